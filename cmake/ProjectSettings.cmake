@@ -1,0 +1,51 @@
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# Hot loops are vectorised by hand, so -O3 would only lengthen the build.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-Wno-sign-compare>")
+
+# The build tree is laid out like an installed one, so the host finds its packs in the same way.
+set(MINI_INFER_PACK_SUBDIR lib/mini_infer/packs)
+set(MINI_INFER_PACK_DIR ${PROJECT_BINARY_DIR}/${MINI_INFER_PACK_SUBDIR})
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# Some makers publish sources and headers only in their wheels: see requirements/build.txt.
+find_package(Python REQUIRED COMPONENTS Interpreter)
+
+if(MINI_INFER_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  include(GoogleTest)
+endif()
+
+# The sources under the given folders, so that a new file needs no entry in any list.
+function(mini_infer_glob result)
+  set(patterns)
+  foreach(folder ${ARGN})
+    list(APPEND patterns ${folder}/*.c ${folder}/*.cpp ${folder}/*.cu)
+  endforeach()
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+# A GoogleTest program made of the sources in the calling folder.
+function(mini_infer_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LINK;DEPENDS")
+  mini_infer_glob(sources ${CMAKE_CURRENT_SOURCE_DIR})
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE ${arg_LINK} GTest::gmock_main)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  if(arg_DEPENDS)
+    add_dependencies(${name} ${arg_DEPENDS})
+  endif()
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST)
+endfunction()
