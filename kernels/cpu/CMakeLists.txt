@@ -1,0 +1,31 @@
+find_package(hwy 1.0 REQUIRED)
+
+# Only Highway's headers are used, so a built pack runs on a machine without libhwy.
+add_library(mini_infer_simd INTERFACE)
+target_include_directories(mini_infer_simd INTERFACE ${PROJECT_SOURCE_DIR})
+target_include_directories(mini_infer_simd SYSTEM INTERFACE
+  $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
+
+# Three targets at most keep the build short, and all have a fixed width of four floats or more.
+target_compile_definitions(mini_infer_simd INTERFACE
+  "HWY_DISABLED_TARGETS=(HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_options(mini_infer_simd INTERFACE -mssse3)
+endif()
+
+function(add_cpu_kernels name)
+  add_library(${name} STATIC ${ARGN})
+  target_link_libraries(${name} PUBLIC mini_infer_simd)
+  set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+endfunction()
+
+mini_infer_glob(sources ${CMAKE_CURRENT_SOURCE_DIR})
+mini_infer_glob(basic_sources ${CMAKE_CURRENT_SOURCE_DIR}/basic)
+list(REMOVE_ITEM sources ${basic_sources})
+
+if(sources)
+  add_cpu_kernels(mini_infer_cpu_kernels ${sources})
+endif()
+if(basic_sources)
+  add_cpu_kernels(mini_infer_cpu_basic_kernels ${basic_sources})
+endif()

@@ -1,0 +1,89 @@
+// The vector type of the current Highway target, and access to parts of one.
+// Like every -inl.h file it is included once for each target, after <hwy/foreach_target.h>.
+#if defined(MINI_INFER_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef MINI_INFER_VECTOR_INL_H
+#undef MINI_INFER_VECTOR_INL_H
+#else
+#define MINI_INFER_VECTOR_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+#include <cstring>
+
+#include "kernels/cpu/dispatch.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace mini_infer::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+inline constexpr Floats kFloats;
+inline constexpr int64_t kLanes = HWY_LANES(float);
+
+HWY_INLINE Vector splat(float value) {
+  return hn::Set(kFloats, value);
+}
+
+HWY_INLINE Vector load(const float* from) {
+  return hn::LoadU(kFloats, from);
+}
+
+HWY_INLINE void store(Vector value, float* to) {
+  hn::StoreU(value, kFloats, to);
+}
+
+// Reads only the first `count` lanes, from 0 to kLanes. The others are zero.
+HWY_INLINE Vector load_first(const float* from, int64_t count) {
+#if HWY_TARGET == HWY_AVX3 && !HWY_MEM_OPS_MIGHT_FAULT
+  return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
+#elif HWY_TARGET == HWY_AVX2
+  // Highway's MaskedLoad would read the whole vector here.
+  const auto mask = hn::VecFromMask(kFloats, hn::FirstN(kFloats, count));
+  return Vector{_mm256_maskload_ps(from, _mm256_castps_si256(mask.raw))};
+#else
+  float lanes[kLanes] = {};
+  std::memcpy(lanes, from, count * sizeof(float));
+  return load(lanes);
+#endif
+}
+
+// Writes only the first `count` lanes, from 0 to kLanes.
+HWY_INLINE void store_first(Vector value, float* to, int64_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+  float lanes[kLanes];
+  store(value, lanes);
+  std::memcpy(to, lanes, count * sizeof(float));
+#else
+  hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, to);
+#endif
+}
+
+// The same for a count that may exceed kLanes, as what remains of a row does.
+HWY_INLINE Vector load_up_to(const float* from, int64_t count) {
+  return HWY_LIKELY(count >= kLanes) ? load(from) : load_first(from, count);
+}
+
+HWY_INLINE void store_up_to(Vector value, float* to, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) {
+    store(value, to);
+  } else {
+    store_first(value, to, count);
+  }
+}
+
+HWY_INLINE float sum_of_lanes(Vector value) {
+  return hn::GetLane(hn::SumOfLanes(kFloats, value));
+}
+
+HWY_INLINE float max_of_lanes(Vector value) {
+  return hn::GetLane(hn::MaxOfLanes(kFloats, value));
+}
+
+}  // namespace mini_infer::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
