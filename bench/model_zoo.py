@@ -1,0 +1,289 @@
+"""The benchmark models: builds them in PyTorch and exports them to ONNX.
+
+    python bench/model_zoo.py resnet50 bert_base --exporter dynamo --dynamic --output-dir out/models
+
+Every export is run in ONNX Runtime and compared with PyTorch before it is handed out.
+"""
+
+import argparse
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import onnxruntime
+import torch
+from torch import nn
+
+VISION_MODELS = ("resnet18", "resnet50", "mobilenet_v2", "vit_b16")
+MODELS = (*VISION_MODELS, "bert_base")
+EXPORTERS = ("dynamo", "torchscript")
+
+EXPORT_TOLERANCE = 1e-4
+BERT_VOCABULARY = 30522
+
+Array = npt.NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One way to build and export a model."""
+
+    model: str
+    exporter: str = "dynamo"
+    pretrained: bool = True
+    dynamic: bool = False
+    batch: int = 1
+    seq: int = 128
+    attention: str = "sdpa"
+    layers: int = 12
+    opset: int = 18
+
+    @property
+    def is_transformer(self) -> bool:
+        return self.model in ("bert_base", "vit_b16")
+
+    @property
+    def file_name(self) -> str:
+        parts = [self.model, self.exporter]
+        if self.dynamic:
+            parts.append("dynamic")
+        else:
+            parts.append(f"b{self.batch}" + (f"s{self.seq}" if self.model == "bert_base" else ""))
+        if self.is_transformer and self.attention != Variant.attention:
+            parts.append(self.attention)
+        if self.is_transformer and self.layers != Variant.layers:
+            parts.append(f"{self.layers}layers")
+        if self.opset != Variant.opset:
+            parts.append(f"opset{self.opset}")
+        if not self.pretrained:
+            parts.append("random")
+        return "-".join(parts) + ".onnx"
+
+
+class TextEncoder(nn.Module):
+    """Gives a Transformers encoder positional inputs and one tensor as its output."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(
+        self, input_ids: torch.Tensor, attention_mask: torch.Tensor, token_type_ids: torch.Tensor
+    ) -> torch.Tensor:
+        return self.model(
+            input_ids=input_ids, attention_mask=attention_mask, token_type_ids=token_type_ids
+        ).last_hidden_state
+
+
+class ImageClassifier(nn.Module):
+    """Gives a Transformers classifier one tensor as its output."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self.model(pixel_values=images).logits
+
+
+def randomize_vectors(model: nn.Module) -> None:
+    """Fresh biases and norm weights are zero or one: exporters drop them, and faults hide."""
+    for layer in model.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            nn.init.uniform_(layer.weight, 0.2, 0.6)
+            nn.init.normal_(layer.bias, mean=0.1, std=0.1)
+        elif isinstance(layer, nn.LayerNorm):
+            nn.init.uniform_(layer.weight, 0.5, 1.5)
+            nn.init.normal_(layer.bias, std=0.05)
+        elif isinstance(layer, nn.Linear | nn.Conv2d) and layer.bias is not None:
+            nn.init.normal_(layer.bias, std=0.02)
+
+
+def calibrate_batch_norm(model: nn.Module) -> None:
+    """Takes BatchNorm's statistics from a real pass, so that activations keep a trained scale."""
+    norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)]
+    for norm in norms:
+        norm.momentum = 1.0
+    if norms:
+        with torch.no_grad():
+            model.train()(torch.randn(4, 3, 224, 224))
+
+
+def build_convolutional(variant: Variant) -> nn.Module:
+    import timm
+
+    hub_names = {
+        "resnet18": "resnet18.a1_in1k",
+        "resnet50": "resnet50.a1_in1k",
+        "mobilenet_v2": "mobilenetv2_100.ra_in1k",
+    }
+    return timm.create_model(hub_names[variant.model], pretrained=variant.pretrained)
+
+
+def build_transformer(variant: Variant) -> nn.Module:
+    import transformers
+
+    settings = {"attn_implementation": variant.attention, "num_hidden_layers": variant.layers}
+    if variant.model == "bert_base":
+        bert = transformers.BertModel
+        return TextEncoder(
+            bert.from_pretrained(
+                "google-bert/bert-base-uncased", add_pooling_layer=False, **settings
+            )
+            if variant.pretrained
+            else bert(transformers.BertConfig(**settings), add_pooling_layer=False)
+        )
+
+    vit = transformers.ViTForImageClassification
+    return ImageClassifier(
+        vit.from_pretrained("google/vit-base-patch16-224", **settings)
+        if variant.pretrained
+        else vit(transformers.ViTConfig(num_labels=1000, **settings))
+    )
+
+
+def build(variant: Variant) -> nn.Module:
+    """The model, ready for inference. Random weights are the same on every call."""
+    torch.manual_seed(0)
+    model = build_transformer(variant) if variant.is_transformer else build_convolutional(variant)
+    if not variant.pretrained:
+        randomize_vectors(model)
+        calibrate_batch_norm(model)
+    return model.eval()
+
+
+def sample_inputs(model: str, batch: int, seq: int = 128, seed: int = 0) -> dict[str, Array]:
+    """Random inputs, in the order of the model's arguments. Texts after the first are padded."""
+    rng = np.random.default_rng(seed)
+    if model in VISION_MODELS:
+        return {"input": rng.standard_normal((batch, 3, 224, 224), dtype=np.float32)}
+
+    lengths = rng.integers((seq + 1) // 2, seq + 1, batch)
+    lengths[0] = seq
+    mask = (np.arange(seq) < lengths[:, None]).astype(np.int64)
+    return {
+        "input_ids": rng.integers(1000, BERT_VOCABULARY, (batch, seq)) * mask,
+        "attention_mask": mask,
+        "token_type_ids": np.zeros((batch, seq), np.int64),
+    }
+
+
+def run_torch(model: nn.Module, inputs: Mapping[str, Array]) -> Array:
+    with torch.no_grad():
+        return np.asarray(model(*map(torch.from_numpy, inputs.values())))
+
+
+def relative_error(actual: Array, expected: Array) -> float:
+    """The L2 norm of the difference, relative to that of the expected values."""
+    difference = actual.astype(np.float64) - expected
+    return float(np.linalg.norm(difference) / np.linalg.norm(expected))
+
+
+def write_onnx(model: nn.Module, variant: Variant, path: Path) -> None:
+    # Tracing at a size of one would fix that dimension.
+    inputs = sample_inputs(variant.model, 2 if variant.dynamic else variant.batch, variant.seq)
+    is_vision = variant.model in VISION_MODELS
+    output = "logits" if is_vision else "last_hidden_state"
+    axes = {0: "batch"} if is_vision else {0: "batch", 1: "seq"}
+
+    options: dict[str, Any] = {}
+    if variant.dynamic and variant.exporter == "dynamo":
+        options["dynamic_shapes"] = [axes] * len(inputs)
+    elif variant.dynamic:
+        options["dynamic_axes"] = dict.fromkeys([*inputs, output], axes)
+
+    torch.onnx.export(
+        model,
+        tuple(map(torch.from_numpy, inputs.values())),
+        path,
+        input_names=list(inputs),
+        output_names=[output],
+        opset_version=variant.opset,
+        dynamo=variant.exporter == "dynamo",
+        external_data=False,
+        verbose=False,
+        **options,
+    )
+
+
+def check_export(model: nn.Module, variant: Variant, path: Path) -> None:
+    """Compares with PyTorch on inputs, and where it can on shapes, that the exporter never saw."""
+    batch, seq = (3, 37) if variant.dynamic else (variant.batch, variant.seq)
+    inputs = sample_inputs(variant.model, batch, seq, seed=1)
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    error = relative_error(session.run(None, inputs)[0], run_torch(model, inputs))
+    if not error <= EXPORT_TOLERANCE:
+        raise RuntimeError(f"{path.name} differs from PyTorch by {error:.1e} (relative L2)")
+
+
+def export(variant: Variant, folder: Path) -> Path:
+    """The variant's ONNX file in `folder`, which is written unless it is already there."""
+    path = folder / variant.file_name
+    if path.exists():
+        return path
+
+    folder.mkdir(parents=True, exist_ok=True)
+    model = build(variant)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        unchecked = Path(scratch) / path.name
+        write_onnx(model, variant, unchecked)
+        check_export(model, variant, unchecked)
+        unchecked.rename(path)
+    return path
+
+
+def download_minilm(folder: Path) -> Path:
+    """Xenova/all-MiniLM-L6-v2, which is published as ONNX. It takes BERT's inputs."""
+    import huggingface_hub
+
+    path = folder / "minilm.onnx"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        source = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+        shutil.copyfile(source, path)
+    return path
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("models", nargs="+", choices=[*MODELS, "minilm"])
+    parser.add_argument("--output-dir", type=Path, default=Path("out/models"))
+    parser.add_argument("--exporter", choices=EXPORTERS, default=Variant.exporter)
+    parser.add_argument("--random-weights", action="store_true", help="needs no model hub")
+    parser.add_argument("--dynamic", action="store_true", help="leave batch and length open")
+    parser.add_argument("--batch", type=int, default=Variant.batch)
+    parser.add_argument("--seq", type=int, default=Variant.seq)
+    parser.add_argument("--attention", choices=["sdpa", "eager"], default=Variant.attention)
+    parser.add_argument("--layers", type=int, default=Variant.layers, help="of a transformer")
+    parser.add_argument("--opset", type=int, default=Variant.opset)
+    args = parser.parse_args()
+
+    for model in args.models:
+        if model == "minilm":
+            print(download_minilm(args.output_dir))
+            continue
+        variant = Variant(
+            model,
+            exporter=args.exporter,
+            pretrained=not args.random_weights,
+            dynamic=args.dynamic,
+            batch=args.batch,
+            seq=args.seq,
+            attention=args.attention,
+            layers=args.layers,
+            opset=args.opset,
+        )
+        print(export(variant, args.output_dir))
+
+
+onnxruntime.disable_telemetry_events()
+
+if __name__ == "__main__":
+    main()
