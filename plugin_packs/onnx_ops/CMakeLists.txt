@@ -1,0 +1,1 @@
+add_stock_pack(onnx_ops)
