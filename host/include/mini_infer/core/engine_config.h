@@ -1,0 +1,46 @@
+// How to plan and run a model.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mini_infer/core/tensor.h"
+
+namespace mini_infer {
+
+struct NodeOverride {
+  std::string pattern;  // A node's name, with a shell's wildcards; `*` also matches `/`.
+  std::optional<Precision> precision;
+  std::string pack;  // If not empty, no other pack may run the node.
+};
+
+// What to expect of a named input dim. Other sizes still run. 0 says nothing.
+struct DimRange {
+  int64_t opt = 0;  // Tactics are timed at this size.
+  int64_t max = 0;  // A new context reserves memory for this size.
+};
+
+enum class CpuFallback { kWarn, kError };
+
+struct EngineConfig {
+  Device device;
+  Precision precision = Precision::kFp32;
+  int threads = 0;  // 0: the cores that this process may use.
+
+  // Searched before MINI_INFER_PACK_PATH and the installed folder.
+  std::vector<std::string> pack_dirs;
+  std::vector<std::string> prefer_packs;          // Required, and ranked first.
+  std::optional<std::vector<std::string>> packs;  // Exactly these and what they need, in order.
+
+  CpuFallback cpu_fallback = CpuFallback::kWarn;
+  bool optimize = true;
+  std::vector<NodeOverride> nodes;  // Where several match, the later wins.
+  std::map<std::string, DimRange> dims;
+
+  size_t memory_limit = 0;  // Bytes of weights plus one context's arena. 0: no limit.
+  std::string cache_dir;    // Keeps timed tactics between processes, if not empty.
+};
+
+}  // namespace mini_infer

@@ -1,0 +1,61 @@
+// A model as an importer reads it: plain data, joined by names. Planning leaves it unchanged.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "mini_infer/core/tensor.h"
+
+namespace mini_infer {
+
+// A tensor that takes memory only while somebody holds what load() returned.
+struct Constant {
+  DataType dtype = DataType::kUndefined;
+  Shape shape;
+  std::function<Result<Tensor>()> load;  // Any thread may call it, any number of times.
+
+  static Constant of(const Tensor& tensor) {
+    return {tensor.dtype(), tensor.shape(), [tensor] { return tensor; }};
+  }
+};
+
+// A size, or the name of one that varies. Input dims with the same name have the same size; the
+// empty name is shared with none.
+using Extent = std::variant<int64_t, std::string>;
+
+struct TensorInfo {
+  std::string name;
+  DataType dtype = DataType::kUndefined;
+  std::vector<Extent> shape;
+  std::optional<Constant> default_value;  // Makes an input optional.
+};
+
+// "float32[batch, 3, 224, 224]"
+MINI_INFER_API std::string to_string(const TensorInfo& info);
+
+// In the order of the ABI's field types.
+using Field = std::variant<int64_t, float, std::string, std::vector<int64_t>, std::vector<float>,
+                           std::vector<std::string>, Tensor>;
+
+struct Node {
+  std::string name;
+  std::string domain;  // Empty for ONNX's own.
+  std::string op_type;
+  int version = 1;
+  std::vector<std::string> inputs;  // An empty name leaves one out.
+  std::vector<std::string> outputs;
+  std::map<std::string, Field> fields;
+};
+
+struct Graph {
+  std::vector<TensorInfo> inputs;
+  std::vector<std::string> outputs;
+  std::map<std::string, Constant> constants;
+  std::vector<Node> nodes;  // In any order.
+};
+
+}  // namespace mini_infer

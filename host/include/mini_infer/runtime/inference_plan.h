@@ -1,0 +1,58 @@
+#pragma once
+
+#include "mini_infer/backends/backend.h"
+#include "mini_infer/registry/plugin_registry.h"
+#include "mini_infer/runtime/execution_context.h"
+
+namespace mini_infer {
+
+struct Program;
+
+// One of a step's tensors, as it is stored.
+struct PortInfo {
+  TensorInfo tensor;
+  std::string layout;  // "packed" for weights that the plugin has rearranged.
+};
+
+struct StepInfo {
+  enum class Kind { kOperator, kConversion, kCopy };
+
+  Kind kind = Kind::kOperator;
+  std::string op;    // "Name" or "domain::Name".
+  std::string pack;  // Empty for a copy.
+  Device device;
+  std::string tactic;
+  std::vector<PortInfo> inputs;
+  std::vector<PortInfo> outputs;
+  std::vector<std::string> source_nodes;  // The model's nodes that it came from.
+};
+
+// A model made ready for one device. It is immutable, owns the weights, and is cheap to copy and
+// safe to share between threads.
+class MINI_INFER_API InferencePlan {
+ public:
+  static Result<InferencePlan> build(const Graph& graph, const EngineConfig& config = {});
+
+  // With packs that are already loaded; the config's pack settings are not read.
+  static Result<InferencePlan> build(const Graph& graph, const EngineConfig& config,
+                                     const PluginRegistry& registry);
+
+  // The context keeps the plan alive.
+  Result<ExecutionContext> create_context() const;
+
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  std::vector<StepInfo> steps() const;
+  size_t weight_bytes() const;
+  int threads() const;
+
+  // Allocates tensors on the plan's device.
+  std::shared_ptr<Backend> backend() const;
+
+ private:
+  explicit InferencePlan(std::shared_ptr<const Program> program) : program_(std::move(program)) {}
+
+  std::shared_ptr<const Program> program_;
+};
+
+}  // namespace mini_infer
