@@ -1,4 +1,4 @@
-find_package(hwy 1.0 REQUIRED)
+find_package(hwy 1.0 REQUIRED GLOBAL)
 
 # Only Highway's headers are used, so a built pack runs on a machine without libhwy.
 add_library(mini_infer_simd INTERFACE)

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/parallel.h"
+
+namespace mini_infer::cpu {
+
+// output = softmax(scale * Q * K' + mask) * V for each head. Q, K, V and the output are
+// [batch][position][head][feature], and the positions of Q, K and V may be further apart.
+struct AttentionShape {
+  // In floats; 0 along an axis that is broadcast. `key` is 0 or 1.
+  struct MaskStrides {
+    int64_t batch = 0;
+    int64_t head = 0;
+    int64_t query = 0;
+    int64_t key = 0;
+  };
+
+  int64_t batch = 1;
+  int64_t heads = 1;
+  int64_t queries = 0;
+  int64_t keys = 0;
+  int64_t head_size = 0;
+  int64_t value_size = 0;
+  int64_t query_stride = 0;
+  int64_t key_stride = 0;
+  int64_t value_stride = 0;
+  MaskStrides mask_strides;
+  float scale = 1;
+  bool zero_nan_rows = false;  // a query whose softmax is NaN, as when all is masked, gives zeros
+
+  // In floats. It grows with the number of keys, but not with the number of queries.
+  int64_t workspace_size(int32_t threads) const;
+};
+
+struct AttentionOperands {
+  const float* query = nullptr;
+  const float* key = nullptr;
+  const float* value = nullptr;
+  const float* mask = nullptr;  // optional
+  float* output = nullptr;
+  float* workspace = nullptr;
+};
+
+void attention(const AttentionShape& shape, const AttentionOperands& operands,
+               const Parallel& parallel);
+
+}  // namespace mini_infer::cpu

@@ -1,0 +1,89 @@
+#include "kernels/cpu/conv/convolution.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/conv/algorithms.h"
+#include "kernels/cpu/strip.h"
+
+namespace mini_infer::cpu {
+namespace {
+
+// With fewer channels, Winograd's transforms cost more than its products save.
+constexpr int64_t kMinWinogradChannels = 16;
+
+// Rough costs on one core, in cycles.
+constexpr double kCyclesPerWeightFromMemory = 0.8;
+constexpr double kCyclesPerTransformedVector = 5;
+constexpr double kCyclesPerVectorProduct = 0.5;
+
+bool is_dense_3(const WindowAxis& axis) {
+  return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+}
+
+// A tile size of 1 stands for the direct algorithm.
+double estimated_cycles(const ConvShape& shape, int64_t tile_size) {
+  const double lanes = tile_widths().vector;
+  const double points = (tile_size + 2) * (tile_size + 2);
+  const double weights = points * shape.input_channels * shape.output_channels;
+  const double tiles = shape.batch * divide_up(shape.window.height.output, tile_size) *
+                       divide_up(shape.window.width.output, tile_size);
+  const double transformed =
+      tile_size == 1 ? 0 : tiles * points * (shape.input_channels + shape.output_channels);
+
+  // The weights are fetched while the products run.
+  return std::max(tiles * weights / lanes * kCyclesPerVectorProduct,
+                  weights * kCyclesPerWeightFromMemory) +
+         transformed / lanes * kCyclesPerTransformedVector;
+}
+
+}  // namespace
+
+bool supports(ConvAlgorithm algorithm, const ConvShape& shape) {
+  const auto& [depth, height, width] = shape.window;
+  switch (algorithm) {
+    case ConvAlgorithm::kDirect:
+      return true;
+    case ConvAlgorithm::kDepthwise:
+      return !shape.planar_input && shape.groups == shape.input_channels &&
+             shape.groups == shape.output_channels;
+    case ConvAlgorithm::kWinograd2:
+    case ConvAlgorithm::kWinograd4:
+      return !shape.planar_input && shape.groups == 1 && is_dense_3(height) && is_dense_3(width) &&
+             depth.kernel == 1 && depth.input == 1 && depth.output == 1 && depth.pad_begin == 0 &&
+             std::min(shape.input_channels, shape.output_channels) >= kMinWinogradChannels;
+  }
+  return false;
+}
+
+ConvAlgorithm choose_algorithm(const ConvShape& shape) {
+  if (supports(ConvAlgorithm::kDepthwise, shape)) {
+    return ConvAlgorithm::kDepthwise;
+  }
+  if (!supports(ConvAlgorithm::kWinograd2, shape)) {
+    return ConvAlgorithm::kDirect;
+  }
+  const double direct = estimated_cycles(shape, 1);
+  const double winograd2 = estimated_cycles(shape, 2);
+  const double winograd4 = estimated_cycles(shape, 4);
+  if (direct <= std::min(winograd2, winograd4)) {
+    return ConvAlgorithm::kDirect;
+  }
+  return winograd2 <= winograd4 ? ConvAlgorithm::kWinograd2 : ConvAlgorithm::kWinograd4;
+}
+
+std::unique_ptr<Convolution> make_convolution(ConvAlgorithm algorithm, const ConvShape& shape,
+                                              int32_t threads) {
+  switch (algorithm) {
+    case ConvAlgorithm::kDepthwise:
+      return make_depthwise_convolution(shape);
+    case ConvAlgorithm::kWinograd2:
+      return make_winograd_convolution(shape, 2, threads);
+    case ConvAlgorithm::kWinograd4:
+      return make_winograd_convolution(shape, 4, threads);
+    case ConvAlgorithm::kDirect:
+      break;
+  }
+  return make_direct_convolution(shape);
+}
+
+}  // namespace mini_infer::cpu

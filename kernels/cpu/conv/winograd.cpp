@@ -1,0 +1,234 @@
+// Winograd's convolution, in blocks of tiles. A block's inputs are transformed once. Then, for
+// each panel of filters, there is one product at each point, and the results are transformed back
+// while they are still in the cache. The weights are [panel][point][input channel][filter].
+
+#include <algorithm>
+#include <vector>
+
+#include "kernels/cpu/conv/algorithms.h"
+#include "kernels/cpu/conv/winograd_transforms.h"
+#include "kernels/cpu/packing.h"
+#include "kernels/cpu/strip.h"
+
+namespace mini_infer::cpu {
+namespace {
+
+constexpr int64_t kSmallBlockTiles = 4 * kTileRows;
+constexpr int64_t kSmallWeightFloats = 256 * 1024;
+constexpr int64_t kMinBlocksPerThread = 2;
+
+// Large weights come from memory for every block, so they get the largest blocks.
+constexpr int64_t kMaxBlockTiles = 11 * kTileRows;
+constexpr int64_t kMaxPanelWidth = 64;
+
+// An odd number of cache lines, so that the points of a tile do not compete for a cache set.
+int64_t spread_stride(int64_t floats) {
+  return (divide_up(floats, kFloatsPerCacheLine) | 1) * kFloatsPerCacheLine;
+}
+
+class WinogradConvolution final : public Convolution {
+ public:
+  WinogradConvolution(const ConvShape& shape, int64_t tile_size, int32_t threads)
+      : shape_(shape),
+        tile_size_(tile_size),
+        points_((tile_size + 2) * (tile_size + 2)),
+        threads_(threads),
+        layout_(points_ * shape.input_channels, shape.output_channels),
+        tiles_down_(divide_up(shape.window.height.output, tile_size)),
+        tiles_across_(divide_up(shape.window.width.output, tile_size)),
+        tiles_(shape.batch * tiles_down_ * tiles_across_),
+        padded_channels_(round_up(shape.input_channels, tile_widths().vector)),
+        zeros_(shape.input_channels) {
+    const bool small_weights = layout_.size() <= kSmallWeightFloats;
+    blocks_ = divide_up(tiles_, small_weights ? kSmallBlockTiles : kMaxBlockTiles);
+    shares_inputs_ = threads > 1 && blocks_ < kMinBlocksPerThread * threads;
+    if (shares_inputs_) {
+      const int64_t wanted = divide_up(threads, layout_.panels());
+      blocks_ = std::max(blocks_, std::min(wanted, divide_up(tiles_, kTileRows)));
+    } else {
+      blocks_ = round_up(blocks_, threads);
+    }
+
+    const int64_t block_tiles = divide_up(tiles_, std::max<int64_t>(blocks_, 1));
+    input_stride_ = spread_stride((shares_inputs_ ? tiles_ : block_tiles) * padded_channels_);
+    product_stride_ = spread_stride(block_tiles * layout_.padded_columns(0));
+  }
+
+  int64_t packed_size() const override { return layout_.size(); }
+
+  void pack(const float* weights, float* packed, const Parallel& parallel) const override {
+    const int64_t channels = shape_.input_channels;
+    parallel.for_each(layout_.panels(), [&](int64_t panel, int32_t /*worker*/) {
+      const int64_t width = layout_.padded_columns(panel);
+      const float* filters = weights + layout_.first_column(panel) * channels * 9;
+      float taps[9 * kMaxPanelWidth] = {};
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        transpose(filters + channel * 9, layout_.columns(panel), 9, channels * 9, taps, width);
+        transform_winograd_weights(tile_size_, taps, width,
+                                   {packed + layout_.offset(panel, channel), channels * width});
+      }
+    });
+  }
+
+  int64_t workspace_size() const override {
+    return points_ * (threads_ * product_stride_ + (shares_inputs_ ? 1 : threads_) * input_stride_);
+  }
+
+  void run(const ConvOperands& operands, const Parallel& parallel) const override {
+    if (shares_inputs_) {
+      run_by_panels(operands, parallel);
+    } else {
+      run_by_blocks(operands, parallel);
+    }
+  }
+
+ private:
+  struct Corner {
+    int64_t image;
+    int64_t y;
+    int64_t x;
+  };
+
+  Corner corner_of(int64_t tile) const {
+    const int64_t line = tile / tiles_across_;
+    return {line / tiles_down_, line % tiles_down_ * tile_size_, tile % tiles_across_ * tile_size_};
+  }
+
+  float* products_of(const ConvOperands& operands, int64_t worker) const {
+    return operands.workspace + worker * points_ * product_stride_;
+  }
+
+  float* inputs_of(const ConvOperands& operands, int64_t worker) const {
+    return products_of(operands, threads_) + worker * points_ * input_stride_;
+  }
+
+  // Many tiles: a thread takes a block from its inputs to its outputs.
+  void run_by_blocks(const ConvOperands& operands, const Parallel& parallel) const {
+    parallel.for_each(blocks_, [&](int64_t block, int32_t worker) {
+      const Range tiles = part_of(tiles_, blocks_, block);
+      float* inputs = inputs_of(operands, worker);
+      float* products = products_of(operands, worker);
+      transform_inputs(operands.input, tiles, inputs);
+      for (int64_t panel = 0; panel < layout_.panels(); ++panel) {
+        multiply(operands.packed_weights, panel, inputs, tiles.size(), products);
+        transform_outputs(operands, panel, tiles, products);
+      }
+    });
+  }
+
+  // Few tiles: the threads share the transformed inputs and divide the weights.
+  void run_by_panels(const ConvOperands& operands, const Parallel& parallel) const {
+    float* inputs = inputs_of(operands, 0);
+    parallel.for_ranges(tiles_, 1, [&](int64_t begin, int64_t end) {
+      transform_inputs(operands.input, {begin, end}, inputs + begin * padded_channels_);
+    });
+    parallel.for_each(layout_.panels() * blocks_, [&](int64_t task, int32_t worker) {
+      const int64_t panel = task / blocks_;
+      const Range tiles = part_of(tiles_, blocks_, task % blocks_);
+      float* products = products_of(operands, worker);
+      multiply(operands.packed_weights, panel, inputs + tiles.begin * padded_channels_,
+               tiles.size(), products);
+      transform_outputs(operands, panel, tiles, products);
+    });
+  }
+
+  void transform_inputs(const float* input, Range tiles, float* inputs) const {
+    const auto& [depth, height, width] = shape_.window;
+    const int64_t channels = shape_.input_channels;
+    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile, inputs += padded_channels_) {
+      const auto [image, top, left] = corner_of(tile);
+      const float* pixels[kMaxWinogradPoints];
+      const float** pixel = pixels;
+      for (int64_t row = 0; row < tile_size_ + 2; ++row) {
+        const int64_t y = height.position(top, row);
+        for (int64_t column = 0; column < tile_size_ + 2; ++column) {
+          const int64_t x = width.position(left, column);
+          const bool inside = y >= 0 && y < height.input && x >= 0 && x < width.input;
+          *pixel++ = inside ? input + ((image * height.input + y) * width.input + x) * channels
+                            : zeros_.data();
+        }
+      }
+      transform_winograd_input(tile_size_, pixels, channels, {inputs, input_stride_});
+    }
+  }
+
+  void multiply(const float* weights, int64_t panel, const float* inputs, int64_t tiles,
+                float* products) const {
+    const float* rows[kMaxBlockTiles];
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      rows[tile] = inputs + tile * padded_channels_;
+    }
+
+    const int64_t no_offset = 0;
+    Strip strip;
+    strip.rows = {rows, rows + tiles};
+    strip.segment_offsets = {&no_offset, 1};
+    strip.segment_length = shape_.input_channels;
+    strip.columns = layout_.padded_columns(panel);
+    strip.output_stride = strip.columns;
+
+    const int64_t point_size = strip.segment_length * strip.columns;
+    const float* end = weights + layout_.size();
+    for (int64_t point = 0; point < points_; ++point) {
+      strip.shift = point * input_stride_;
+      strip.panel = weights + layout_.offset(panel) + point * point_size;
+      strip.output = products + point * product_stride_;
+      const float* next = strip.panel + point_size;
+      strip.upcoming = {next, next + std::min<int64_t>(point_size, end - next)};
+      multiply_strip(strip);
+    }
+  }
+
+  void transform_outputs(const ConvOperands& operands, int64_t panel, Range tiles,
+                         float* products) const {
+    const auto& [depth, height, width] = shape_.window;
+    const Epilogue& epilogue = operands.epilogue;
+    const SplitActivation activation(epilogue.activation);
+    const int64_t channels = shape_.output_channels;
+    const int64_t first = layout_.first_column(panel);
+    const int64_t columns = layout_.columns(panel);
+
+    for (int64_t index = tiles.begin; index < tiles.end; ++index) {
+      const auto [image, y, x] = corner_of(index);
+      const int64_t offset = ((image * height.output + y) * width.output + x) * channels + first;
+      const WinogradOutputTile tile{
+          .output = operands.output + offset,
+          .residual = epilogue.residual != nullptr ? epilogue.residual + offset : nullptr,
+          .bias = epilogue.bias != nullptr ? epilogue.bias + first : nullptr,
+          .bounds = activation.bounds,
+          .height = std::min(tile_size_, height.output - y),
+          .width = std::min(tile_size_, width.output - x),
+          .line_stride = width.output * channels,
+          .pixel_stride = channels};
+      transform_winograd_output(tile_size_, {products, product_stride_}, columns, tile);
+      for (int64_t row = 0; row < tile.height; ++row) {
+        activation.finish(tile.output + row * tile.line_stride, tile.width, columns, channels);
+      }
+      products += layout_.padded_columns(panel);
+    }
+  }
+
+  ConvShape shape_;
+  int64_t tile_size_;
+  int64_t points_;
+  int64_t threads_;
+  PanelLayout layout_;
+  int64_t tiles_down_;
+  int64_t tiles_across_;
+  int64_t tiles_;
+  int64_t padded_channels_;
+  std::vector<float> zeros_;  // what a pixel in the padding reads
+  int64_t blocks_;
+  bool shares_inputs_;
+  int64_t input_stride_;    // from point to point, in the transformed inputs
+  int64_t product_stride_;  // and in the products
+};
+
+}  // namespace
+
+std::unique_ptr<Convolution> make_winograd_convolution(const ConvShape& shape, int64_t tile_size,
+                                                       int32_t threads) {
+  return std::make_unique<WinogradConvolution>(shape, tile_size, threads);
+}
+
+}  // namespace mini_infer::cpu

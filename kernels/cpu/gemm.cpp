@@ -1,0 +1,228 @@
+#include "kernels/cpu/gemm.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/packing.h"
+#include "kernels/cpu/sizes.h"
+#include "kernels/cpu/strip.h"
+
+namespace mini_infer::cpu {
+namespace {
+
+// A strip's part of a panel is read again by every tile, so it must stay in the L2 cache.
+constexpr int64_t kMaxBlockDepth = 1024;
+// So must a block's part of A, which is read again for every panel.
+constexpr int64_t kMaxBlockFloats = 64 * 1024;
+constexpr int64_t kMinBlockRows = 8 * kTileRows;
+constexpr int64_t kMaxBlockRows = 44 * kTileRows;
+// Weights up to this size stay in the cache from block to block.
+constexpr int64_t kCachedWeightFloats = 32 * 1024;
+// The least that is worth a task, in multiply-adds: about two microseconds.
+constexpr int64_t kMinTaskWork = 96 * 1024;
+constexpr int64_t kTasksPerThread = 8;
+
+// A part of the depth: some whole segments, or a part of one.
+struct DepthBlock {
+  std::span<const int64_t> segment_offsets;
+  Range within_segment;
+  Range rows_of_b;
+};
+
+class DepthBlocks {
+ public:
+  explicit DepthBlocks(const RowGrid& a)
+      : offsets_(a.segment_offsets),
+        length_(a.segment_length),
+        parts_per_segment_(std::max<int64_t>(divide_up(length_, kMaxBlockDepth), 1)),
+        segment_runs_(std::clamp<int64_t>(divide_up(a.depth(), kMaxBlockDepth), 1, segments())) {}
+
+  int64_t count() const { return segment_runs_ * parts_per_segment_; }
+
+  DepthBlock operator[](int64_t index) const {
+    const Range run = part_of(segments(), segment_runs_, index / parts_per_segment_);
+    const Range part = part_of(length_, parts_per_segment_, index % parts_per_segment_);
+    const int64_t first = run.begin * length_ + part.begin;
+    return {
+        offsets_.subspan(run.begin, run.size()), part, {first, first + run.size() * part.size()}};
+  }
+
+ private:
+  int64_t segments() const { return static_cast<int64_t>(offsets_.size()); }
+
+  std::span<const int64_t> offsets_;
+  int64_t length_;
+  int64_t parts_per_segment_;
+  int64_t segment_runs_;
+};
+
+// The output cut into blocks, one for each task. The panels of all groups are numbered as one.
+class Partition {
+ public:
+  struct Block {
+    Range rows;
+    Range panels;
+  };
+
+  Partition(const Gemm& product, int64_t panels, int64_t block_depth, int64_t threads)
+      : rows_(product.a.rows()), tiles_(divide_up(rows_, kTileRows)), panels_(panels) {
+    const int64_t weights = product.a.depth() * product.columns * product.groups;
+    const int64_t work = tiles_ * kTileRows * weights;
+    const int64_t wanted =
+        threads == 1 ? 1 : std::clamp<int64_t>(work / kMinTaskWork, 1, threads * kTasksPerThread);
+
+    weights_stay_cached_ = weights <= kCachedWeightFloats;
+    const int64_t block_rows = weights_stay_cached_ ? kMinBlockRows
+                                                    : std::clamp(kMaxBlockFloats / block_depth,
+                                                                 kMinBlockRows, kMaxBlockRows);
+    row_blocks_ = divide_up(tiles_, block_rows / kTileRows);
+
+    // The threads divide the larger operand between them, and all read the smaller one.
+    threads_divide_rows_ = rows_ >= product.columns;
+    if (threads_divide_rows_ && row_blocks_ > 1) {
+      row_blocks_ = std::max(row_blocks_, std::min(wanted, rows_ / kMinBlockRows));
+      row_blocks_ = std::min(round_up(row_blocks_, threads), tiles_);
+    }
+    panel_blocks_ = std::min(divide_up(wanted, row_blocks_), panels_);
+    row_blocks_ = std::max(row_blocks_, std::min(wanted / panel_blocks_, divide_up(tiles_, 4)));
+  }
+
+  int64_t tasks() const { return row_blocks_ * panel_blocks_; }
+  bool weights_stay_cached() const { return weights_stay_cached_ && tasks() > panel_blocks_; }
+
+  Block block(int64_t task) const {
+    const int64_t row_block = threads_divide_rows_ ? task / panel_blocks_ : task % row_blocks_;
+    const int64_t panel_block = threads_divide_rows_ ? task % panel_blocks_ : task / row_blocks_;
+    const Range tiles = part_of(tiles_, row_blocks_, row_block);
+    return {{tiles.begin * kTileRows, std::min(tiles.end * kTileRows, rows_)},
+            part_of(panels_, panel_blocks_, panel_block)};
+  }
+
+ private:
+  int64_t rows_;
+  int64_t tiles_;
+  int64_t panels_;
+  int64_t row_blocks_;
+  int64_t panel_blocks_;
+  bool threads_divide_rows_;
+  bool weights_stay_cached_;
+};
+
+void find_rows(const RowGrid& a, Range rows, const float** pointers) {
+  for (int64_t row = rows.begin; row < rows.end;) {
+    const float* pointer = a.data;
+    int64_t rest = row;
+    for (int axis = 3; axis >= 0 && rest > 0; --axis) {
+      pointer += rest % a.counts[axis] * a.strides[axis];
+      rest /= a.counts[axis];
+    }
+    const int64_t end_of_line = std::min(rows.end, round_up(row + 1, a.counts[3]));
+    for (; row < end_of_line; ++row, pointer += a.strides[3]) {
+      *pointers++ = pointer;
+    }
+  }
+}
+
+class BlockedGemm {
+ public:
+  BlockedGemm(const Gemm& product, int64_t threads)
+      : product_(product),
+        layout_(product.a.depth(), product.columns),
+        panels_per_group_(layout_.panels()),
+        group_size_(layout_.size()),
+        depth_blocks_(product.a),
+        partition_(product, panels_per_group_ * product.groups,
+                   depth_blocks_[0].rows_of_b.size() + 1, threads),
+        activation_(product.epilogue.activation) {}
+
+  int64_t tasks() const { return partition_.tasks(); }
+
+  void run(int64_t task) const {
+    const auto [rows, panels] = partition_.block(task);
+    const float* row_pointers[kMaxBlockRows];
+    find_rows(product_.a, rows, row_pointers);
+
+    Strip strip;
+    strip.rows = {row_pointers, row_pointers + rows.size()};
+    strip.output_stride = product_.output_stride;
+
+    for (int64_t index = 0; index < depth_blocks_.count(); ++index) {
+      const DepthBlock depth = depth_blocks_[index];
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        if (!partition_.weights_stay_cached()) {
+          strip.upcoming = panel + 1 < panels.end ? weights(panel + 1, depth)
+                                                  : weights_after(task, index, panels.begin);
+        }
+        multiply(strip, rows, panel, depth);
+      }
+    }
+  }
+
+ private:
+  std::span<const float> weights(int64_t panel, const DepthBlock& depth) const {
+    return layout_.rows_of(product_.packed_b + panel / panels_per_group_ * group_size_,
+                           panel % panels_per_group_, depth.rows_of_b);
+  }
+
+  // The first weights of the next depth block, or else of the task that this thread will most
+  // likely take next.
+  std::span<const float> weights_after(int64_t task, int64_t index, int64_t first_panel) const {
+    if (index + 1 < depth_blocks_.count()) {
+      return weights(first_panel, depth_blocks_[index + 1]);
+    }
+    if (task + 1 < tasks()) {
+      return weights(partition_.block(task + 1).panels.begin, depth_blocks_[0]);
+    }
+    return {};
+  }
+
+  void multiply(Strip& strip, Range rows, int64_t panel, const DepthBlock& depth) const {
+    const int64_t group = panel / panels_per_group_;
+    const int64_t panel_in_group = panel % panels_per_group_;
+    const int64_t column = group * product_.columns + layout_.first_column(panel_in_group);
+    const int64_t corner = rows.begin * product_.output_stride + column;
+
+    strip.segment_offsets = depth.segment_offsets;
+    strip.segment_length = depth.within_segment.size();
+    strip.shift = group * product_.a_group_stride + depth.within_segment.begin;
+    strip.panel = weights(panel, depth).data();
+    strip.columns = layout_.columns(panel_in_group);
+    strip.output = product_.output + corner;
+
+    // The residual goes in first, since it may be the memory that holds the partial sums.
+    const Epilogue& epilogue = product_.epilogue;
+    if (depth.rows_of_b.begin == 0) {
+      strip.bias = epilogue.bias != nullptr ? epilogue.bias + column : nullptr;
+      strip.addend = epilogue.residual != nullptr ? epilogue.residual + corner : nullptr;
+    } else {
+      strip.bias = nullptr;
+      strip.addend = strip.output;
+    }
+
+    const bool last = depth.rows_of_b.end == product_.a.depth();
+    strip.bounds = last ? activation_.bounds : Bounds();
+    multiply_strip(strip);
+    if (last) {
+      activation_.finish(strip.output, rows.size(), strip.columns, strip.output_stride);
+    }
+  }
+
+  const Gemm& product_;
+  PanelLayout layout_;
+  int64_t panels_per_group_;
+  int64_t group_size_;
+  DepthBlocks depth_blocks_;
+  Partition partition_;
+  SplitActivation activation_;
+};
+
+}  // namespace
+
+void gemm(const Gemm& product, const Parallel& parallel) {
+  if (product.a.rows() == 0 || product.columns == 0) {
+    return;
+  }
+  const BlockedGemm blocked(product, parallel.threads());
+  parallel.for_each(blocked.tasks(), [&](int64_t task, int32_t /*worker*/) { blocked.run(task); });
+}
+
+}  // namespace mini_infer::cpu

@@ -1,0 +1,152 @@
+#include "kernels/cpu/pooling.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/pooling.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace mini_infer::cpu::HWY_NAMESPACE {
+namespace {
+
+// Long sums are made of short ones, so that their rounding error does not grow with the image.
+constexpr int64_t kTapsPerPartialSum = 128;
+
+struct Maximum {
+  static constexpr float kIdentity = -std::numeric_limits<float>::infinity();
+
+  static HWY_INLINE Vector combine(Vector best, Vector value) {
+    return hn::IfThenElse(hn::IsNaN(value), value, at_least(best, value));
+  }
+};
+
+struct Sum {
+  static constexpr float kIdentity = 0;
+
+  static HWY_INLINE Vector combine(Vector sum, Vector value) { return hn::Add(sum, value); }
+};
+
+// One output pixel.
+struct PoolWindow {
+  const OutputLine& line;
+  int64_t first_offset;  // of the first tap inside, from the start of an input line
+  int64_t tap_stride;
+  int64_t taps;
+  int64_t pixel_stride;
+  float divisor;
+};
+
+// kVectors whole vectors of channels, or one vector of `count` channels.
+template <typename Reduction, int kVectors>
+HWY_INLINE void pool_vectors(const PoolWindow& window, const float* input, int64_t count,
+                             float* output) {
+  const int64_t lanes = kVectors == 1 ? count : kLanes;
+  Vector results[kVectors];
+  HWY_UNROLL(4)
+  for (int v = 0; v < kVectors; ++v) {
+    results[v] = splat(Reduction::kIdentity);
+  }
+
+  window.line.for_each_input_line([&](int64_t first_pixel, int64_t /*first_tap*/) HWY_ATTR {
+    const float* pixel = input + first_pixel * window.pixel_stride + window.first_offset;
+    for (int64_t left = window.taps; left > 0; left -= kTapsPerPartialSum) {
+      Vector partial[kVectors];
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) {
+        partial[v] = load_up_to(pixel + v * kLanes, lanes);
+      }
+      pixel += window.tap_stride;
+      for (int64_t i = std::min(left, kTapsPerPartialSum); i > 1; --i, pixel += window.tap_stride) {
+        HWY_UNROLL(4)
+        for (int v = 0; v < kVectors; ++v) {
+          partial[v] = Reduction::combine(partial[v], load_up_to(pixel + v * kLanes, lanes));
+        }
+      }
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) {
+        results[v] = Reduction::combine(results[v], partial[v]);
+      }
+    }
+  });
+
+  HWY_UNROLL(4)
+  for (int v = 0; v < kVectors; ++v) {
+    if constexpr (std::is_same_v<Reduction, Sum>) {
+      results[v] = hn::Div(results[v], splat(window.divisor));
+    }
+    store_up_to(results[v], output + v * kLanes, lanes);
+  }
+}
+
+template <typename Reduction>
+HWY_FLATTEN void pool_line(const PoolShape& shape, const float* input, float* output, int64_t index,
+                           Range pixels, Range channels) {
+  const WindowAxis& width = shape.window.width;
+  const OutputLine line(shape.window, index);
+  for (int64_t x = pixels.begin; x < pixels.end; ++x) {
+    const Range taps = width.taps_inside(x);
+    const PoolWindow window{
+        .line = line,
+        .first_offset = width.position(x, taps.begin) * shape.channels,
+        .tap_stride = width.dilation * shape.channels,
+        .taps = taps.size(),
+        .pixel_stride = shape.channels,
+        .divisor = std::is_same_v<Reduction, Sum> ? static_cast<float>(shape.divisor(line, x)) : 1};
+    float* pixel = output + (index * width.output + x) * shape.channels;
+
+    int64_t channel = channels.begin;
+    for (; channel + 4 * kLanes <= channels.end; channel += 4 * kLanes) {
+      pool_vectors<Reduction, 4>(window, input + channel, kLanes, pixel + channel);
+    }
+    for (; channel < channels.end; channel += kLanes) {
+      pool_vectors<Reduction, 1>(window, input + channel, channels.end - channel, pixel + channel);
+    }
+  }
+}
+
+}  // namespace
+
+void pool_part_of_line(const PoolShape& shape, const float* input, float* output, int64_t line,
+                       Range pixels, Range channels) {
+  const auto pool = shape.kind == PoolKind::kMax ? pool_line<Maximum> : pool_line<Sum>;
+  pool(shape, input, output, line, pixels, channels);
+}
+
+}  // namespace mini_infer::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace mini_infer::cpu {
+
+void pool_channels_last(const PoolShape& shape, const float* input, float* output,
+                        const Parallel& parallel) {
+  constexpr int64_t kFloatsPerTask = 16384;
+  constexpr int64_t kChannelBlock = 64;
+  const auto pool = MINI_INFER_DISPATCH(pool_part_of_line);
+  const Window& window = shape.window;
+  const int64_t pixels = shape.batch * window.output_pixels();
+
+  // A global pooling has too few pixels to share out, but many channels.
+  if (pixels < parallel.threads()) {
+    const int64_t grain = kFloatsPerTask / (pixels * window.taps() * kChannelBlock + 1);
+    const int64_t blocks = divide_up(shape.channels, kChannelBlock);
+    parallel.for_ranges(blocks, grain, [&](int64_t begin, int64_t end) {
+      const Range channels{begin * kChannelBlock, std::min(end * kChannelBlock, shape.channels)};
+      for (int64_t line = 0; line < shape.batch * window.output_lines(); ++line) {
+        pool(shape, input, output, line, {0, window.width.output}, channels);
+      }
+    });
+    return;
+  }
+
+  const int64_t grain = kFloatsPerTask / (window.taps() * shape.channels + 1);
+  parallel.for_ranges(pixels, grain, [&](int64_t begin, int64_t end) {
+    for_each_line_part({begin, end}, window.width.output, [&](int64_t line, Range part) {
+      pool(shape, input, output, line, part, {0, shape.channels});
+    });
+  });
+}
+
+}  // namespace mini_infer::cpu
+#endif

@@ -1,0 +1,48 @@
+#pragma once
+
+// The micro-kernel under every matrix product, convolution and attention.
+
+#include <cstdint>
+#include <span>
+
+#include "kernels/cpu/epilogue.h"
+
+namespace mini_infer::cpu {
+
+// A strip is computed in tiles of up to this many rows, each held in registers.
+inline constexpr int64_t kTileRows = 6;
+
+// The widths of the active instruction set, in floats.
+struct TileWidths {
+  int64_t vector;
+  int64_t panel;
+};
+
+TileWidths tile_widths();
+
+// Some rows of A times one panel of a packed B: output = clip(A * panel + bias + addend).
+//
+// A is read where it lies. A row is a list of equally long segments at fixed offsets from the
+// row's pointer: one for a matrix, and one for each run of taps of a convolution.
+struct Strip {
+  std::span<const float* const> rows;
+  std::span<const int64_t> segment_offsets;
+  int64_t segment_length = 0;
+  int64_t shift = 0;  // added to every offset
+
+  const float* panel = nullptr;
+  int64_t columns = 0;  // from 1 to a panel's width
+
+  const float* bias = nullptr;
+  const float* addend = nullptr;  // has the output's stride, and may be the output
+  Bounds bounds;
+  float* output = nullptr;
+  int64_t output_stride = 0;
+
+  // The weights that the next strip needs, fetched bit by bit so that memory is never waited for.
+  std::span<const float> upcoming;
+};
+
+void multiply_strip(const Strip& strip);
+
+}  // namespace mini_infer::cpu

@@ -1,0 +1,228 @@
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "kernels/cpu/attention.h"
+#include "kernels/cpu/matmul.h"
+#include "tests/kernels/cpu/harness.h"
+
+namespace mini_infer::cpu {
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+std::vector<Expected> reference_matmul(const MatmulShape& shape, const MatmulOperands& operands) {
+  std::vector<Expected> result;
+  for (const auto [a_index, b_index] : shape.pairs) {
+    const float* a = operands.a + a_index * shape.rows * shape.depth;
+    const float* b = operands.b + b_index * shape.depth * shape.columns;
+    for (int64_t i = 0; i < shape.rows; ++i) {
+      for (int64_t j = 0; j < shape.columns; ++j) {
+        Expected sum;
+        for (int64_t k = 0; k < shape.depth; ++k) {
+          sum.add(double{shape.scale} *
+                  a[shape.transpose_a ? k * shape.rows + i : i * shape.depth + k] *
+                  b[shape.transpose_b ? j * shape.depth + k : k * shape.columns + j]);
+        }
+        result.push_back(finish(sum, operands.epilogue, j, std::ssize(result)));
+      }
+    }
+  }
+  return result;
+}
+
+class MatmulTest : public KernelTest {
+ protected:
+  // Draws the options that the sizes leave open.
+  void check(int64_t rows, int64_t depth, int64_t columns, int64_t products = 1) {
+    SCOPED_TRACE(testing::Message()
+                 << products << " of " << rows << "x" << depth << "x" << columns);
+    MatmulShape shape{rows, depth, columns, coin(), coin(), coin(), coin() ? 1 : -0.7F};
+    shape.pairs.resize(products);
+    for (auto& pair : shape.pairs) {
+      pair = {between(0, products - 1), between(0, products - 1)};
+    }
+
+    const Parallel parallel = random_pool();
+    Buffer a(products * rows * depth);
+    Buffer b(products * depth * columns);
+    Buffer bias(columns);
+    Buffer residual(products * rows * columns);
+    Buffer separate_output(products * rows * columns);
+    Buffer packed(products * shape.packed_b_size());
+    Buffer workspace(shape.workspace_size(parallel.threads()));
+    for (Buffer* buffer : {&a, &b, &bias, &residual}) {
+      randomize(*buffer);
+    }
+
+    const Buffer& output = coin() ? residual : separate_output;
+    const Epilogue epilogue{coin() ? bias.data() : nullptr, coin() ? residual.data() : nullptr,
+                            random_activation()};
+    MatmulOperands operands{a.data(), b.data(), output.data(), epilogue, workspace.data()};
+    const std::vector<Expected> expected = reference_matmul(shape, operands);
+
+    if (shape.b_is_packed) {
+      for (int64_t i = 0; i < products; ++i) {
+        shape.pack_b(b.data() + i * depth * columns, packed.data() + i * shape.packed_b_size(),
+                     parallel);
+      }
+      operands.b = packed.data();
+    }
+    matmul(shape, operands, parallel);
+    ASSERT_TRUE(matches(output, expected));
+  }
+};
+
+TEST_P(MatmulTest, EveryTileShape) {
+  for (int64_t rows = 0; rows <= 13; ++rows) {
+    for (int64_t columns = 0; columns <= 66; ++columns) {
+      check(rows, between(0, 11), columns);
+    }
+  }
+}
+
+TEST_P(MatmulTest, SeveralBlocksAlongEachAxis) {
+  for (int round = 0; round < 8; ++round) {
+    check(between(265, 700), between(1, 70), between(1, 140));
+    check(between(1, 30), between(1025, 3100), between(1, 140));
+    check(between(1, 70), between(20, 100), between(300, 900));
+    check(1, between(300, 2100), between(100, 500));
+  }
+  check(271, 1030, 75);
+}
+
+TEST_P(MatmulTest, Batches) {
+  for (int round = 0; round < 40; ++round) {
+    check(between(1, 40), between(1, 40), between(1, 70), between(2, 13));
+  }
+  check(165, 163, 161, 2);
+}
+
+TEST_P(MatmulTest, ReluPassesNanAndInfinityOn) {
+  const MatmulShape shape{.rows = 3, .depth = 1, .columns = 67};
+  const float a[] = {std::nanf(""), kInfinity, -kInfinity};
+  Buffer b(shape.columns);
+  Buffer output(shape.rows * shape.columns);
+  Buffer workspace(shape.workspace_size(1));
+  randomize(b);
+  const Epilogue relu{.activation = {Activation::Kind::kRelu}};
+  const MatmulOperands operands{a, b.data(), output.data(), relu, workspace.data()};
+  matmul(shape, operands, Parallel());
+
+  std::vector<Expected> expected = reference_matmul(shape, operands);
+  for (Expected& value : expected) {
+    value.magnitude = 0;
+  }
+  EXPECT_TRUE(matches(output, expected));
+}
+
+INSTANTIATE_FOR_INSTRUCTION_SETS(MatmulTest);
+
+std::vector<double> reference_softmax(const AttentionShape& shape,
+                                      const AttentionOperands& operands, int64_t batch,
+                                      int64_t head, int64_t query) {
+  const float* q = operands.query + (batch * shape.queries + query) * shape.query_stride;
+  const AttentionShape::MaskStrides& strides = shape.mask_strides;
+  std::vector<double> weights(shape.keys);
+  double largest = -kInfinity;
+  for (int64_t key = 0; key < shape.keys; ++key) {
+    const float* k = operands.key + (batch * shape.keys + key) * shape.key_stride;
+    for (int64_t i = head * shape.head_size; i < (head + 1) * shape.head_size; ++i) {
+      weights[key] += double{shape.scale} * q[i] * k[i];
+    }
+    if (operands.mask != nullptr) {
+      weights[key] += operands.mask[batch * strides.batch + head * strides.head +
+                                    query * strides.query + key * strides.key];
+    }
+    largest = std::max(largest, weights[key]);
+  }
+
+  double sum = 0;
+  for (double& weight : weights) {
+    weight = std::exp(weight - largest);
+    sum += weight;
+  }
+  for (double& weight : weights) {
+    weight = shape.zero_nan_rows && std::isnan(sum) ? 0 : weight / sum;
+  }
+  return weights;
+}
+
+std::vector<Expected> reference_attention(const AttentionShape& shape,
+                                          const AttentionOperands& operands) {
+  std::vector<Expected> result;
+  for (int64_t row = 0; row < shape.batch * shape.queries; ++row) {
+    const int64_t batch = row / shape.queries;
+    const float* values = operands.value + batch * shape.keys * shape.value_stride;
+    for (int64_t head = 0; head < shape.heads; ++head) {
+      const auto weights = reference_softmax(shape, operands, batch, head, row % shape.queries);
+      for (int64_t i = head * shape.value_size; i < (head + 1) * shape.value_size; ++i) {
+        Expected& sum = result.emplace_back();
+        for (int64_t key = 0; key < shape.keys; ++key) {
+          sum.add(weights[key] * values[key * shape.value_stride + i]);
+        }
+      }
+    }
+  }
+  return result;
+}
+
+class AttentionTest : public KernelTest {
+ protected:
+  AttentionShape random_shape() {
+    AttentionShape shape{.batch = between(1, 2),
+                         .heads = between(1, 3),
+                         .queries = one_of({1, 5, 49, 101}),
+                         .keys = one_of({0, 1, 2, 15, 64, 77}),
+                         .head_size = one_of({1, 8, 26, 64}),
+                         .value_size = one_of({1, 8, 26, 64})};
+    shape.query_stride = shape.heads * shape.head_size + between(0, 5);
+    shape.key_stride = shape.heads * shape.head_size + between(0, 5);
+    shape.value_stride = shape.heads * shape.value_size + between(0, 5);
+    shape.scale = 1 / std::sqrt(static_cast<float>(shape.head_size));
+    shape.zero_nan_rows = coin();
+    return shape;
+  }
+
+  // Broadcasts the mask along random axes, and returns its size.
+  int64_t choose_mask_strides(AttentionShape& shape) {
+    int64_t size = 1;
+    const auto stride_of = [&](int64_t dim) {
+      return coin() ? 0 : std::exchange(size, size * dim);
+    };
+    shape.mask_strides.key = stride_of(shape.keys);
+    shape.mask_strides.query = stride_of(shape.queries);
+    shape.mask_strides.head = stride_of(shape.heads);
+    shape.mask_strides.batch = stride_of(shape.batch);
+    return size;
+  }
+};
+
+TEST_P(AttentionTest, RandomShapesAndMasks) {
+  for (int round = 0; round < 120; ++round) {
+    AttentionShape shape = random_shape();
+    const Parallel parallel = random_pool();
+    Buffer mask(choose_mask_strides(shape));
+    Buffer query(shape.batch * shape.queries * shape.query_stride);
+    Buffer key(shape.batch * shape.keys * shape.key_stride);
+    Buffer value(shape.batch * shape.keys * shape.value_stride);
+    Buffer output(shape.batch * shape.queries * shape.heads * shape.value_size);
+    Buffer workspace(shape.workspace_size(parallel.threads()));
+    for (Buffer* buffer : {&mask, &query, &key, &value}) {
+      randomize(*buffer);
+    }
+    const float masked = coin() ? -kInfinity : std::numeric_limits<float>::lowest();
+    std::replace_if(mask.begin(), mask.end(), [](float bias) { return bias < 0; }, masked);
+
+    const AttentionOperands operands{query.data(),  key.data(),
+                                     value.data(),  round % 4 == 0 ? nullptr : mask.data(),
+                                     output.data(), workspace.data()};
+    attention(shape, operands, parallel);
+    ASSERT_TRUE(matches(output, reference_attention(shape, operands), 2e-6)) << "round " << round;
+  }
+}
+
+INSTANTIATE_FOR_INSTRUCTION_SETS(AttentionTest);
+
+}  // namespace
+}  // namespace mini_infer::cpu

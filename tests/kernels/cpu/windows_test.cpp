@@ -1,0 +1,215 @@
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/cpu/conv/convolution.h"
+#include "kernels/cpu/pooling.h"
+#include "tests/kernels/cpu/harness.h"
+
+namespace mini_infer::cpu {
+namespace {
+
+std::vector<Expected> reference_convolution(const ConvShape& shape, const float* input,
+                                            const float* weights, const Epilogue& epilogue) {
+  const Window& window = shape.window;
+  const int64_t group_inputs = shape.input_channels / shape.groups;
+  const int64_t group_outputs = shape.output_channels / shape.groups;
+  const int64_t pixel_stride = shape.planar_input ? 1 : shape.input_channels;
+  const int64_t channel_stride = shape.planar_input ? window.input_pixels() : 1;
+
+  std::vector<Expected> result;
+  for (int64_t out = 0; out < shape.batch * window.output_pixels(); ++out) {
+    const float* image =
+        input + out / window.output_pixels() * window.input_pixels() * shape.input_channels;
+    for (int64_t filter = 0; filter < shape.output_channels; ++filter) {
+      Expected sum;
+      for (int64_t tap = 0; tap < window.taps(); ++tap) {
+        const int64_t pixel = pixel_under(window, out % window.output_pixels(), tap);
+        for (int64_t i = 0; i < group_inputs && pixel >= 0; ++i) {
+          const int64_t channel = filter / group_outputs * group_inputs + i;
+          sum.add(double{image[pixel * pixel_stride + channel * channel_stride]} *
+                  weights[(filter * group_inputs + i) * window.taps() + tap]);
+        }
+      }
+      result.push_back(finish(sum, epilogue, filter, std::ssize(result)));
+    }
+  }
+  return result;
+}
+
+class WindowTest : public KernelTest {
+ protected:
+  Window random_window() {
+    switch (between(1, 5)) {
+      case 1:
+        return {.width = random_axis(300)};
+      case 2:
+        return {random_axis(4), random_axis(4), random_axis(6)};
+      default:
+        return {.height = random_axis(9), .width = random_axis(19)};
+    }
+  }
+};
+
+class ConvolutionTest : public WindowTest {
+ protected:
+  void check(ConvAlgorithm algorithm, const ConvShape& shape, double tolerance = 1e-6) {
+    ASSERT_TRUE(supports(algorithm, shape));
+    const Window& window = shape.window;
+    const Parallel parallel = random_pool();
+    const auto convolution = make_convolution(algorithm, shape, parallel.threads());
+    const int64_t output_size = shape.batch * window.output_pixels() * shape.output_channels;
+
+    Buffer input(shape.batch * window.input_pixels() * shape.input_channels);
+    Buffer weights(shape.output_channels * shape.input_channels / shape.groups * window.taps());
+    Buffer bias(shape.output_channels);
+    Buffer residual(output_size);
+    Buffer separate_output(output_size);
+    Buffer packed(convolution->packed_size());
+    Buffer workspace(convolution->workspace_size());
+    for (Buffer* buffer : {&input, &weights, &bias, &residual}) {
+      randomize(*buffer);
+    }
+
+    const Buffer& output = coin() ? residual : separate_output;
+    const Epilogue epilogue{coin() ? bias.data() : nullptr, coin() ? residual.data() : nullptr,
+                            random_activation()};
+    auto expected = reference_convolution(shape, input.data(), weights.data(), epilogue);
+    if (algorithm == ConvAlgorithm::kWinograd2 || algorithm == ConvAlgorithm::kWinograd4) {
+      // A pixel's error comes from its whole tile, even if its own window is mostly padding.
+      for (Expected& value : expected) {
+        value.magnitude = std::max(value.magnitude, 9 * 0.25 * shape.input_channels);
+      }
+    }
+
+    convolution->pack(weights.data(), packed.data(), parallel);
+    convolution->run({input.data(), packed.data(), output.data(), epilogue, workspace.data()},
+                     parallel);
+    ASSERT_TRUE(matches(output, expected, tolerance));
+  }
+
+  WindowAxis axis_of_3(int64_t input) {
+    WindowAxis axis{.input = input, .kernel = 3};
+    do {
+      axis.pad_begin = between(0, 2);
+      axis.pad_end = between(0, 2);
+    } while (!fit_output(axis));
+    return axis;
+  }
+
+  void check_winograd(ConvAlgorithm algorithm, double tolerance) {
+    for (int round = 0; round < 30; ++round) {
+      SCOPED_TRACE(round);
+      const int64_t largest = round % 6 == 0 ? 45 : 11;
+      const Window window{.height = axis_of_3(between(1, largest)),
+                          .width = axis_of_3(between(1, largest))};
+      check(algorithm, {between(1, 3), between(16, 35), between(16, 70), 1, window}, tolerance);
+    }
+    check(algorithm, {1, 131, 135, 1, {.height = axis_of_3(7), .width = axis_of_3(9)}}, tolerance);
+  }
+};
+
+TEST_P(ConvolutionTest, Direct) {
+  for (int round = 0; round < 150; ++round) {
+    SCOPED_TRACE(round);
+    const int64_t groups = one_of({1, 1, 1, 2, 3});
+    check(ConvAlgorithm::kDirect,
+          {between(1, 2), groups * one_of({1, 3, 4, 9}), groups * one_of({1, 5, 16, 21}), groups,
+           random_window(), coin()});
+  }
+}
+
+TEST_P(ConvolutionTest, DirectInSeveralDepthBlocks) {
+  for (const int64_t channels : {130, 345, 700}) {
+    check(ConvAlgorithm::kDirect,
+          {1, channels, 67, 1, {.height = axis_of_3(4), .width = axis_of_3(5)}});
+  }
+}
+
+TEST_P(ConvolutionTest, Depthwise) {
+  for (int round = 0; round < 250; ++round) {
+    SCOPED_TRACE(round);
+    const int64_t channels = one_of({1, 3, 16, 21, 35});
+    check(ConvAlgorithm::kDepthwise,
+          {between(1, 2), channels, channels, channels, random_window()});
+  }
+}
+
+TEST_P(ConvolutionTest, Winograd2) {
+  check_winograd(ConvAlgorithm::kWinograd2, 1e-6);
+}
+
+TEST_P(ConvolutionTest, Winograd4) {
+  check_winograd(ConvAlgorithm::kWinograd4, 4e-6);
+}
+
+INSTANTIATE_FOR_INSTRUCTION_SETS(ConvolutionTest);
+
+// For one plane, whose pixels are `stride` apart.
+Expected reference_pool(const PoolShape& shape, const float* plane, int64_t stride, int64_t out) {
+  Expected sum;
+  double largest = -std::numeric_limits<double>::infinity();
+  double inside = 0;
+  for (int64_t tap = 0; tap < shape.window.taps(); ++tap) {
+    if (const int64_t pixel = pixel_under(shape.window, out, tap); pixel >= 0) {
+      const double value = plane[pixel * stride];
+      largest = std::isnan(value) ? value : std::max(largest, value);
+      sum.add(value);
+      ++inside;
+    }
+  }
+  if (shape.kind == PoolKind::kMax) {
+    return {largest, 0};
+  }
+  const double divisor = shape.kind == PoolKind::kAverage ? inside : shape.window.taps();
+  return {sum.value / divisor, sum.magnitude / divisor};
+}
+
+using PoolingTest = WindowTest;
+
+TEST_P(PoolingTest, BothLayouts) {
+  for (int round = 0; round < 150; ++round) {
+    SCOPED_TRACE(round);
+    const PoolShape shape{static_cast<PoolKind>(round % 3), between(1, 2), one_of({1, 6, 16, 70}),
+                          random_window()};
+    const int64_t inputs = shape.window.input_pixels();
+    const int64_t outputs = shape.window.output_pixels();
+    const int64_t channels = shape.channels;
+    Buffer input(shape.batch * channels * inputs);
+    Buffer output(shape.batch * channels * outputs);
+    randomize(input);
+    input[between(0, std::ssize(input) - 1)] = std::nanf("");
+
+    std::vector<Expected> expected(output.size());
+    for (int64_t i = 0; i < std::ssize(output); ++i) {
+      const float* plane = &input[i / (outputs * channels) * inputs * channels + i % channels];
+      expected[i] = reference_pool(shape, plane, channels, i / channels % outputs);
+    }
+    pool_channels_last(shape, input.data(), output.data(), random_pool());
+    ASSERT_TRUE(matches(output, expected));
+
+    for (int64_t i = 0; i < std::ssize(output); ++i) {
+      expected[i] = reference_pool(shape, &input[i / outputs * inputs], 1, i % outputs);
+    }
+    if (shape.kind == PoolKind::kMax) {
+      max_pool_planar(shape, input.data(), output.data(), nullptr, random_pool());
+    } else {
+      average_pool_planar(shape, input.data(), output.data(), random_pool());
+    }
+    ASSERT_TRUE(matches(output, expected));
+  }
+}
+
+TEST_P(PoolingTest, GlobalAverageOfALargeImageDoesNotDrift) {
+  const WindowAxis whole{.input = 300, .kernel = 300};
+  const PoolShape shape{PoolKind::kAverage, 1, 67, {.height = whole, .width = whole}};
+  Buffer input(shape.window.input_pixels() * shape.channels);
+  Buffer output(shape.channels);
+  std::fill(input.begin(), input.end(), 0.1F);
+  pool_channels_last(shape, input.data(), output.data(), random_pool());
+  EXPECT_TRUE(matches(output, std::vector<Expected>(shape.channels, {0.1F, 0.1F}), 1e-5));
+}
+
+INSTANTIATE_FOR_INSTRUCTION_SETS(PoolingTest);
+
+}  // namespace
+}  // namespace mini_infer::cpu
