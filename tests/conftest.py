@@ -1,0 +1,26 @@
+import os
+
+import pytest
+
+# Before NumPy loads: its idle BLAS threads would spin on the cores that the engine needs.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.pop("MINI_INFER_PACK_PATH", None)
+pytest.register_assert_rewrite("support")
+
+from support import CUDA_TARGETS, TARGETS, reseed  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def _seed(request):
+    reseed(request.node.name)
+
+
+@pytest.fixture(params=TARGETS)
+def target(request):
+    """The settings of every device and precision in turn."""
+    return request.param
+
+
+@pytest.fixture(params=CUDA_TARGETS)
+def cuda_target(request):
+    return request.param
