@@ -16,6 +16,22 @@ namespace {
 constexpr int kPanelVectors = (HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64) ? 4 : 2;
 constexpr int64_t kStepsPerTurn = 4;
 
+// With the intrinsic, GCC moves the sums from register to register and spills one: a tenth slower.
+HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
+// Hides the arithmetic from the compiler, which would keep every address of a tile on the stack.
+template <typename Float>
+HWY_INLINE void advance(Float*& row, int64_t stride) {
+  row += stride;
+  asm("" : "+r"(row));
+}
+
 // Walks over the upcoming weights, a few cache lines on each turn of the inner loop.
 struct Prefetcher {
   const float* next;
@@ -23,11 +39,12 @@ struct Prefetcher {
   int64_t lines_per_turn;
 
   HWY_INLINE void turn() {
-    if (next < end) {
-      for (int64_t line = 0; line < lines_per_turn; ++line) {
-        __builtin_prefetch(next + line * kFloatsPerCacheLine, 0, 2);
-      }
-      next += lines_per_turn * kFloatsPerCacheLine;
+    if (HWY_UNLIKELY(next < end)) {
+      int64_t lines = lines_per_turn;
+      do {
+        __builtin_prefetch(next, 0, 2);
+        advance(next, kFloatsPerCacheLine);
+      } while (--lines > 0);
     }
   }
 };
@@ -63,10 +80,12 @@ class Tile {
     const float* b = strip.panel;
     const int64_t length = strip.segment_length;
     for (const int64_t offset : strip.segment_offsets) {
+      const float* const* rows = strip.rows.data() + first_row;
+      asm volatile("" : "+r"(rows));
       const float* a[kRows];
       HWY_UNROLL(6)
       for (int row = 0; row < kRows; ++row) {
-        a[row] = strip.rows[first_row + row] + offset + strip.shift;
+        a[row] = rows[row] + offset + strip.shift;
       }
 
       int64_t k = 0;
@@ -83,7 +102,7 @@ class Tile {
     }
   }
 
-  HWY_INLINE void write(const Strip& strip, int64_t first_row, bool clips) {
+  HWY_INLINE void write(const Strip& strip, int64_t first_row) {
     if (HWY_UNLIKELY(strip.columns != kWidth)) {
       float spilled[kSums * kLanes];
       store_to(spilled, kWidth);
@@ -94,15 +113,24 @@ class Tile {
     const int64_t stride = strip.output_stride;
     if (strip.addend != nullptr) {
       const float* addend = strip.addend + first_row * stride;
-      HWY_UNROLL(24)
-      for (int i = 0; i < kSums; ++i) {
-        sums_[i] = hn::Add(sums_[i], load(addend + place(i, stride)));
+      HWY_UNROLL(6)
+      for (int row = 0; row < kRows; ++row, advance(addend, stride)) {
+        HWY_UNROLL(4)
+        for (int v = 0; v < kVectors; ++v) {
+          sums_[row * kVectors + v] = hn::Add(sums_[row * kVectors + v], load(addend + v * kLanes));
+        }
       }
     }
-    if (clips) {
+    if (strip.bounds.low != Bounds().low) {
       HWY_UNROLL(24)
       for (int i = 0; i < kSums; ++i) {
-        sums_[i] = clip(sums_[i], strip.bounds.low, strip.bounds.high);
+        sums_[i] = at_least(sums_[i], splat(strip.bounds.low));
+      }
+    }
+    if (strip.bounds.high != Bounds().high) {
+      HWY_UNROLL(24)
+      for (int i = 0; i < kSums; ++i) {
+        sums_[i] = at_most(sums_[i], splat(strip.bounds.high));
       }
     }
     store_to(strip.output + first_row * stride, stride);
@@ -111,10 +139,10 @@ class Tile {
   // The rows of a tile are far apart, in a pattern that the processor does not foresee.
   static HWY_INLINE void prefetch(const float* tile, int64_t stride) {
     HWY_UNROLL(6)
-    for (int row = 0; row < kRows; ++row) {
+    for (int row = 0; row < kRows; ++row, advance(tile, stride)) {
       HWY_UNROLL(4)
       for (int64_t column = 0; column < kWidth; column += kFloatsPerCacheLine) {
-        __builtin_prefetch(tile + row * stride + column);
+        __builtin_prefetch(tile + column);
       }
     }
   }
@@ -122,10 +150,6 @@ class Tile {
  private:
   static constexpr int kSums = kRows * kVectors;
   static constexpr int64_t kWidth = kVectors * kLanes;
-
-  static HWY_INLINE int64_t place(int i, int64_t stride) {
-    return i / kVectors * stride + i % kVectors * kLanes;
-  }
 
   HWY_INLINE void step(const float* const* a, int64_t k, const float* b) {
     Vector weights[kVectors];
@@ -138,15 +162,18 @@ class Tile {
       const Vector value = splat(a[row][k]);
       HWY_UNROLL(4)
       for (int v = 0; v < kVectors; ++v) {
-        sums_[row * kVectors + v] = hn::MulAdd(value, weights[v], sums_[row * kVectors + v]);
+        add_product(sums_[row * kVectors + v], value, weights[v]);
       }
     }
   }
 
   HWY_INLINE void store_to(float* to, int64_t stride) const {
-    HWY_UNROLL(24)
-    for (int i = 0; i < kSums; ++i) {
-      store(sums_[i], to + place(i, stride));
+    HWY_UNROLL(6)
+    for (int row = 0; row < kRows; ++row, advance(to, stride)) {
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) {
+        store(sums_[row * kVectors + v], to + v * kLanes);
+      }
     }
   }
 
@@ -155,7 +182,6 @@ class Tile {
 
 template <int kRows, int kVectors>
 void multiply_tiles(const Strip& strip, Range rows, const float* bias, Prefetcher& shared) {
-  const bool clips = strip.bounds.low != Bounds().low || strip.bounds.high != Bounds().high;
   Prefetcher prefetcher = shared;
   for (int64_t row = rows.begin; row < rows.end; row += kRows) {
     Tile<kRows, kVectors> tile(bias);
@@ -164,7 +190,7 @@ void multiply_tiles(const Strip& strip, Range rows, const float* bias, Prefetche
       tile.prefetch(strip.addend + row * strip.output_stride, strip.output_stride);
     }
     tile.accumulate(strip, row, prefetcher);
-    tile.write(strip, row, clips);
+    tile.write(strip, row);
   }
   shared = prefetcher;
 }
