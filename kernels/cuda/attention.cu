@@ -1,0 +1,137 @@
+#include "kernels/cuda/attention.cuh"
+
+#include "kernels/cuda/device/warp.cuh"
+
+namespace mini_infer::cuda {
+namespace {
+
+constexpr int kQueriesPerWarp = 4;
+constexpr int kQueriesPerBlock = 16;
+constexpr int kThreads = kQueriesPerBlock / kQueriesPerWarp * kWarpSize;
+constexpr int kKeysPerTile = kWarpSize;
+
+// Odd, so that lanes which read different rows hit different banks.
+__host__ __device__ int row_pitch(int head_size) {
+  return head_size | 1;
+}
+
+// Rows past the last token are zeros.
+template <typename T>
+__device__ void load_rows(float* tile, int rows, int head_size, const T* source, int64_t stride,
+                          int first_token, int tokens) {
+  for (int row = threadIdx.x / kWarpSize; row < rows; row += kThreads / kWarpSize) {
+    const int token = first_token + row;
+    for (int i = threadIdx.x % kWarpSize; i < head_size; i += kWarpSize) {
+      tile[row * row_pitch(head_size) + i] =
+          token < tokens ? static_cast<float>(source[token * stride + i]) : 0;
+    }
+  }
+}
+
+// Plain fp32 arithmetic. A lane scores one key of the tile, then sums every 32nd value.
+template <typename T, int kValuesPerLane>
+__global__ void __launch_bounds__(kThreads) attention_kernel(Attention attention) {
+  extern __shared__ float tiles[];
+  wait_for_previous_kernel();
+  const AttentionBlock block(attention, kQueriesPerBlock);
+  const int size = attention.head_size;
+  const int pitch = row_pitch(size);
+  const int lane = threadIdx.x % kWarpSize;
+  const int first_row = threadIdx.x / kWarpSize * kQueriesPerWarp;
+  float* q = tiles;
+  float* k = q + kQueriesPerBlock * pitch;
+  float* v = k + kKeysPerTile * pitch;
+  load_rows(q, kQueriesPerBlock, size, block.rows<T>(attention, attention.q),
+            attention.q.token_stride, block.first_query, attention.queries);
+
+  float largest[kQueriesPerWarp];
+  float totals[kQueriesPerWarp] = {};
+  float sums[kQueriesPerWarp][kValuesPerLane] = {};
+  for (float& value : largest) {
+    value = -INFINITY;
+  }
+
+  for (int first_key = 0; first_key < attention.keys; first_key += kKeysPerTile) {
+    __syncthreads();
+    load_rows(k, kKeysPerTile, size, block.rows<T>(attention, attention.k),
+              attention.k.token_stride, first_key, attention.keys);
+    load_rows(v, kKeysPerTile, size, block.rows<T>(attention, attention.v),
+              attention.v.token_stride, first_key, attention.keys);
+    __syncthreads();
+
+    float weights[kQueriesPerWarp] = {};
+    for (int i = 0; i < size; ++i) {
+#pragma unroll
+      for (int row = 0; row < kQueriesPerWarp; ++row) {
+        weights[row] += q[(first_row + row) * pitch + i] * k[lane * pitch + i];
+      }
+    }
+
+    const int key = first_key + lane;
+#pragma unroll
+    for (int row = 0; row < kQueriesPerWarp; ++row) {
+      const int query = block.first_query + first_row + row;
+      float score = key < attention.keys ? weights[row] * attention.scale : -INFINITY;
+      if (attention.mask.data != nullptr && key < attention.keys && query < attention.queries) {
+        score += mask_value(block.mask<T>(
+            attention)[query * attention.mask.query_stride + key * attention.mask.key_stride]);
+      }
+      const float previous = largest[row];
+      largest[row] = fmaxf(previous, warp_reduce<Max>(score));
+      const float rescale = expf(previous - softmax_shift(largest[row]));
+      weights[row] = expf(score - softmax_shift(largest[row]));
+      totals[row] = totals[row] * rescale + weights[row];
+      for (float& sum : sums[row]) {
+        sum *= rescale;
+      }
+    }
+
+#pragma unroll 2
+    for (int source = 0; source < kKeysPerTile; ++source) {
+#pragma unroll
+      for (int row = 0; row < kQueriesPerWarp; ++row) {
+        const float weight = __shfl_sync(kWholeWarp, weights[row], source);
+#pragma unroll
+        for (int part = 0; part < kValuesPerLane; ++part) {
+          sums[row][part] += weight * v[source * pitch + min(part * kWarpSize + lane, size - 1)];
+        }
+      }
+    }
+  }
+
+#pragma unroll
+  for (int row = 0; row < kQueriesPerWarp; ++row) {
+    const int query = block.first_query + first_row + row;
+    const float normalizer = softmax_normalizer(attention, warp_reduce<Sum>(totals[row]));
+#pragma unroll
+    for (int part = 0; part < kValuesPerLane; ++part) {
+      if (query < attention.queries && part * kWarpSize + lane < size) {
+        block.output<T>(attention, query)[part * kWarpSize + lane] = sums[row][part] * normalizer;
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void attention(const Attention& arguments, cudaStream_t stream) {
+  if (arguments.head_size > kLargestHeadSize) {
+    throw Error("the CUDA attention kernels take heads of at most 256 values");
+  }
+  to_index(arguments.keys);
+  if (to_index(arguments.batch * arguments.queries * arguments.heads * arguments.head_size) == 0 ||
+      try_tensor_core_attention(arguments, stream)) {
+    return;
+  }
+  const Grid grid{
+      dim3(arguments.batch * arguments.heads * ceil_div(arguments.queries, kQueriesPerBlock)),
+      dim3(kThreads),
+      (kQueriesPerBlock + 2 * kKeysPerTile) * row_pitch(arguments.head_size) * sizeof(float)};
+  dispatch_float(arguments.type, [&]<typename T>(T) {
+    launch(arguments.head_size <= 2 * kWarpSize ? attention_kernel<T, 2>
+                                                : attention_kernel<T, kLargestHeadSize / kWarpSize>,
+           grid, stream, arguments);
+  });
+}
+
+}  // namespace mini_infer::cuda

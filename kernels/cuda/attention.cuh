@@ -1,0 +1,61 @@
+#pragma once
+
+#include "kernels/cuda/attention.h"
+#include "kernels/cuda/device/numeric.cuh"
+
+// What the two attention kernels share. Both keep a running maximum and total for each query, and
+// rescale their sums as each tile of keys arrives.
+namespace mini_infer::cuda {
+
+// Where a block works. Blocks are counted through query tiles, then heads, then the batch.
+struct AttentionBlock {
+  int batch;
+  int head;
+  int first_query;
+
+  __device__ AttentionBlock(const Attention& attention, int queries_per_block) {
+    const unsigned tiles = (static_cast<int>(attention.queries) - 1) / queries_per_block + 1;
+    const unsigned heads = attention.heads;
+    first_query = blockIdx.x % tiles * queries_per_block;
+    head = blockIdx.x / tiles % heads;
+    batch = blockIdx.x / tiles / heads;
+  }
+
+  template <typename T>
+  __device__ const T* rows(const Attention& attention, const HeadRows& tensor) const {
+    return static_cast<const T*>(tensor.data) + batch * tensor.batch_stride +
+           head * attention.head_size;
+  }
+
+  template <typename T>
+  __device__ const T* mask(const Attention& attention) const {
+    return static_cast<const T*>(attention.mask.data) + batch * attention.mask.batch_stride +
+           head * attention.mask.head_stride;
+  }
+
+  template <typename T>
+  __device__ T* output(const Attention& attention, int query) const {
+    return static_cast<T*>(attention.output) +
+           ((batch * attention.queries + query) * attention.heads + head) * attention.head_size;
+  }
+};
+
+template <typename T>
+__device__ float mask_value(T stored) {
+  const auto value = static_cast<float>(stored);
+  return std::is_same_v<T, __half> && value == -kHalfMax ? -FLT_MAX : value;
+}
+
+// What is subtracted from the scores. While they have all been -inf, that must not make NaNs.
+__device__ inline float softmax_shift(float largest) {
+  return largest == -INFINITY ? 0 : largest;
+}
+
+__device__ inline float softmax_normalizer(const Attention& attention, float total) {
+  return total == 0 && (attention.zero_masked_rows || attention.keys == 0) ? 0 : 1 / total;
+}
+
+// False, and nothing is enqueued, unless the type, the head size and the alignment suit it.
+bool try_tensor_core_attention(const Attention& attention, cudaStream_t stream);
+
+}  // namespace mini_infer::cuda

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "kernels/cuda/types.h"
+
+namespace mini_infer::cuda {
+
+// Rows of one head's values: [batch, token, head, value], where only the last two are dense.
+struct HeadRows {
+  const void* data = nullptr;
+  int64_t batch_stride = 0;
+  int64_t token_stride = 0;
+};
+
+// Added to the scores. Strides are in elements, and 0 where the mask is broadcast.
+struct AttentionMask {
+  const void* data = nullptr;  // optional
+  int64_t batch_stride = 0;
+  int64_t head_stride = 0;
+  int64_t query_stride = 0;
+  int64_t key_stride = 0;
+};
+
+// output = softmax(scale * q * transpose(k) + mask) * v for each head, with the softmax in fp32 and
+// the scores never stored. All tensors are floats of one type. In an fp16 mask the lowest finite
+// value stands for fp32's, which is what saturation made it from.
+struct Attention {
+  Type type = Type::kFloat32;
+  int64_t batch = 1;
+  int64_t heads = 1;
+  int64_t queries = 1;
+  int64_t keys = 1;
+  int64_t head_size = 1;
+  float scale = 1;
+  bool zero_masked_rows = false;  // a row whose scores are all -inf gives 0 instead of NaN
+  HeadRows q;
+  HeadRows k;
+  HeadRows v;
+  AttentionMask mask;
+  void* output = nullptr;  // dense: [batch, query, head, value]
+};
+
+constexpr int64_t kLargestHeadSize = 256;
+
+void attention(const Attention& arguments, cudaStream_t stream);
+
+}  // namespace mini_infer::cuda

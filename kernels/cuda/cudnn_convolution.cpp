@@ -1,0 +1,264 @@
+#include "kernels/cuda/cudnn_convolution.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/cuda/elementwise.h"
+
+namespace mini_infer::cuda {
+namespace {
+
+using Fusion = CudnnEngines::Fusion;
+using Numbers = std::vector<int64_t>;
+
+constexpr int64_t kMostWorkspaceBytes = int64_t{256} << 20;
+constexpr int64_t kMostConfigs = 48;
+
+enum TensorId : int64_t { kX = 1, kWeights, kY, kBias, kResidual, kFirstVirtual };
+
+cudnnDataType_t cudnn_type(Type type) {
+  if (type == Type::kFloat16) {
+    return CUDNN_DATA_HALF;
+  }
+  return type == Type::kBFloat16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
+}
+
+// The precompiled engines fuse just this: a bias, a residual if any, and ReLU or nothing.
+bool can_fuse(const Convolution& convolution) {
+  const Activation::Kind kind = convolution.activation.kind;
+  return convolution.has_bias && (kind == Activation::kNone || kind == Activation::kRelu);
+}
+
+class GraphBuilder {
+ public:
+  explicit GraphBuilder(const Convolution& convolution) : convolution_(convolution) {}
+
+  std::vector<CudnnDescriptor> operations(Fusion fusion) {
+    if (fusion == Fusion::kSeparate) {
+      return {convolve(output(kY))};
+    }
+    const bool has_relu = convolution_.activation.kind == Activation::kRelu;
+    CudnnDescriptor value = output(kFirstVirtual);
+    std::vector<CudnnDescriptor> operations = {convolve(value)};
+    if (convolution_.has_residual) {
+      const CudnnDescriptor sum = output(kFirstVirtual + 1);
+      operations.push_back(add(value, output(kResidual), sum));
+      value = sum;
+    }
+    const CudnnDescriptor biased = output(kFirstVirtual + 2);
+    operations.push_back(add(value, tensor(kBias, 1, convolution_.output_channels, 1, 1), biased));
+    operations.push_back(pointwise(has_relu ? CUDNN_POINTWISE_RELU_FWD : CUDNN_POINTWISE_IDENTITY,
+                                   biased, output(kY))
+                             .finalize());
+    return operations;
+  }
+
+ private:
+  CudnnDescriptor tensor(int64_t id, int64_t count, int64_t channels, int64_t height,
+                         int64_t width) const {
+    const bool is_virtual = id >= kFirstVirtual;
+    return CudnnDescriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+        .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)
+        .set(CUDNN_ATTR_TENSOR_DATA_TYPE,
+             is_virtual ? CUDNN_DATA_FLOAT : cudnn_type(convolution_.type))
+        .set(CUDNN_ATTR_TENSOR_DIMENSIONS, Numbers{count, channels, height, width})
+        .set(CUDNN_ATTR_TENSOR_STRIDES,
+             Numbers{height * width * channels, 1, width * channels, channels})
+        .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, int64_t{kVectorBytes})
+        .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, is_virtual)
+        .finalize();
+  }
+
+  CudnnDescriptor output(int64_t id) const {
+    return tensor(id, convolution_.batch, convolution_.output_channels, convolution_.height.output,
+                  convolution_.width.output);
+  }
+
+  CudnnDescriptor convolve(const CudnnDescriptor& result) const {
+    const WindowAxis& height = convolution_.height;
+    const WindowAxis& width = convolution_.width;
+    const CudnnDescriptor window =
+        CudnnDescriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
+            .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_DATA_FLOAT)
+            .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_CROSS_CORRELATION)
+            .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, int64_t{2})
+            .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, Numbers{height.pad_begin, width.pad_begin})
+            .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, Numbers{height.pad_end, width.pad_end})
+            .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, Numbers{height.dilation, width.dilation})
+            .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, Numbers{height.stride, width.stride})
+            .finalize();
+    return CudnnDescriptor(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR)
+        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+             tensor(kX, convolution_.batch, convolution_.input_channels, height.input, width.input))
+        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+             tensor(kWeights, convolution_.output_channels,
+                    convolution_.input_channels / convolution_.groups, height.size, width.size))
+        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, result)
+        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, window)
+        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, 1.0F)
+        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, 0.0F)
+        .finalize();
+  }
+
+  static CudnnDescriptor pointwise(cudnnPointwiseMode_t mode, const CudnnDescriptor& x,
+                                   const CudnnDescriptor& result) {
+    return CudnnDescriptor(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
+        .set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR,
+             CudnnDescriptor(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
+                 .set(CUDNN_ATTR_POINTWISE_MODE, mode)
+                 .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_DATA_FLOAT)
+                 .finalize())
+        .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x)
+        .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, result);
+  }
+
+  static CudnnDescriptor add(const CudnnDescriptor& a, const CudnnDescriptor& b,
+                             const CudnnDescriptor& result) {
+    return pointwise(CUDNN_POINTWISE_ADD, a, result)
+        .set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, b)
+        .finalize();
+  }
+
+  const Convolution& convolution_;
+};
+
+bool is_acceptable(const CudnnDescriptor& engine, const Convolution& convolution) {
+  const bool exact_fp32 = convolution.type == Type::kFloat32 && !convolution.allow_tf32;
+  for (const auto note : engine.read<cudnnBackendNumericalNote_t>(
+           CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT)) {
+    if (note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
+        note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
+        note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC || note == CUDNN_NUMERICAL_NOTE_FFT ||
+        (note == CUDNN_NUMERICAL_NOTE_WINOGRAD && convolution.type != Type::kFloat32) ||
+        (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && exact_fp32)) {
+      return false;
+    }
+  }
+  const auto notes = engine.read<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                                                             CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
+  return std::count(notes.begin(), notes.end(), CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
+}
+
+// The engine's number and its knobs, which cuDNN reports in no fixed order.
+std::string describe(const CudnnDescriptor& engine, const CudnnDescriptor& config) {
+  std::vector<std::pair<int, int64_t>> knobs;
+  for (const CudnnDescriptor& knob :
+       config.read_descriptors(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
+                               CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, CUDNN_KNOB_TYPE_COUNTS)) {
+    knobs.emplace_back(knob.read<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE).at(0),
+                       knob.read<int64_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE).at(0));
+  }
+  std::sort(knobs.begin(), knobs.end());
+  std::string text = std::to_string(engine.read<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX).at(0));
+  for (const auto& [knob, value] : knobs) {
+    text += "_k" + std::to_string(knob) + "=" + std::to_string(value);
+  }
+  return text;
+}
+
+class CudnnPlan : public ConvolutionPlan {
+ public:
+  CudnnPlan(const Convolution& convolution, Fusion fusion, cudnnHandle_t cudnn,
+            CudnnDescriptor plan)
+      : convolution_(convolution), fusion_(fusion), cudnn_(cudnn), plan_(std::move(plan)) {}
+
+  size_t workspace_bytes() const override {
+    return plan_.read<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE).at(0);
+  }
+
+  void run(const ConvolutionBuffers& buffers, cudaStream_t stream) const override {
+    Numbers ids;
+    std::vector<void*> pointers;
+    const auto bind = [&](TensorId id, const void* pointer) {
+      if (pointer != nullptr) {
+        ids.push_back(id);
+        pointers.push_back(const_cast<void*>(pointer));
+      }
+    };
+    bind(kX, buffers.x);
+    bind(kWeights, buffers.weights);
+    bind(kY, buffers.y);
+    if (fusion_ == Fusion::kFused) {
+      bind(kBias, buffers.bias);
+      bind(kResidual, buffers.residual);
+    }
+    const CudnnDescriptor arguments = CudnnDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
+                                          .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
+                                          .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, pointers)
+                                          .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, buffers.workspace)
+                                          .finalize();
+    check(cudnnBackendExecute(cudnn_, plan_.get(), arguments.get()), "cuDNN's convolution");
+
+    const bool has_epilogue = convolution_.has_bias || convolution_.has_residual ||
+                              convolution_.activation.kind != Activation::kNone;
+    if (fusion_ == Fusion::kSeparate && has_epilogue) {
+      const int64_t channels = convolution_.output_channels;
+      bias_activation(convolution_.activation, convolution_.type,
+                      convolution_.output_pixels() * channels, channels, buffers.y, buffers.bias,
+                      buffers.residual, buffers.y, stream);
+    }
+  }
+
+ private:
+  Convolution convolution_;
+  Fusion fusion_;
+  cudnnHandle_t cudnn_;
+  CudnnDescriptor plan_;
+};
+
+}  // namespace
+
+CudnnEngines::CudnnEngines(const Convolution& convolution, Fusion fusion, cudnnHandle_t cudnn)
+    : convolution_(convolution), fusion_(fusion), cudnn_(cudnn) {
+  const bool is_empty = convolution.input_pixels() * convolution.input_channels == 0 ||
+                        convolution.output_pixels() * convolution.output_channels == 0;
+  if (is_empty || convolution.is_depthwise() ||
+      (fusion == Fusion::kFused && !can_fuse(convolution))) {
+    return;
+  }
+  CudnnDescriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+  graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, GraphBuilder(convolution).operations(fusion))
+      .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, cudnn);
+  if (!graph.try_finalize()) {
+    return;
+  }
+  collect(graph, CUDNN_HEUR_MODE_A);
+  if (configs_.empty() && fusion == Fusion::kSeparate) {
+    collect(graph, CUDNN_HEUR_MODE_FALLBACK);
+  }
+}
+
+std::string CudnnEngines::prefix(Fusion fusion) {
+  return fusion == Fusion::kFused ? "cudnn_fused_" : "cudnn_plain_";
+}
+
+void CudnnEngines::collect(const CudnnDescriptor& graph, cudnnBackendHeurMode_t mode) {
+  CudnnDescriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+  heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
+      .set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
+  if (!heuristics.try_finalize()) {
+    return;
+  }
+  for (const CudnnDescriptor& config : heuristics.read_descriptors(
+           CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostConfigs)) {
+    const CudnnDescriptor engine =
+        config.read_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR).at(0);
+    if (is_acceptable(engine, convolution_)) {
+      configs_.push_back(config);
+      names_.push_back(prefix(fusion_) + describe(engine, config));
+    }
+  }
+}
+
+std::unique_ptr<ConvolutionPlan> CudnnEngines::plan(size_t index) const {
+  CudnnDescriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+  plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configs_.at(index))
+      .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, cudnn_);
+  if (!plan.try_finalize() ||
+      plan.read<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE).at(0) > kMostWorkspaceBytes) {
+    return nullptr;
+  }
+  return std::make_unique<CudnnPlan>(convolution_, fusion_, cudnn_, std::move(plan));
+}
+
+}  // namespace mini_infer::cuda

@@ -1,0 +1,199 @@
+#pragma once
+
+#include "kernels/cuda/device/numeric.cuh"
+
+// The PTX instructions behind the tensor-core kernels. T is a 16-bit float, and sums are fp32.
+namespace mini_infer::cuda {
+
+__device__ inline uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// Starts to copy 16 bytes to shared memory. If not `present`, writes zeros and reads nothing.
+__device__ inline void copy_async(void* shared, const void* global, bool present) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+               "l"(global), "r"(present ? 16 : 0)
+               : "memory");
+}
+
+__device__ inline void commit_copies() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+// Waits until at most kPending of this thread's committed groups are unfinished.
+template <int kPending>
+__device__ void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+__device__ inline void prefetch_to_l2(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}
+
+// Loads four 8x8 matrices. Lanes 8i to 8i+7 point to the rows of matrix i.
+__device__ inline void load_matrices(uint32_t (&fragment)[4], const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+               : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+__device__ inline void load_matrices_transposed(uint32_t (&fragment)[4], const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+               : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+template <typename T>
+__device__ uint32_t pack_pair(float low, float high) {
+  if constexpr (std::is_same_v<T, __half>) {
+    const __half2 pair = __floats2half2_rn(low, high);
+    return reinterpret_cast<const uint32_t&>(pair);
+  } else {
+    const __nv_bfloat162 pair = __floats2bfloat162_rn(low, high);
+    return reinterpret_cast<const uint32_t&>(pair);
+  }
+}
+
+// A warp's share of a 16x8 block of sums. Lane l holds columns 2(l%4) and 2(l%4)+1, of row l/4 in
+// elements 0 and 1 and of row l/4+8 in elements 2 and 3.
+using SumFragment = float[4];
+
+#define MINI_INFER_SUMS(fragment) \
+  "+f"(fragment[0]), "+f"(fragment[1]), "+f"(fragment[2]), "+f"(fragment[3])
+
+#define MINI_INFER_MMA(type)                                       \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type       \
+      ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+      : MINI_INFER_SUMS(sums)                                      \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_low), "r"(b_high))
+
+// sums += a (16x16) * b (16x8), by one warp.
+template <typename T>
+__device__ void multiply_add(SumFragment& sums, const uint32_t (&a)[4], uint32_t b_low,
+                             uint32_t b_high) {
+  if constexpr (std::is_same_v<T, __half>) {
+    MINI_INFER_MMA("f16");
+  } else {
+    MINI_INFER_MMA("bf16");
+  }
+}
+
+#undef MINI_INFER_MMA
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+
+// Describes rows of 128 bytes whose 16-byte chunks are swizzled by the row's last three bits.
+__device__ inline uint64_t describe_swizzled_rows(const void* shared) {
+  constexpr uint64_t kUnusedLeadingOffset = uint64_t{1} << 16;
+  constexpr uint64_t kEightRowsApart = uint64_t{1024 / 16} << 32;
+  constexpr uint64_t kSwizzle128 = uint64_t{1} << 62;
+  return ((shared_address(shared) & 0x3FFFF) >> 4) | kUnusedLeadingOffset | kEightRowsApart |
+         kSwizzle128;
+}
+
+#define MINI_INFER_WGMMA_32(type)                                                              \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n32k16.f32." type "." type                     \
+               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15},"                     \
+               " %16, %17, 1, 1, 1, 0, 0;"                                                     \
+               : MINI_INFER_SUMS(sums[0]), MINI_INFER_SUMS(sums[1]), MINI_INFER_SUMS(sums[2]), \
+                 MINI_INFER_SUMS(sums[3])                                                      \
+               : "l"(a), "l"(b))
+
+#define MINI_INFER_WGMMA_64(type)                                                              \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type                     \
+               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,"  \
+               "%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31}, %32, %33, 1, 1, 1, 0, 0;"        \
+               : MINI_INFER_SUMS(sums[0]), MINI_INFER_SUMS(sums[1]), MINI_INFER_SUMS(sums[2]), \
+                 MINI_INFER_SUMS(sums[3]), MINI_INFER_SUMS(sums[4]), MINI_INFER_SUMS(sums[5]), \
+                 MINI_INFER_SUMS(sums[6]), MINI_INFER_SUMS(sums[7])                            \
+               : "l"(a), "l"(b))
+
+// Starts sums += a (64x16) * b (kColumns x 16, transposed), by four warps of 16 rows each.
+template <typename T, int kColumns>
+__device__ void start_warpgroup_multiply_add(SumFragment* sums, uint64_t a, uint64_t b) {
+  constexpr bool kHalf = std::is_same_v<T, __half>;
+  if constexpr (kColumns == 32 && kHalf) {
+    MINI_INFER_WGMMA_32("f16");
+  } else if constexpr (kColumns == 32) {
+    MINI_INFER_WGMMA_32("bf16");
+  } else if constexpr (kHalf) {
+    MINI_INFER_WGMMA_64("f16");
+  } else {
+    MINI_INFER_WGMMA_64("bf16");
+  }
+}
+
+#undef MINI_INFER_WGMMA_32
+#undef MINI_INFER_WGMMA_64
+
+#endif
+
+// A tile of a matrix product in shared memory: rows of kTileDepth values, swizzled against bank
+// conflicts in the way that wgmma expects. A tile starts at a multiple of 1024 bytes.
+constexpr int kTileDepth = 64;
+constexpr int kChunkLength = 8;
+
+__device__ inline int swizzled_offset(int row, int chunk) {
+  return row * kTileDepth + (chunk ^ (row % 8)) * kChunkLength;
+}
+
+// Call after writing tiles and before the barrier that hands them to start_tile_product.
+__device__ inline void publish_tiles() {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
+}
+
+// Starts sums += a * transpose(b). Warp w takes rows 16w to 16w+15 of a, and all rows of b.
+template <typename T, int kFragments>
+__device__ void start_tile_product(SumFragment (&sums)[kFragments], const T* a, const T* b) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  constexpr int kColumns = kFragments < 8 ? 32 : 64;
+  const uint64_t a_rows = describe_swizzled_rows(a + threadIdx.x / 128 * 64 * kTileDepth);
+  const uint64_t b_rows = describe_swizzled_rows(b);
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+  for (int chunk = 0; chunk < kTileDepth / kChunkLength; chunk += 2) {
+#pragma unroll
+    for (int column = 0; column < kFragments * 8; column += kColumns) {
+      // A descriptor's address counts chunks.
+      start_warpgroup_multiply_add<T, kColumns>(
+          sums + column / 8, a_rows + chunk, b_rows + chunk + column * kTileDepth / kChunkLength);
+    }
+  }
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+#else
+  const int lane = threadIdx.x % 32;
+#pragma unroll
+  for (int chunk = 0; chunk < kTileDepth / kChunkLength; chunk += 2) {
+    uint32_t left[4];
+    load_matrices(left, a + swizzled_offset(threadIdx.x / 32 * 16 + lane % 16, chunk + lane / 16));
+#pragma unroll
+    for (int pair = 0; pair < kFragments; pair += 2) {
+      uint32_t right[4];
+      load_matrices(right,
+                    b + swizzled_offset((pair + lane / 16) * 8 + lane % 8, chunk + lane / 8 % 2));
+      multiply_add<T>(sums[pair], left, right[0], right[1]);
+      multiply_add<T>(sums[pair + 1], left, right[2], right[3]);
+    }
+  }
+#endif
+}
+
+template <int kFragments>
+__device__ void finish_tile_product([[maybe_unused]] SumFragment (&sums)[kFragments]) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+#pragma unroll
+  for (int fragment = 0; fragment < kFragments; ++fragment) {
+    // Keeps the compiler from reading the sums before the wait.
+    asm volatile("" : MINI_INFER_SUMS(sums[fragment])::"memory");
+  }
+#endif
+}
+
+#undef MINI_INFER_SUMS
+
+}  // namespace mini_infer::cuda

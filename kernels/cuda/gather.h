@@ -1,0 +1,31 @@
+#pragma once
+
+#include "kernels/cuda/types.h"
+
+namespace mini_infer::cuda {
+
+// A kernel cannot fail, so one that meets an index out of range writes zeros and leaves the
+// evidence here, in mapped host memory, for whoever next waits on the stream.
+struct IndexFault {
+  int32_t raised;
+  int32_t axis_size;
+  int64_t index;
+};
+
+// Dense tensors. Indices are int32 or int64, and a negative one counts from the end.
+struct GatherArguments {
+  size_t element_size;
+  Shape data_shape;
+  const void* data;
+  Type index_type;
+  Shape index_shape;
+  const void* indices;
+  void* output;
+  IndexFault* fault;
+};
+
+void gather(const GatherArguments& arguments, size_t axis, cudaStream_t stream);
+void gather_elements(const GatherArguments& arguments, size_t axis, cudaStream_t stream);
+void gather_nd(const GatherArguments& arguments, size_t batch_axes, cudaStream_t stream);
+
+}  // namespace mini_infer::cuda

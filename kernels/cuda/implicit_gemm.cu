@@ -1,0 +1,129 @@
+#include "kernels/cuda/implicit_gemm.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "kernels/cuda/implicit_gemm.cuh"
+
+namespace mini_infer::cuda {
+namespace {
+
+struct Variant {
+  int rows;
+  int columns;
+
+  void (*kernel)(gemm::Problem);
+};
+
+template <typename T, int kRows, int kColumns, bool kChunked>
+Variant variant() {
+  return {kRows, kColumns, gemm::implicit_gemm_kernel<gemm::Config<T, kRows, kColumns, kChunked>>};
+}
+
+std::vector<Variant> variants_for(const Convolution& convolution) {
+  std::vector<Variant> variants;
+  dispatch_16_bit_float(convolution.type, [&]<typename T>(T) {
+    if (convolution.input_channels % kChunkLength == 0) {
+      variants = {variant<T, 64, 32, true>(), variant<T, 64, 64, true>(),
+                  variant<T, 128, 64, true>(), variant<T, 128, 128, true>()};
+    } else {
+      variants = {variant<T, 64, 32, false>(), variant<T, 128, 64, false>()};
+    }
+  });
+  return variants;
+}
+
+int64_t tile_count(const Convolution& convolution, const Tiling& tiling) {
+  return ceil_div(convolution.output_pixels(), tiling.rows) *
+         ceil_div(convolution.output_channels, tiling.columns);
+}
+
+int64_t steps_per_split(const Convolution& convolution, const Tiling& tiling) {
+  return ceil_div(ceil_div(convolution.filter_length(), kTileDepth), tiling.splits);
+}
+
+// In bytes through the busiest multiprocessor, which is what limits this kernel.
+int64_t estimated_cost(const Convolution& convolution, const Tiling& tiling, int multiprocessors) {
+  constexpr int64_t kClusterCost = 24 << 10;
+  const int64_t waves = ceil_div(tile_count(convolution, tiling) * tiling.splits, multiprocessors);
+  const int64_t loads =
+      steps_per_split(convolution, tiling) * gemm::stage_bytes(tiling.rows, tiling.columns);
+  const int64_t sums = tiling.rows * tiling.columns * sizeof(float);
+  return waves * (loads + sums) + (tiling.splits > 1 ? kClusterCost + sums : 0);
+}
+
+}  // namespace
+
+std::vector<Tiling> implicit_gemm_tilings(const Convolution& convolution) {
+  if (!is_16_bit_float(convolution.type) || convolution.groups != 1 ||
+      convolution.output_channels % kChunkLength != 0 || convolution.filter_length() == 0) {
+    return {};
+  }
+  constexpr int kLargestCluster = 8;
+  const int multiprocessors = device_attribute(cudaDevAttrMultiProcessorCount);
+  std::vector<Tiling> tilings;
+  for (const Variant& variant : variants_for(convolution)) {
+    const int most_splits = is_built_for_hopper(variant.kernel) ? kLargestCluster : 1;
+    for (int splits = 1; splits <= most_splits; splits *= 2) {
+      const Tiling tiling{variant.rows, variant.columns, splits};
+      const bool last_split_has_work =
+          (splits - 1) * steps_per_split(convolution, tiling) * kTileDepth <
+          convolution.filter_length();
+      const bool fits_device = tile_count(convolution, tiling) * splits <= 2 * multiprocessors;
+      if (splits == 1 || (last_split_has_work && fits_device)) {
+        tilings.push_back(tiling);
+      }
+    }
+  }
+  std::stable_sort(tilings.begin(), tilings.end(), [&](const Tiling& a, const Tiling& b) {
+    return estimated_cost(convolution, a, multiprocessors) <
+           estimated_cost(convolution, b, multiprocessors);
+  });
+  return tilings;
+}
+
+bool is_latency_bound(const Convolution& convolution) {
+  constexpr int64_t kMostMultiplications = 500'000'000;
+  return convolution.multiplications() <= kMostMultiplications;
+}
+
+void implicit_gemm(const Convolution& convolution, const Tiling& tiling,
+                   const ConvolutionBuffers& buffers, cudaStream_t stream) {
+  const std::vector<Variant> variants = variants_for(convolution);
+  const auto variant = std::find_if(variants.begin(), variants.end(), [&](const Variant& each) {
+    return each.rows == tiling.rows && each.columns == tiling.columns;
+  });
+  if (variant == variants.end()) {
+    throw Error("there is no kernel " + tiling.name() + " for this convolution");
+  }
+  to_index(convolution.input_pixels() * convolution.input_channels);
+  to_index(convolution.output_pixels() * convolution.output_channels);
+  to_index(convolution.output_channels * convolution.filter_length());
+
+  const int steps = steps_per_split(convolution, tiling);
+  const int tile_bytes = std::min(steps, gemm::stages_for(tiling.rows, tiling.columns)) *
+                         gemm::stage_bytes(tiling.rows, tiling.columns);
+  const int sums_bytes = tiling.rows * gemm::sums_pitch(tiling.columns) * sizeof(float);
+  const gemm::Problem problem{
+      .windows = WindowLocator(convolution.height, convolution.width),
+      .channels = Divisor(convolution.input_channels),
+      .filter_width = Divisor(convolution.width.size),
+      .column_tiles = Divisor(ceil_div(convolution.output_channels, tiling.columns)),
+      .rows = to_index(convolution.output_pixels()),
+      .columns = to_index(convolution.output_channels),
+      .depth = to_index(convolution.filter_length()),
+      .steps_per_split = steps,
+      .splits_log2 = std::countr_zero<unsigned>(tiling.splits),
+      .sums_offset = tiling.splits > 1 ? tile_bytes : 0,
+      .weights_are_constant = convolution.weights_are_constant,
+      .activation = convolution.activation,
+      .buffers = buffers};
+
+  const Grid grid{.blocks = dim3(tile_count(convolution, tiling), 1, tiling.splits),
+                  .threads = dim3(gemm::threads_for(tiling.rows)),
+                  .shared_bytes = std::max<size_t>(tile_bytes, problem.sums_offset + sums_bytes),
+                  .cluster_depth = static_cast<unsigned>(tiling.splits)};
+  launch(variant->kernel, grid, stream, problem);
+}
+
+}  // namespace mini_infer::cuda

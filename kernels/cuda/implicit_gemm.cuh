@@ -1,0 +1,377 @@
+#pragma once
+
+#include "kernels/cuda/device/activation.cuh"
+#include "kernels/cuda/device/pixels.cuh"
+#include "kernels/cuda/device/tensor_core.cuh"
+
+namespace mini_infer::cuda::gemm {
+
+struct Problem {
+  WindowLocator windows;
+  Divisor channels;
+  Divisor filter_width;
+  Divisor column_tiles;
+  int rows;     // output pixels
+  int columns;  // output channels
+  int depth;    // the filter's length
+  int steps_per_split;
+  int splits_log2;
+  int sums_offset;  // of the partial sums, in bytes of shared memory
+  bool weights_are_constant;
+  Activation activation;
+  ConvolutionBuffers buffers;
+};
+
+constexpr int kChunksPerRow = kTileDepth / kChunkLength;
+
+// Two threads a row make a warp for every 16 rows.
+constexpr int threads_for(int rows) {
+  return 2 * rows;
+}
+
+constexpr int stage_bytes(int rows, int columns) {
+  return (rows + columns) * kTileDepth * 2;
+}
+
+// Leaves room for a second block, usually the next kernel's.
+constexpr int stages_for(int rows, int columns) {
+  const int fitting = (96 << 10) / stage_bytes(rows, columns);
+  return fitting < 6 ? fitting : 6;
+}
+
+// Pads each row of partial sums against bank conflicts.
+constexpr int sums_pitch(int columns) {
+  return columns + 8;
+}
+
+// kChunked: the input channels are a multiple of 8, so that operands move in 16-byte chunks.
+template <typename Element, int kTileRows, int kTileColumns, bool kIsChunked>
+struct Config {
+  using T = Element;
+  static constexpr int kRows = kTileRows;
+  static constexpr int kColumns = kTileColumns;
+  static constexpr bool kChunked = kIsChunked;
+  static constexpr int kThreads = threads_for(kRows);
+  static constexpr int kStages = stages_for(kRows, kColumns);
+  static constexpr int kStageLength = stage_bytes(kRows, kColumns) / sizeof(T);
+  static constexpr int kSumsPitch = sums_pitch(kColumns);
+};
+
+// Brings tiles of image patches and of weights to shared memory. A thread serves one chunk of
+// several rows.
+template <typename C>
+class Loader {
+ public:
+  using T = typename C::T;
+
+  __device__ Loader(const Problem& problem, int first_row, int first_column)
+      : problem_(problem), first_column_(first_column) {
+#pragma unroll
+    for (int pass = 0; pass < kPatchPasses; ++pass) {
+      const int pixel = first_row + row(pass);
+      const WindowCorner corner = problem.windows(min(pixel, problem.rows - 1));
+      tops_[pass] = corner.top;
+      lefts_[pass] = corner.left;
+      corners_[pass] = problem.windows.input_pixel(corner.image, corner.top, corner.left) *
+                       problem.channels.value();
+    }
+  }
+
+  __device__ void load_patches(T* tile, int step) const {
+    const T* x = static_cast<const T*>(problem_.buffers.x);
+    const int k = step * kTileDepth + chunk() * kChunkLength;
+    if constexpr (C::kChunked) {
+      const Tap tap = tap_at(k);
+#pragma unroll
+      for (int pass = 0; pass < kPatchPasses; ++pass) {
+        const bool present = is_present(tap, pass);
+        copy_async(slot(tile, pass), present ? x + (corners_[pass] + tap.offset) : x, present);
+      }
+    } else {
+      Vector<T, kChunkLength> chunks[kPatchPasses];
+#pragma unroll
+      for (int lane = 0; lane < kChunkLength; ++lane) {
+        const Tap tap = tap_at(k + lane);
+#pragma unroll
+        for (int pass = 0; pass < kPatchPasses; ++pass) {
+          chunks[pass][lane] = is_present(tap, pass) ? x[corners_[pass] + tap.offset] : T{};
+        }
+      }
+#pragma unroll
+      for (int pass = 0; pass < kPatchPasses; ++pass) {
+        store(slot(tile, pass), chunks[pass]);
+      }
+    }
+  }
+
+  __device__ void load_weights(T* tile, int step) const {
+    const int k = step * kTileDepth + chunk() * kChunkLength;
+#pragma unroll
+    for (int pass = 0; pass < kWeightPasses; ++pass) {
+      const T* weights = filter(row(pass));
+      if constexpr (C::kChunked) {
+        const bool present = k < problem_.depth;
+        copy_async(slot(tile, pass), present ? weights + k : weights, present);
+      } else {
+        Vector<T, kChunkLength> values;
+#pragma unroll
+        for (int lane = 0; lane < kChunkLength; ++lane) {
+          values[lane] = k + lane < problem_.depth ? weights[k + lane] : T{};
+        }
+        store(slot(tile, pass), values);
+      }
+    }
+  }
+
+  __device__ void prefetch_weights(int first_step, int end_step) const {
+    for (int step = first_step + chunk(); step < end_step; step += kChunksPerRow) {
+#pragma unroll
+      for (int pass = 0; pass < kWeightPasses; ++pass) {
+        prefetch_to_l2(filter(row(pass)) + step * kTileDepth);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kRowsPerPass = C::kThreads / kChunksPerRow;
+  static constexpr int kPatchPasses = C::kRows / kRowsPerPass;
+  static constexpr int kWeightPasses = C::kColumns / kRowsPerPass;
+
+  // A position in the filter, relative to a window's corner.
+  struct Tap {
+    bool exists;
+    int down;
+    int right;
+    int offset;
+  };
+
+  __device__ static int chunk() { return threadIdx.x % kChunksPerRow; }
+  __device__ static int row(int pass) { return threadIdx.x / kChunksPerRow + pass * kRowsPerPass; }
+  __device__ static T* slot(T* tile, int pass) {
+    return tile + swizzled_offset(row(pass), chunk());
+  }
+
+  __device__ Tap tap_at(int k) const {
+    const WindowLocator& windows = problem_.windows;
+    const bool exists = k < problem_.depth;
+    const int channel = problem_.channels.split(k);
+    const int right = problem_.filter_width.split(k) * windows.width.dilation;
+    const int down = k * windows.height.dilation;
+    return {exists, down, right,
+            (down * windows.width.input + right) * problem_.channels.value() + channel};
+  }
+
+  __device__ bool is_present(const Tap& tap, int pass) const {
+    return tap.exists &&
+           problem_.windows.contains(tops_[pass] + tap.down, lefts_[pass] + tap.right);
+  }
+
+  // Like rows past the last pixel, those past the last filter repeat it, and are never stored.
+  __device__ const T* filter(int tile_row) const {
+    return static_cast<const T*>(problem_.buffers.weights) +
+           min(first_column_ + tile_row, problem_.columns - 1) * problem_.depth;
+  }
+
+  const Problem& problem_;
+  int first_column_;
+  int tops_[kPatchPasses];
+  int lefts_[kPatchPasses];
+  int corners_[kPatchPasses];
+};
+
+// Each block of a cluster finishes a share of the tile's rows. All send it their partial sums for
+// those rows; it adds them in a fixed order, then the bias and the residual, and stores chunks.
+template <typename C>
+class Finisher {
+ public:
+  using T = typename C::T;
+
+  // Reads the bias and the residual at once, so that they arrive during the product.
+  __device__ Finisher(const Problem& problem, int first_row, int first_column)
+      : problem_(problem),
+        share_(C::kRows >> problem.splits_log2),
+        first_row_(first_row + blockIdx.z * share_),
+        column_(first_column + threadIdx.x % kThreadsPerRow * kChunkLength) {
+    const T* bias = static_cast<const T*>(problem.buffers.bias);
+    const T* residual = static_cast<const T*>(problem.buffers.residual);
+    if (bias != nullptr && column_ < problem.columns) {
+      bias_ = *reinterpret_cast<const uint4*>(bias + column_);
+    }
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      if (residual != nullptr && is_stored(pass)) {
+        residuals_[pass] = *reinterpret_cast<const uint4*>(residual + offset(pass));
+      }
+    }
+  }
+
+  __device__ void exchange(const SumFragment (&sums)[C::kColumns / 8], float* partials) const {
+    const int lane = threadIdx.x % kWarpSize;
+    wait_until_partials_are_free();
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int tile_row = threadIdx.x / kWarpSize * 16 + half * 8 + lane / 4;
+      const int slot = blockIdx.z * share_ + (tile_row & (share_ - 1));
+      float* destination = partials + slot * C::kSumsPitch + lane % 4 * 2;
+#if __CUDA_ARCH__ >= 900
+      if (problem_.splits_log2 > 0) {
+        const int owner = (tile_row << problem_.splits_log2) / C::kRows;
+        destination = static_cast<float*>(__cluster_map_shared_rank(destination, owner));
+      }
+#endif
+#pragma unroll
+      for (int fragment = 0; fragment < C::kColumns / 8; ++fragment) {
+        *reinterpret_cast<float2*>(destination + fragment * 8) = {sums[fragment][2 * half],
+                                                                  sums[fragment][2 * half + 1]};
+      }
+    }
+    wait_until_partials_arrive();
+  }
+
+  __device__ void store_share(float* partials) const {
+    // Adding happens in place, which leaves one copy of the activations' code for all passes.
+    float* own = partials + threadIdx.x % kThreadsPerRow * kChunkLength;
+    if (problem_.buffers.residual != nullptr) {
+#pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass) {
+        if (is_stored(pass)) {
+          Values& values = *reinterpret_cast<Values*>(own + row(pass) * C::kSumsPitch);
+          values += widen(residuals_[pass]);
+        }
+      }
+    }
+#pragma unroll 1
+    for (int pass = 0; pass < kPasses && is_stored(pass); ++pass) {
+      Values values = widen(bias_);
+      for (int slot = row(pass); slot < C::kRows; slot += share_) {
+        values += *reinterpret_cast<const Values*>(own + slot * C::kSumsPitch);
+      }
+      activate(problem_.activation, values);
+      store(static_cast<T*>(problem_.buffers.y) + offset(pass), values);
+    }
+  }
+
+  // A block's shared memory may be written from outside only once it has started.
+  __device__ static void announce_start([[maybe_unused]] const Problem& problem) {
+#if __CUDA_ARCH__ >= 900
+    if (problem.splits_log2 > 0) {
+      __cluster_barrier_arrive_relaxed();
+    }
+#endif
+  }
+
+ private:
+  using Values = Vector<float, kChunkLength>;
+  static constexpr int kThreadsPerRow = C::kColumns / kChunkLength;
+  static constexpr int kRowsPerPass = C::kThreads / kThreadsPerRow;
+  static constexpr int kPasses = C::kRows / kRowsPerPass;
+
+  __device__ static Values widen(const uint4& bits) {
+    return convert_lanes<float>(reinterpret_cast<const Vector<T, kChunkLength>&>(bits));
+  }
+
+  __device__ static int row(int pass) { return threadIdx.x / kThreadsPerRow + pass * kRowsPerPass; }
+
+  __device__ int offset(int pass) const {
+    return (first_row_ + row(pass)) * problem_.columns + column_;
+  }
+
+  __device__ bool is_stored(int pass) const {
+    return row(pass) < share_ && first_row_ + row(pass) < problem_.rows &&
+           column_ < problem_.columns;
+  }
+
+  // A cluster's partial sums have memory of their own; a lone block's replace its tiles.
+  __device__ void wait_until_partials_are_free() const {
+#if __CUDA_ARCH__ >= 900
+    if (problem_.splits_log2 > 0) {
+      return __cluster_barrier_wait();
+    }
+#endif
+    __syncthreads();
+  }
+
+  __device__ void wait_until_partials_arrive() const {
+#if __CUDA_ARCH__ >= 900
+    if (problem_.splits_log2 > 0) {
+      __cluster_barrier_arrive();
+      return __cluster_barrier_wait();
+    }
+#endif
+    __syncthreads();
+  }
+
+  const Problem& problem_;
+  int share_;
+  int first_row_;
+  int column_;
+  uint4 bias_ = {};
+  uint4 residuals_[kPasses] = {};
+};
+
+template <typename C>
+__global__ void __launch_bounds__(C::kThreads, 2)
+    implicit_gemm_kernel(const __grid_constant__ Problem problem) {
+  using T = typename C::T;
+  extern __shared__ __align__(1024) uint8_t shared[];
+  const auto patches = [](int stage) {
+    return reinterpret_cast<T*>(shared) + stage * C::kStageLength;
+  };
+  const auto weights = [&](int stage) { return patches(stage) + C::kRows * kTileDepth; };
+
+  Finisher<C>::announce_start(problem);
+  int row_tile = blockIdx.x;
+  const int first_column = problem.column_tiles.split(row_tile) * C::kColumns;
+  const int first_row = row_tile * C::kRows;
+  const int first_step = blockIdx.z * problem.steps_per_split;
+  const int steps =
+      min(problem.steps_per_split, (problem.depth + kTileDepth - 1) / kTileDepth - first_step);
+  const int early_steps = min(steps, C::kStages - 1);
+  const Loader<C> loader(problem, first_row, first_column);
+
+  if (!problem.weights_are_constant) {
+    wait_for_previous_kernel();
+  }
+#pragma unroll 1
+  for (int step = 0; step < early_steps; ++step) {
+    loader.load_weights(weights(step), first_step + step);
+  }
+  if (row_tile == 0) {
+    loader.prefetch_weights(first_step + early_steps, first_step + steps);
+  }
+  wait_for_previous_kernel();
+
+#pragma unroll 1
+  for (int step = 0; step < C::kStages - 1; ++step) {
+    if (step < steps) {
+      loader.load_patches(patches(step), first_step + step);
+    }
+    commit_copies();
+  }
+  const Finisher<C> finisher(problem, first_row, first_column);
+
+  SumFragment sums[C::kColumns / 8] = {};
+  int stage = 0;
+  int free_stage = C::kStages - 1;
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    wait_for_copies<C::kStages - 2>();
+    publish_tiles();
+    __syncthreads();
+    start_tile_product(sums, patches(stage), weights(stage));
+    if (const int ahead = step + C::kStages - 1; ahead < steps) {
+      loader.load_weights(weights(free_stage), first_step + ahead);
+      loader.load_patches(patches(free_stage), first_step + ahead);
+    }
+    commit_copies();
+    finish_tile_product(sums);
+    free_stage = stage;
+    stage = stage + 1 == C::kStages ? 0 : stage + 1;
+  }
+
+  float* partials = reinterpret_cast<float*>(shared + problem.sums_offset);
+  finisher.exchange(sums, partials);
+  finisher.store_share(partials);
+}
+
+}  // namespace mini_infer::cuda::gemm

@@ -1,0 +1,197 @@
+#include <cmath>
+#include <set>
+
+#include "kernels/cuda/convolution.h"
+#include "kernels/cuda/matmul.h"
+#include "tests/kernels/cuda/harness.h"
+
+namespace mini_infer::cuda {
+namespace {
+
+// An epilogue that runs as a second kernel rounds twice. TF32 has fp16's precision.
+double product_tolerance(Type type, bool allow_tf32) {
+  return 2 * rounding_tolerance(type == Type::kFloat32 && allow_tf32 ? Type::kFloat16 : type);
+}
+
+Values reference_convolution(const Convolution& c, const DeviceArray& x,
+                             const DeviceArray& weights) {
+  const WindowAxis& h = c.height;
+  const WindowAxis& w = c.width;
+  const int64_t group_inputs = c.input_channels / c.groups;
+  Values sums(c.output_pixels() * c.output_channels);
+  for (int64_t index = 0; index < std::ssize(sums); ++index) {
+    const int64_t channel = index % c.output_channels;
+    const int64_t pixel = index / c.output_channels;
+    const int64_t image = pixel / w.output / h.output;
+    for (int tap = 0; tap < h.size * w.size; ++tap) {
+      const int64_t row =
+          pixel / w.output % h.output * h.stride - h.pad_begin + tap / w.size * h.dilation;
+      const int64_t column = pixel % w.output * w.stride - w.pad_begin + tap % w.size * w.dilation;
+      if (row < 0 || row >= h.input || column < 0 || column >= w.input) {
+        continue;
+      }
+      const int64_t source = ((image * h.input + row) * w.input + column) * c.input_channels +
+                             channel / (c.output_channels / c.groups) * group_inputs;
+      const int64_t weight = c.is_depthwise() ? tap * c.output_channels + channel
+                                              : channel * c.filter_length() + tap * group_inputs;
+      for (int64_t i = 0; i < group_inputs; ++i) {
+        sums[index] += x[source + i] * weights[weight + i];
+      }
+    }
+  }
+  return sums;
+}
+
+Values reference_matmul(const Matmul& m, const DeviceArray& a, const DeviceArray& b) {
+  Values sums(m.batch * m.rows * m.columns);
+  for (int64_t index = 0; index < std::ssize(sums); ++index) {
+    const int64_t column = index % m.columns;
+    const int64_t row = index / m.columns % m.rows;
+    const int64_t batch = index / m.columns / m.rows;
+    for (int64_t k = 0; k < m.depth; ++k) {
+      sums[index] +=
+          m.alpha *
+          a[batch * m.a_batch_stride + (m.transpose_a ? k * m.rows + row : row * m.depth + k)] *
+          b[batch * m.b_batch_stride +
+            (m.transpose_b ? column * m.depth + k : k * m.columns + column)];
+    }
+  }
+  return sums;
+}
+
+class CudaProducts : public GpuTest {
+ protected:
+  // Runs the heuristics' choice and every tactic.
+  void check_all_tactics(Convolution c) {
+    c.has_bias = between(0, 3) != 0;
+    c.has_residual = coin();
+    c.activation = random_activation();
+    c.weights_are_constant = coin();
+    const int64_t count = c.output_pixels() * c.output_channels;
+    const DeviceArray x = normal(c.type, c.input_pixels() * c.input_channels);
+    const DeviceArray weights =
+        normal(c.type, c.output_channels * c.filter_length(), 1 / std::sqrt(c.filter_length()));
+    const DeviceArray bias = normal(c.type, c.output_channels);
+    const DeviceArray residual = normal(c.type, count);
+
+    Values expected = reference_convolution(c, x, weights);
+    for (int64_t i = 0; i < count; ++i) {
+      expected[i] +=
+          (c.has_bias ? bias[i % c.output_channels] : 0) + (c.has_residual ? residual[i] : 0);
+      expected[i] = activate(c.activation, expected[i]);
+    }
+
+    std::vector<std::string> tactics = convolution_tactics(c, cudnn());
+    tactics.emplace_back();
+    for (const std::string& tactic : tactics) {
+      const auto plan = plan_convolution(c, tactic, cudnn());
+      const DeviceArray workspace = DeviceArray::poisoned(Type::kUint8, plan->workspace_bytes());
+      const DeviceArray y = DeviceArray::poisoned(c.type, count);
+      plan->run({x.data(), weights.data(), c.has_bias ? bias.data() : nullptr,
+                 c.has_residual ? residual.data() : nullptr, y.data(), workspace.data()},
+                stream());
+      EXPECT_TRUE(is_close(y.download(), expected, product_tolerance(c.type, c.allow_tf32)))
+          << tactic;
+      seen_.insert(tactic.substr(0, tactic.find("_split")).substr(0, 12));
+    }
+  }
+
+  void check_all_tactics(Matmul m) {
+    m.has_bias = coin();
+    m.has_residual = coin();
+    m.activation = random_activation();
+    const int64_t count = m.batch * m.rows * m.columns;
+    const DeviceArray a = normal(m.type, m.batch * m.rows * m.depth);
+    const DeviceArray b = normal(m.type, m.batch * m.depth * m.columns, 1 / std::sqrt(m.depth + 1));
+    const DeviceArray bias = normal(m.type, m.columns);
+    const DeviceArray residual = normal(m.type, count);
+
+    Values expected = reference_matmul(m, a, b);
+    for (int64_t i = 0; i < count; ++i) {
+      expected[i] +=
+          (m.has_bias ? bias[i % m.columns] : 0) + (m.has_residual ? m.beta * residual[i] : 0);
+      expected[i] = activate(m.activation, expected[i]);
+    }
+
+    std::vector<std::string> tactics = matmul_tactics(m, cublas());
+    tactics.emplace_back();
+    for (const std::string& tactic : tactics) {
+      const auto plan = plan_matmul(m, tactic, cublas());
+      const DeviceArray workspace = DeviceArray::poisoned(Type::kUint8, plan->workspace_bytes());
+      const DeviceArray y = DeviceArray::poisoned(m.type, count);
+      plan->run({a.data(), b.data(), m.has_bias ? bias.data() : nullptr,
+                 m.has_residual ? residual.data() : nullptr, y.data(), workspace.data()},
+                stream());
+      EXPECT_TRUE(is_close(y.download(), expected, product_tolerance(m.type, m.allow_tf32)))
+          << tactic;
+    }
+  }
+
+  std::set<std::string> seen_;
+};
+
+TEST_F(CudaProducts, DenseConvolutions) {
+  for (int round = 0; round < 60 && !HasFailure(); ++round) {
+    SCOPED_TRACE(round);
+    check_all_tactics(Convolution{.type = kFloatTypes[round % 3],
+                                  .allow_tf32 = coin(),
+                                  .batch = between(1, 3),
+                                  .input_channels = one_of({1, 3, 8, 24, 64, 136}),
+                                  .output_channels = one_of({6, 8, 40, 64, 136}),
+                                  .height = random_window(14),
+                                  .width = random_window(14)});
+  }
+  for (const char* family : {"direct", "gemm_64x32", "gemm_64x64", "gemm_128x64", "gemm_128x128"}) {
+    EXPECT_TRUE(seen_.contains(family)) << family;
+  }
+  EXPECT_NE(seen_.lower_bound("cudnn_fused"), seen_.lower_bound("cudnn_plain"));
+}
+
+TEST_F(CudaProducts, GroupedAndDepthwiseConvolutions) {
+  for (int round = 0; round < 60 && !HasFailure(); ++round) {
+    SCOPED_TRACE(round);
+    const int groups = one_of({2, 3, 8, 24});
+    const bool depthwise = round % 4 != 0;
+    check_all_tactics(Convolution{.type = kFloatTypes[round % 3],
+                                  .batch = between(1, 3),
+                                  .input_channels = groups * (depthwise ? 1 : one_of({1, 4})),
+                                  .output_channels = groups * (depthwise ? 1 : one_of({2, 4})),
+                                  .groups = groups,
+                                  .height = random_window(14),
+                                  .width = random_window(14)});
+  }
+}
+
+TEST_F(CudaProducts, LinearLayers) {
+  for (int round = 0; round < 45 && !HasFailure(); ++round) {
+    SCOPED_TRACE(round);
+    check_all_tactics(Matmul{.type = kFloatTypes[round % 3],
+                             .allow_tf32 = coin(),
+                             .rows = one_of({1, 13, 64, 197}),
+                             .columns = one_of({10, 40, 128, 200}),
+                             .depth = one_of({0, 7, 64, 200, 520, 1024}),
+                             .transpose_b = true,
+                             .b_is_constant = coin()});
+  }
+}
+
+TEST_F(CudaProducts, BatchedTransposedAndScaledProducts) {
+  for (int round = 0; round < 45 && !HasFailure(); ++round) {
+    SCOPED_TRACE(round);
+    Matmul m{.type = kFloatTypes[round % 3],
+             .rows = one_of({1, 13, 32}),
+             .columns = one_of({3, 17, 64}),
+             .depth = one_of({1, 7, 48}),
+             .transpose_a = coin(),
+             .transpose_b = coin(),
+             .batch = between(1, 4),
+             .alpha = 0.75F,
+             .beta = -0.5F};
+    m.a_batch_stride = coin() ? m.rows * m.depth : 0;
+    m.b_batch_stride = coin() ? m.depth * m.columns : 0;
+    check_all_tactics(m);
+  }
+}
+
+}  // namespace
+}  // namespace mini_infer::cuda
