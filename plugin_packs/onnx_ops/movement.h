@@ -109,6 +109,16 @@ struct TriluParam {
   void fields(Fields& field) { field("upper", upper); }
 };
 
+struct EyeLikeParam {
+  std::optional<int64_t> dtype;
+  int64_t k = 0;
+
+  void fields(Fields& field) {
+    field("dtype", dtype);
+    field("k", k);
+  }
+};
+
 struct ConstantOfShapeParam {
   TensorField value;  // Without it, a float32 zero.
 
