@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 #include <vector>
 
 #include "kernels/cpu/epilogue.h"
@@ -40,5 +41,34 @@ struct MatmulOperands {
 };
 
 void matmul(const MatmulShape& shape, const MatmulOperands& operands, const Parallel& parallel);
+
+// output += scale * a * b, for the types that have no tuned kernel. B is not packed.
+template <typename T>
+void add_plain_matmul(const MatmulShape& shape, const T* a, const T* b, T* output,
+                      const Parallel& parallel) {
+  // Unsigned, so that an integer overflow wraps.
+  using Number = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  constexpr int64_t kWorkPerTask = 8192;
+  const int64_t depth = shape.depth;
+  const int64_t columns = shape.columns;
+  const int64_t rows = std::ssize(shape.pairs) * shape.rows;
+
+  parallel.for_ranges(rows, kWorkPerTask / (depth * columns + 1), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const T* left = a + shape.pairs[row / shape.rows].a * shape.rows * depth;
+      const T* right = b + shape.pairs[row / shape.rows].b * depth * columns;
+      const int64_t i = row % shape.rows;
+      for (int64_t k = 0; k < depth; ++k) {
+        const Number factor = static_cast<Number>(shape.scale) *
+                              left[shape.transpose_a ? k * shape.rows + i : i * depth + k];
+        for (int64_t j = 0; j < columns; ++j) {
+          T& sum = output[row * columns + j];
+          sum = static_cast<T>(sum +
+                               factor * right[shape.transpose_b ? j * depth + k : k * columns + j]);
+        }
+      }
+    }
+  });
+}
 
 }  // namespace mini_infer::cpu

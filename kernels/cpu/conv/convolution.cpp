@@ -15,9 +15,14 @@ constexpr int64_t kMinWinogradChannels = 16;
 constexpr double kCyclesPerWeightFromMemory = 0.8;
 constexpr double kCyclesPerTransformedVector = 5;
 constexpr double kCyclesPerVectorProduct = 0.5;
+constexpr double kEstimateMargin = 1.15;
 
 bool is_dense_3(const WindowAxis& axis) {
   return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+}
+
+bool is_identity(const WindowAxis& axis) {
+  return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
 }
 
 // A tile size of 1 stands for the direct algorithm.
@@ -25,7 +30,8 @@ double estimated_cycles(const ConvShape& shape, int64_t tile_size) {
   const double lanes = tile_widths().vector;
   const double points = (tile_size + 2) * (tile_size + 2);
   const double weights = points * shape.input_channels * shape.output_channels;
-  const double tiles = shape.batch * divide_up(shape.window.height.output, tile_size) *
+  const double tiles = shape.batch * shape.window.depth.output *
+                       divide_up(shape.window.height.output, tile_size) *
                        divide_up(shape.window.width.output, tile_size);
   const double transformed =
       tile_size == 1 ? 0 : tiles * points * (shape.input_channels + shape.output_channels);
@@ -49,26 +55,33 @@ bool supports(ConvAlgorithm algorithm, const ConvShape& shape) {
     case ConvAlgorithm::kWinograd2:
     case ConvAlgorithm::kWinograd4:
       return !shape.planar_input && shape.groups == 1 && is_dense_3(height) && is_dense_3(width) &&
-             depth.kernel == 1 && depth.input == 1 && depth.output == 1 && depth.pad_begin == 0 &&
+             is_identity(depth) &&
              std::min(shape.input_channels, shape.output_channels) >= kMinWinogradChannels;
   }
   return false;
 }
 
-ConvAlgorithm choose_algorithm(const ConvShape& shape) {
+std::vector<ConvAlgorithm> promising_algorithms(const ConvShape& shape) {
   if (supports(ConvAlgorithm::kDepthwise, shape)) {
-    return ConvAlgorithm::kDepthwise;
+    return {ConvAlgorithm::kDepthwise};
   }
   if (!supports(ConvAlgorithm::kWinograd2, shape)) {
-    return ConvAlgorithm::kDirect;
+    return {ConvAlgorithm::kDirect};
   }
-  const double direct = estimated_cycles(shape, 1);
-  const double winograd2 = estimated_cycles(shape, 2);
-  const double winograd4 = estimated_cycles(shape, 4);
-  if (direct <= std::min(winograd2, winograd4)) {
-    return ConvAlgorithm::kDirect;
+
+  std::pair<double, ConvAlgorithm> estimates[] = {
+      {estimated_cycles(shape, 1), ConvAlgorithm::kDirect},
+      {estimated_cycles(shape, 2), ConvAlgorithm::kWinograd2},
+      {estimated_cycles(shape, 4), ConvAlgorithm::kWinograd4}};
+  std::sort(std::begin(estimates), std::end(estimates));
+
+  std::vector<ConvAlgorithm> algorithms;
+  for (const auto& [cycles, algorithm] : estimates) {
+    if (cycles <= estimates[0].first * kEstimateMargin) {
+      algorithms.push_back(algorithm);
+    }
   }
-  return winograd2 <= winograd4 ? ConvAlgorithm::kWinograd2 : ConvAlgorithm::kWinograd4;
+  return algorithms;
 }
 
 std::unique_ptr<Convolution> make_convolution(ConvAlgorithm algorithm, const ConvShape& shape,

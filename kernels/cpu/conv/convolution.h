@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "kernels/cpu/epilogue.h"
 #include "kernels/cpu/parallel.h"
@@ -52,8 +53,9 @@ class Convolution {
 // Does not depend on the size of the image.
 bool supports(ConvAlgorithm algorithm, const ConvShape& shape);
 
-// The algorithm that should be fastest, by an estimate of arithmetic and memory traffic.
-ConvAlgorithm choose_algorithm(const ConvShape& shape);
+// The algorithm that should be fastest, by an estimate of arithmetic and memory traffic, followed
+// by any that are too close to tell without timing.
+std::vector<ConvAlgorithm> promising_algorithms(const ConvShape& shape);
 
 // The algorithm must support the shape. It will run on at most `threads` threads.
 std::unique_ptr<Convolution> make_convolution(ConvAlgorithm algorithm, const ConvShape& shape,

@@ -36,7 +36,7 @@ class WinogradConvolution final : public Convolution {
         layout_(points_ * shape.input_channels, shape.output_channels),
         tiles_down_(divide_up(shape.window.height.output, tile_size)),
         tiles_across_(divide_up(shape.window.width.output, tile_size)),
-        tiles_(shape.batch * tiles_down_ * tiles_across_),
+        tiles_(shape.batch * shape.window.depth.output * tiles_down_ * tiles_across_),
         padded_channels_(round_up(shape.input_channels, tile_widths().vector)),
         zeros_(shape.input_channels) {
     const bool small_weights = layout_.size() <= kSmallWeightFloats;
@@ -84,7 +84,7 @@ class WinogradConvolution final : public Convolution {
 
  private:
   struct Corner {
-    int64_t image;
+    int64_t image;  // or plane, of a three-dimensional one
     int64_t y;
     int64_t x;
   };

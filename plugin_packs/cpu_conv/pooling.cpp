@@ -1,0 +1,112 @@
+// MaxPool, AveragePool and their global forms. Only float32 without indices is vectorised.
+
+#include "kernels/cpu/pooling.h"
+
+#include <span>
+
+#include "plugin_packs/cpu_conv/window.h"
+#include "plugin_packs/cpu_glue.h"
+
+namespace mini_infer::cpu {
+namespace {
+
+// The planar kernels are scalar, so converting the layout there and back is cheaper.
+constexpr float kPlanarCost = 4;
+
+constexpr int kIndices = 1;
+
+bool can_vectorize(const sdk::Formats& formats) {
+  return formats.dtype() == sdk::DataType::kFloat32 && !formats.node().output(kIndices);
+}
+
+template <class T>
+void pool(const sdk::Call& call, const PoolShape& shape) {
+  const T* input = call.input(0).data<T>();
+  T* output = call.output().data<T>();
+  if constexpr (std::is_same_v<T, float>) {
+    if (call.input(0).layout() == sdk::kChannelsLast) {
+      return pool_channels_last(shape, input, output, parallel_of(call));
+    }
+  }
+  if constexpr (std::is_floating_point_v<T>) {
+    if (shape.kind != PoolKind::kMax) {
+      return average_pool_planar(shape, input, output, parallel_of(call));
+    }
+  }
+  int64_t* indices = call.has_output(kIndices) ? call.output(kIndices).data<int64_t>() : nullptr;
+  max_pool_planar(shape, input, output, indices, parallel_of(call));
+}
+
+void make_indices_column_major(const Window& window, const sdk::OutputTensor& tensor) {
+  const auto& [depth, height, width] = window;
+  for (int64_t& index : std::span(tensor.data<int64_t>(), tensor.size())) {
+    if (index >= 0) {
+      const int64_t pixel = index % window.input_pixels();
+      const int64_t z = pixel / width.input / height.input;
+      const int64_t y = pixel / width.input % height.input;
+      const int64_t x = pixel % width.input;
+      index += (x * height.input + y) * depth.input + z - pixel;
+    }
+  }
+}
+
+template <PoolKind kKind>
+struct SlidingPool : sdk::CPUPlugin<SlidingPool<kKind>, onnx_ops::PoolParam> {
+  using Types =
+      std::conditional_t<kKind == PoolKind::kMax, sdk::TypeList<float, double, int8_t, uint8_t>,
+                         sdk::TypeList<float, double>>;
+
+  bool accept(sdk::Node node) const { return node.input(0).rank() <= kMaxWindowedRank; }
+
+  void formats(sdk::Formats& formats) const {
+    if (can_vectorize(formats)) {
+      formats.add(sdk::kChannelsLast);
+    }
+    formats.add().cost(kPlanarCost);
+  }
+
+  PoolShape configure(const sdk::Setup& setup) const {
+    const std::vector<int64_t> input = setup.input(0).dims().to_vector();
+    const bool counts_padding = kKind == PoolKind::kAverage && this->param().count_include_pad;
+    return {counts_padding ? PoolKind::kAverageWithPadding : kKind, input[0], input[1],
+            to_kernel_window(onnx_ops::pool_window(this->param(), input))};
+  }
+
+  template <class T>
+  void enqueue(const sdk::Call& call, const PoolShape& shape) const {
+    pool<T>(call, shape);
+    if (call.has_output(kIndices) && this->param().storage_order) {
+      make_indices_column_major(shape.window, call.output(kIndices));
+    }
+  }
+};
+
+template <PoolKind kKind>
+struct GlobalPool : sdk::SimpleCPUPlugin<GlobalPool<kKind>> {
+  using Types = sdk::TypeList<float, double>;
+
+  void formats(sdk::Formats& formats) const {
+    if (can_vectorize(formats)) {
+      // An output of one pixel is the same in both layouts.
+      formats.add(sdk::kChannelsLast);
+      formats.add(sdk::kChannelsLast).output(0, sdk::kLinear);
+    }
+    formats.add().cost(kPlanarCost);
+  }
+
+  template <class T>
+  void enqueue(const sdk::Call& call) const {
+    const sdk::Tensor input = call.input(0);
+    const int64_t pixels = input.size(2, input.rank());
+    pool<T>(call,
+            {kKind, input.dim(0), input.dim(1), {.width = {.input = pixels, .kernel = pixels}}});
+  }
+};
+
+REGISTER_PLUGIN(SlidingPool<PoolKind::kMax>, "", "MaxPool");
+REGISTER_PLUGIN(SlidingPool<PoolKind::kAverage>, "", "AveragePool");
+REGISTER_PLUGIN(GlobalPool<PoolKind::kMax>, "", "GlobalMaxPool");
+REGISTER_PLUGIN(GlobalPool<PoolKind::kAverage>, "", "GlobalAveragePool");
+
+}  // namespace
+}  // namespace mini_infer::cpu

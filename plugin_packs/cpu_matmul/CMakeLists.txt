@@ -1,0 +1,1 @@
+add_stock_pack(cpu_matmul mini_infer_cpu_kernels mini_infer_fusion)
