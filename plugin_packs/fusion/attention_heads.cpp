@@ -149,8 +149,8 @@ bool is_all_zero(Value value) {
 }  // namespace
 
 Value compact_mask(Patch& patch, Value mask, bool has_heads_axis) {
-  if (const Node expand = made_by(mask, "Expand"); expand && fixed_by_shapes(expand, 1)) {
-    mask = expand.input(0);
+  if (is_expand(mask.producer())) {
+    mask = mask.producer().input(0);
   }
   if (!mask || is_all_zero(mask)) {
     return {};

@@ -95,6 +95,11 @@ inline bool is_reshape(Node node) {
   return keeps_order && fixed_by_shapes(node, 1);
 }
 
+// An Expand to a shape that the graph's shapes decide.
+inline bool is_expand(Node node) {
+  return node.is("Expand") && fixed_by_shapes(node, 1);
+}
+
 // A list that is an input in later versions of an operator, and a field in earlier ones.
 inline std::optional<Integers> constant_list(Node node, int input, const Integers& field = {}) {
   const Value list = node.input(input);

@@ -71,20 +71,6 @@ void merge_transposes(Node node, Patch& patch) {
   }
 }
 
-// Exporters expand an attention mask to the scores' shape before they turn it into numbers.
-// Afterwards is cheaper, and lets a reader that broadcasts skip the Expand.
-void expand_after_where(Node node, Patch& patch) {
-  const Node expand = made_by(node.input(0), "Expand");
-  if (!expand || !fixed_by_shapes(expand, 1) || !scalar(node.input(1)) || !scalar(node.input(2))) {
-    return;
-  }
-  const Node where =
-      patch.add_node({"", "Where", 16}, {expand.input(0), node.input(1), node.input(2)});
-  const Value shape = patch.add_shape(node.output().shape());
-  patch.replace(node.output(),
-                patch.add_node({"", "Expand", 13}, {where.output(), shape}).output());
-}
-
 // Pooling runs in the convolutions' layout, which saves a conversion.
 void mean_to_global_pool(Node node, Patch& patch) {
   const std::vector<bool> spatial_axes = {false, false, true, true};
@@ -107,7 +93,6 @@ REGISTER_REWRITE(merge_reshapes, "", "Flatten").phase(MI_PHASE_SIMPLIFY);
 REGISTER_REWRITE(merge_reshapes, "", "Squeeze").phase(MI_PHASE_SIMPLIFY);
 REGISTER_REWRITE(merge_reshapes, "", "Unsqueeze").phase(MI_PHASE_SIMPLIFY);
 REGISTER_REWRITE(merge_transposes, "", "Transpose").phase(MI_PHASE_SIMPLIFY);
-REGISTER_REWRITE(expand_after_where, "", "Where").phase(MI_PHASE_SIMPLIFY);
 
 // After the normalisations have claimed their means.
 REGISTER_REWRITE(mean_to_global_pool, "", "ReduceMean").phase(MI_PHASE_RECOGNISE + 10);
