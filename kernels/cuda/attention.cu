@@ -102,11 +102,11 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(Attention attention
 #pragma unroll
   for (int row = 0; row < kQueriesPerWarp; ++row) {
     const int query = block.first_query + first_row + row;
-    const float normalizer = softmax_normalizer(attention, warp_reduce<Sum>(totals[row]));
+    const SoftmaxNormalizer normalize(attention, warp_reduce<Sum>(totals[row]));
 #pragma unroll
     for (int part = 0; part < kValuesPerLane; ++part) {
       if (query < attention.queries && part * kWarpSize + lane < size) {
-        block.output<T>(attention, query)[part * kWarpSize + lane] = sums[row][part] * normalizer;
+        block.output<T>(attention, query)[part * kWarpSize + lane] = normalize(sums[row][part]);
       }
     }
   }

@@ -51,9 +51,19 @@ __device__ inline float softmax_shift(float largest) {
   return largest == -INFINITY ? 0 : largest;
 }
 
-__device__ inline float softmax_normalizer(const Attention& attention, float total) {
-  return total == 0 && (attention.zero_masked_rows || attention.keys == 0) ? 0 : 1 / total;
-}
+// Divides a query's sums by the total of its weights.
+class SoftmaxNormalizer {
+ public:
+  __device__ SoftmaxNormalizer(const Attention& attention, float total)
+      : factor_(1 / total),
+        gives_zero_(!(total > 0) && (attention.zero_nan_rows || attention.keys == 0)) {}
+
+  __device__ float operator()(float sum) const { return gives_zero_ ? 0 : sum * factor_; }
+
+ private:
+  float factor_;
+  bool gives_zero_;
+};
 
 // False, and nothing is enqueued, unless the type, the head size and the alignment suit it.
 bool try_tensor_core_attention(const Attention& attention, cudaStream_t stream);

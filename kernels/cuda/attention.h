@@ -31,7 +31,7 @@ struct Attention {
   int64_t keys = 1;
   int64_t head_size = 1;
   float scale = 1;
-  bool zero_masked_rows = false;  // a row whose scores are all -inf gives 0 instead of NaN
+  bool zero_nan_rows = false;  // a row whose softmax is NaN, as when all is masked, gives 0
   HeadRows q;
   HeadRows k;
   HeadRows v;

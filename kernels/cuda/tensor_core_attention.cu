@@ -136,12 +136,12 @@ class WarpAttention {
     __syncwarp();
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float normalizer = softmax_normalizer(attention, warp_reduce<Sum, 4>(totals_[half]));
+      const SoftmaxNormalizer normalize(attention, warp_reduce<Sum, 4>(totals_[half]));
 #pragma unroll
       for (int column = 0; column < kSize / 8; ++column) {
         *reinterpret_cast<uint32_t*>(&staging[row(half)][column * 8 + lane() % 4 * 2]) =
-            pack_pair<T>(sums_[column][2 * half] * normalizer,
-                         sums_[column][2 * half + 1] * normalizer);
+            pack_pair<T>(normalize(sums_[column][2 * half]),
+                         normalize(sums_[column][2 * half + 1]));
       }
     }
     __syncwarp();

@@ -308,7 +308,7 @@ TEST_F(CudaAttention, HandlesRowsThatAreMaskedInPartOrWhole) {
     attention(a, stream());
     EXPECT_TRUE(is_close(output.download(), expected, rounding_tolerance(type)));
 
-    a.zero_masked_rows = true;
+    a.zero_nan_rows = true;
     std::fill(expected.end() - a.head_size, expected.end(), 0);
     attention(a, stream());
     EXPECT_TRUE(is_close(output.download(), expected, rounding_tolerance(type)));

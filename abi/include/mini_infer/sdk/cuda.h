@@ -1,0 +1,75 @@
+// The bases for plugins that run on CUDA devices, in a pack that needs cuda_backend:
+//
+//   struct Twice : SimpleCUDAPlugin<Twice> {
+//     void enqueue(const Call& call) const {
+//       const OutputTensor y = call.output();
+//       twice_kernel<<<blocks, threads, 0, get_cuda_stream(call)>>>(
+//           call.input(0).data<float>(), y.data<float>(), y.size());
+//       check_cuda(cudaGetLastError(), "twice_kernel");
+//     }
+//   };
+//   REGISTER_PLUGIN(Twice, "custom", "Twice");
+//   MINI_INFER_PACK("1.0.0", "cuda", "cuda_backend");
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_runtime_api.h>
+
+#include "mini_infer/sdk.h"
+
+// The libraries' handles, declared here so that a pack that uses neither needs neither's headers.
+struct cudnnContext;
+struct cublasContext;
+struct cublasLtContext;
+
+namespace mini_infer::sdk {
+
+// CUDA's own 16-bit floats serve in a TypeList as Half and BFloat16 do.
+MINI_INFER_DATA_TYPE(__half, kFloat16);
+MINI_INFER_DATA_TYPE(__nv_bfloat16, kBFloat16);
+
+inline void check_cuda(cudaError_t status, const char* action) {
+  if (status != cudaSuccess) {
+    // Otherwise the next caller of cudaGetLastError would be blamed for it.
+    static_cast<void>(cudaGetLastError());
+    fail(status == cudaErrorMemoryAllocation ? MI_OUT_OF_MEMORY : MI_BACKEND_ERROR, action,
+         " failed: ", cudaGetErrorString(status));
+  }
+}
+
+template <class Derived, class Param>
+class CUDAPlugin : public PluginBase<Derived, Param> {
+ public:
+  static constexpr const char* kDevice = "cuda";
+
+  // Hide this with false if enqueue waits for the stream, or does work of its own on the host that
+  // a replayed CUDA graph would miss.
+  static constexpr bool kRecordable = true;
+
+  static cudaStream_t get_cuda_stream(const Call& call) {
+    return static_cast<cudaStream_t>(call.handle("stream", kToolkitMajorVersion));
+  }
+
+  // The back end makes each handle on first use, and binds it to the call's stream. Leave its
+  // settings as they are: other plugins share it.
+  static cudnnContext* get_cudnn_handle(const Call& call, int major_version = 9) {
+    return static_cast<cudnnContext*>(call.handle("cudnn", major_version));
+  }
+
+  static cublasContext* get_cublas_handle(const Call& call) {
+    return static_cast<cublasContext*>(call.handle("cublas", kToolkitMajorVersion));
+  }
+
+  static cublasLtContext* get_cublaslt_handle(const Call& call) {
+    return static_cast<cublasLtContext*>(call.handle("cublaslt", kToolkitMajorVersion));
+  }
+
+ private:
+  static constexpr int kToolkitMajorVersion = CUDART_VERSION / 1000;
+};
+
+template <class Derived>
+using SimpleCUDAPlugin = CUDAPlugin<Derived, NoParam>;
+
+}  // namespace mini_infer::sdk

@@ -1,0 +1,3 @@
+if(MINI_INFER_HAS_CUDA)
+  add_stock_pack(cuda_basic mini_infer_cuda_kernels mini_infer_fusion)
+endif()

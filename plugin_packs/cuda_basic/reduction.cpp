@@ -1,0 +1,114 @@
+// Reductions and pooling, in either layout.
+#include "plugin_packs/onnx_ops/reduction.h"
+
+#include "kernels/cuda/pooling.h"
+#include "kernels/cuda/reduce.h"
+#include "plugin_packs/cuda_basic/operator_table.h"
+#include "plugin_packs/cuda_common/tensors.h"
+
+namespace mini_infer::cuda_packs {
+namespace {
+
+using cuda::Reduction;
+
+constexpr Named<Reduction> kReductions[] = {{"ReduceSum", Reduction::kSum},
+                                            {"ReduceMean", Reduction::kMean},
+                                            {"ReduceMax", Reduction::kMax},
+                                            {"ReduceMin", Reduction::kMin},
+                                            {"ReduceProd", Reduction::kProduct},
+                                            {"ReduceSumSquare", Reduction::kSumOfSquares},
+                                            {"ReduceL1", Reduction::kL1},
+                                            {"ReduceL2", Reduction::kL2},
+                                            {"GlobalAveragePool", Reduction::kMean},
+                                            {"GlobalMaxPool", Reduction::kMax}};
+
+class Reduce : public CUDAPlugin<Reduce, onnx_ops::ReduceParam> {
+ public:
+  using Types = Numbers;
+
+  bool accept(Node node) {
+    reduction_ = op_of(node, kReductions);
+    if (node.op_type().starts_with("Global")) {
+      known_axes_.emplace(node.input(0).rank(), true);
+      std::fill_n(known_axes_->begin(), 2, false);
+    } else {
+      known_axes_ = onnx_ops::known_reduced_axes(node);
+    }
+    return true;
+  }
+
+  void formats(Formats& formats) const {
+    formats.add().on_host(1);
+    if (param().keepdims) {
+      formats.add(kChannelsLast).on_host(1);
+    }
+    if (leaves_no_channels_or_no_pixels()) {
+      formats.add().input(0, kChannelsLast).on_host(1);
+    }
+  }
+
+  template <class T>
+  void enqueue(const Call& call) const {
+    reduce(call, kType<T>);
+  }
+
+ private:
+  // Then what remains of a channels-last input is in linear order.
+  bool leaves_no_channels_or_no_pixels() const {
+    if (!known_axes_ || known_axes_->size() < 3) {
+      return false;
+    }
+    const std::vector<bool>& reduced = *known_axes_;
+    return reduced[1] || std::count(reduced.begin() + 2, reduced.end(), false) == 0;
+  }
+
+  void reduce(const Call& call, cuda::Type type) const {
+    const Tensor x = call.input(0);
+    const MemoryOrder order(x);
+    cuda::reduce(reduction_, type, order.shape(),
+                 order.apply(known_axes_ ? *known_axes_ : param().reduced(call)), x.raw(),
+                 call.output().raw(), get_cuda_stream(call));
+  }
+
+  Reduction reduction_{};
+  std::optional<std::vector<bool>> known_axes_;
+};
+
+MINI_INFER_ON_LOAD register_table<Reduce>(kReductions);
+
+class Pool : public CUDAPlugin<Pool, onnx_ops::PoolParam> {
+ public:
+  using Types = Floats;
+
+  bool accept(Node node) {
+    if (node.is("AveragePool")) {
+      kind_ = param().count_include_pad ? cuda::PoolKind::kAverageWithPadding
+                                        : cuda::PoolKind::kAverage;
+    }
+    const bool wants_indices = static_cast<bool>(node.output(1));
+    return has_image_rank(node.input(0)) && !wants_indices;
+  }
+
+  static void formats(Formats& formats) {
+    formats.add(kChannelsLast);
+    formats.add().cost(0.5F);
+  }
+
+  template <class T>
+  void enqueue(const Call& call) const {
+    const Tensor x = call.input(0);
+    const ImageWindow window(onnx_ops::pool_window(param(), x.dims().to_vector()));
+    cuda::pool({kind_, kType<T>, x.layout() == kChannelsLast, x.dim(0), x.dim(1), window.height,
+                window.width},
+               x.raw(), call.output().raw(), get_cuda_stream(call));
+  }
+
+ private:
+  cuda::PoolKind kind_ = cuda::PoolKind::kMax;
+};
+
+REGISTER_PLUGIN(Pool, "", "MaxPool");
+REGISTER_PLUGIN(Pool, "", "AveragePool");
+
+}  // namespace
+}  // namespace mini_infer::cuda_packs

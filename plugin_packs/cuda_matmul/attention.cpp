@@ -1,0 +1,53 @@
+#include "plugin_packs/fusion/attention.h"
+
+#include "kernels/cuda/attention.h"
+#include "plugin_packs/cuda_common/tensors.h"
+
+namespace mini_infer::cuda_packs {
+namespace {
+
+class FusedAttention : public CUDAPlugin<FusedAttention, fusion::FusedAttentionParam> {
+ public:
+  using Types = Floats;
+
+  bool accept(Node /*node*/) const { return param().head_size <= cuda::kLargestHeadSize; }
+
+  template <class T>
+  void enqueue(const Call& call) const {
+    const auto rows = [&](int index) -> cuda::HeadRows {
+      const Tensor input = call.input(index);
+      return {input.data<T>() + param().offsets[index], input.size(1, 3), input.dim(2)};
+    };
+    const OutputTensor y = call.output();
+    cuda::attention({.type = kType<T>,
+                     .batch = y.dim(0),
+                     .heads = param().heads,
+                     .queries = y.dim(1),
+                     .keys = call.input(fusion::kKey).dim(1),
+                     .head_size = param().head_size,
+                     .scale = param().scale,
+                     .zero_nan_rows = param().zero_nan_rows,
+                     .q = rows(fusion::kQuery),
+                     .k = rows(fusion::kKey),
+                     .v = rows(fusion::kValue),
+                     .mask = mask(call),
+                     .output = y.raw()},
+                    get_cuda_stream(call));
+  }
+
+ private:
+  static cuda::AttentionMask mask(const Call& call) {
+    if (!call.has_input(fusion::kMask)) {
+      return {};
+    }
+    const Tensor mask = call.input(fusion::kMask);
+    const auto [batch, head, query, key] = fusion::mask_strides(mask);
+    return {mask.raw(), batch, head, query, key};
+  }
+};
+
+MINI_INFER_ON_LOAD fusion::register_fused_attention(fusion::kCuda);
+REGISTER_PLUGIN(FusedAttention, fusion::kCuda.domain, fusion::kFusedAttention);
+
+}  // namespace
+}  // namespace mini_infer::cuda_packs
