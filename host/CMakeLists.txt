@@ -2,6 +2,7 @@ find_package(Boost 1.74 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
+set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
@@ -15,3 +16,44 @@ target_compile_definitions(mini_infer_core PRIVATE
 target_link_libraries(mini_infer_core
   PUBLIC MiniInfer::abi fmt::fmt
   PRIVATE Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
+
+find_package(Protobuf REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
+
+# ONNX's classes, in our namespace: two copies under one name crash a process that also imports onnx.
+set(onnx_proto ${Python_SITELIB}/onnx/onnx-ml.proto)
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${onnx_proto})
+file(READ ${onnx_proto} proto_text)
+string(REPLACE "package onnx;" "package mini_infer.onnx;" proto_text "${proto_text}")
+file(CONFIGURE OUTPUT ${generated}/mini_infer_onnx.proto CONTENT "@proto_text@" @ONLY)
+add_custom_command(
+  OUTPUT ${generated}/mini_infer_onnx.pb.cc ${generated}/mini_infer_onnx.pb.h
+  COMMAND protobuf::protoc --cpp_out=lite:. mini_infer_onnx.proto
+  WORKING_DIRECTORY ${generated}
+  DEPENDS ${generated}/mini_infer_onnx.proto)
+
+mini_infer_glob(front_sources importers config)
+add_library(mini_infer SHARED ${front_sources} ${generated}/mini_infer_onnx.pb.cc)
+add_library(MiniInfer::host ALIAS mini_infer)
+target_compile_features(mini_infer PUBLIC cxx_std_20)
+target_include_directories(mini_infer PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:include>)
+target_include_directories(mini_infer SYSTEM PRIVATE ${generated} ${STB_INCLUDE_DIR})
+target_link_libraries(mini_infer
+  PUBLIC MiniInfer::abi
+  PRIVATE mini_infer_core protobuf::libprotobuf-lite ${YAML_CPP_LIBRARIES})
+target_link_options(mini_infer PRIVATE LINKER:--no-undefined)
+set_target_properties(mini_infer PROPERTIES EXPORT_NAME host INSTALL_RPATH $ORIGIN)
+
+# These run once for a model, and optimising them fully would only lengthen the build.
+file(GLOB cold_sources importers/onnx_*.cpp config/*.cpp)
+set_source_files_properties(${cold_sources} ${generated}/mini_infer_onnx.pb.cc
+  PROPERTIES COMPILE_OPTIONS -Og)
+
+install(TARGETS mini_infer EXPORT MiniInferTargets LIBRARY DESTINATION lib)
+install(DIRECTORY include/ DESTINATION include)
+
+add_subdirectory(cli)

@@ -2,7 +2,11 @@
 #pragma once
 
 #include "mini_infer/backends/backend.h"
+#include "mini_infer/config/run_config.h"
 #include "mini_infer/core/log.h"
+#include "mini_infer/importers/image.h"
+#include "mini_infer/importers/onnx_parser.h"
+#include "mini_infer/importers/tensor_file.h"
 #include "mini_infer/registry/plugin_registry.h"
 #include "mini_infer/runtime/execution_context.h"
 #include "mini_infer/runtime/inference_plan.h"

@@ -1,0 +1,58 @@
+// The commands. Each prints its results, and throws an Error if it fails.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mini_infer/core/status.h"
+
+namespace mini_infer::cli {
+
+struct Override {
+  std::string flag;
+  std::string key;
+  std::string value;
+};
+
+// The command line, as it was typed.
+struct Options {
+  std::string target;
+  std::vector<Override> overrides;
+  std::vector<std::string> pack_dirs;
+  std::optional<std::string> packs;
+  std::vector<std::string> inputs;
+  std::string output_dir;
+  bool json = false;
+
+  // run
+  std::vector<std::string> input_sets;
+
+  // verify
+  std::vector<std::string> folders;
+  int repeat = 1;
+  std::optional<double> tolerance;
+
+  // bench and profile
+  std::vector<std::string> dims;
+  double seconds = 2;
+  int runs = 0;
+  int warmup = 5;
+  int streams = 1;
+};
+
+// A fault in the command line itself, which has an exit status of its own.
+class WrongCall : public Error {
+ public:
+  explicit WrongCall(std::string message)
+      : Error(Status(StatusCode::kInvalidArgument, std::move(message))) {}
+};
+
+void run(const Options& options);
+void verify(const Options& options);
+void bench(const Options& options);
+void profile(const Options& options);
+void inspect(const Options& options);
+void list_packs(const Options& options);
+
+}  // namespace mini_infer::cli

@@ -1,0 +1,123 @@
+// What the commands find out. text.cpp and json.cpp print it.
+#pragma once
+
+#include <optional>
+
+#include "mini_infer/mini_infer.h"
+
+namespace mini_infer::cli {
+
+struct Prediction {
+  size_t index = 0;
+  std::string label;
+  double score = 0;
+};
+
+struct OutputResult {
+  std::string name;
+  Tensor tensor;
+  std::string file;                          // The .npy file that holds it, if any.
+  std::vector<std::vector<Prediction>> top;  // For each row, if classes were asked for.
+  bool probabilities = false;
+};
+
+struct RunResult {
+  std::vector<std::string> images;
+  std::vector<OutputResult> outputs;
+  RunReport report;
+};
+
+struct OutputVerdict {
+  std::string name;
+  double relative_error = 0;
+  std::string problem;  // Empty if it passed.
+};
+
+struct SetVerdict {
+  std::string name;
+  std::vector<OutputVerdict> outputs;
+  RunReport report;
+  bool passed = true;
+};
+
+struct CaseVerdict {
+  std::string folder;
+  std::vector<SetVerdict> sets;
+  std::string problem;  // The first one; empty if it passed.
+};
+
+// In milliseconds.
+struct Latency {
+  double min = 0;
+  double p50 = 0;
+  double p90 = 0;
+  double p99 = 0;
+  double mean = 0;
+};
+
+using DimSizes = std::map<std::string, int64_t>;
+
+struct BenchCase {
+  DimSizes dims;
+  double load_ms = 0;
+  double first_run_ms = 0;
+  size_t weight_bytes = 0;
+  size_t runs = 0;
+  double runs_per_second = 0;
+  Latency latency;
+
+  // Off the CPU, with inputs and outputs kept on the device: by the host's clock, and by its own.
+  std::optional<Latency> resident_latency;
+  std::optional<Latency> device_latency;
+
+  RunReport report;
+};
+
+struct BenchResult {
+  RunConfig config;
+  std::string device_description;
+  int threads = 0;
+  int streams = 0;
+  size_t peak_rss_bytes = 0;
+  std::vector<BenchCase> cases;
+};
+
+struct Profile {
+  DimSizes dims;
+  std::vector<StepInfo> steps;
+  std::vector<double> step_ms;  // Medians.
+  double total_ms = 0;
+  size_t runs = 0;
+};
+
+struct Inspection {
+  RunConfig config;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;  // Only the names, unless a plan could be built.
+  std::vector<std::string> missing_operators;
+  std::optional<InferencePlan> plan;
+};
+
+inline const char* name_of(Precision precision) {
+  constexpr const char* kNames[] = {"fp32", "tf32", "fp16", "bf16"};
+  return kNames[static_cast<int>(precision)];
+}
+
+void print_text(const RunResult& result);
+void print_text(const CaseVerdict& verdict);
+void print_text(const BenchResult& result);
+void print_text(const Profile& profile);
+void print_text(const Inspection& inspection);
+void print_text(const PluginRegistry& registry);
+
+void print_json(const std::vector<RunResult>& results, const std::vector<std::string>& skipped);
+void print_json(const std::vector<CaseVerdict>& verdicts);
+void print_json(const BenchResult& result);
+void print_json(const Profile& profile);
+void print_json(const Inspection& inspection);
+void print_json(const PluginRegistry& registry);
+
+// A line for each row of the output.
+std::string json_lines(const OutputResult& output, const std::vector<std::string>& images);
+
+}  // namespace mini_infer::cli

@@ -1,0 +1,106 @@
+#include "host/cli/session.h"
+
+#include <unistd.h>
+
+#include "host/config/nearest.h"
+#include "host/core/error.h"
+#include "host/importers/files.h"
+
+namespace mini_infer::cli {
+namespace {
+
+bool is_config(const std::string& path) {
+  const std::string extension = extension_of(path);
+  return extension == ".yaml" || extension == ".yml" || extension == ".json";
+}
+
+void add_input_flag(const std::string& flag, const Graph& graph, RunConfig& config) {
+  // A file's own name may hold an equals sign.
+  const size_t equals = flag.find('=');
+  if (equals != std::string::npos && access(flag.c_str(), F_OK) != 0) {
+    config.inputs[flag.substr(0, equals)].path = flag.substr(equals + 1);
+    return;
+  }
+
+  const std::vector<TensorInfo> required = required_inputs(graph);
+  if (required.size() != 1) {
+    throw WrongCall(
+        fmt::format("--input: the model needs {} inputs, so write NAME={}", required.size(), flag));
+  }
+  config.inputs[required.front().name].path = flag;
+}
+
+}  // namespace
+
+RunConfig resolve_config(const Options& options) {
+  RunConfig config = is_config(options.target) ? RunConfig::load(options.target).value()
+                                               : RunConfig{.model = options.target};
+
+  for (const Override& change : options.overrides) {
+    if (const Status status = config.set(change.key, change.value); !status.ok()) {
+      throw WrongCall(fmt::format("{}: {}", change.flag, status.message()));
+    }
+  }
+
+  EngineConfig& engine = config.engine;
+  engine.pack_dirs.insert(engine.pack_dirs.begin(), options.pack_dirs.begin(),
+                          options.pack_dirs.end());
+  if (options.packs) {
+    engine.packs = split(*options.packs, ", ");
+  }
+
+  set_log_level(config.log_level);
+  return config;
+}
+
+Graph load_graph(const std::string& path, const PluginRegistry& registry) {
+  Result<Graph> graph = OnnxParser::parse_file(path);
+
+  if (graph.status().code() == StatusCode::kNotImplemented) {
+    const Result<Graph> outline = OnnxParser::outline_file(path);
+    const auto missing =
+        outline.ok() ? registry.missing_operators(outline.value()) : std::vector<std::string>();
+    if (!missing.empty()) {
+      fail(StatusCode::kNotImplemented,
+           "{}\nAlso, no pack has these operators: {}\nFolders searched: {}",
+           graph.status().message(), join(missing), join(registry.folders()));
+    }
+  }
+  return std::move(graph).value();
+}
+
+const TensorInfo& find_tensor(const std::vector<TensorInfo>& tensors, const std::string& name,
+                              std::string_view kind) {
+  std::vector<std::string> names;
+  for (const TensorInfo& tensor : tensors) {
+    if (tensor.name == name) {
+      return tensor;
+    }
+    names.push_back(tensor.name);
+  }
+  refuse("the model has no {} '{}'. {}", kind, name, suggestion(name, names));
+}
+
+std::vector<TensorInfo> required_inputs(const Graph& graph) {
+  std::vector<TensorInfo> required = graph.inputs;
+  std::erase_if(required, [](const TensorInfo& input) { return input.default_value.has_value(); });
+  return required;
+}
+
+Session::Session(const Options& options)
+    : config(resolve_config(options)),
+      registry(PluginRegistry::load(config.engine).value()),
+      graph(load_graph(config.model, registry)) {
+  for (const std::string& flag : options.inputs) {
+    add_input_flag(flag, graph, config);
+  }
+  for (const auto& entry : config.inputs) {
+    find_tensor(graph.inputs, entry.first, "input");
+  }
+}
+
+InferencePlan Session::build_plan() const {
+  return InferencePlan::build(graph, config.engine, registry).value();
+}
+
+}  // namespace mini_infer::cli

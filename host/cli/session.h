@@ -1,0 +1,33 @@
+// From a command line to a config, packs and a graph.
+#pragma once
+
+#include "host/cli/commands.h"
+#include "mini_infer/mini_infer.h"
+
+namespace mini_infer::cli {
+
+// The target's config, if there is one, under the flags. Also sets the log level.
+RunConfig resolve_config(const Options& options);
+
+// If the model uses what is not implemented, the failure also lists its missing operators.
+Graph load_graph(const std::string& path, const PluginRegistry& registry);
+
+// Fails, with a suggestion, if none has the name. The kind is "input" or "output".
+const TensorInfo& find_tensor(const std::vector<TensorInfo>& tensors, const std::string& name,
+                              std::string_view kind);
+
+// The inputs that have no default.
+std::vector<TensorInfo> required_inputs(const Graph& graph);
+
+struct Session {
+  // Also puts the --input flags into the config, and checks its inputs' names.
+  explicit Session(const Options& options);
+
+  InferencePlan build_plan() const;
+
+  RunConfig config;
+  PluginRegistry registry;
+  Graph graph;
+};
+
+}  // namespace mini_infer::cli

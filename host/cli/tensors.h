@@ -1,0 +1,25 @@
+// The little arithmetic on host tensors that the commands do themselves.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "mini_infer/core/tensor.h"
+
+namespace mini_infer::cli {
+
+using TensorMap = std::map<std::string, Tensor>;
+
+// "float32[1, 10]"
+std::string describe(const Tensor& tensor);
+
+std::vector<double> to_doubles(const Tensor& tensor, size_t most = SIZE_MAX);
+
+// A copy, joined along the first axis. A single part may also be a scalar.
+Tensor concatenate(const std::vector<Tensor>& parts);
+
+// A view of the start of the first axis.
+Tensor first_rows(const Tensor& tensor, int64_t rows);
+
+}  // namespace mini_infer::cli

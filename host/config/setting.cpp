@@ -1,0 +1,241 @@
+#include "host/config/setting.h"
+
+#include <yaml-cpp/emitfromevents.h>
+#include <yaml-cpp/yaml.h>
+
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+#include <set>
+#include <sstream>
+
+#include "host/config/nearest.h"
+#include "host/core/error.h"
+#include "host/importers/files.h"
+
+namespace mini_infer {
+namespace {
+
+constexpr std::pair<std::string_view, double> kByteUnits[] = {
+    {"", 1},      {"b", 1},        {"kb", 1e3},     {"mb", 1e6},     {"gb", 1e9},
+    {"tb", 1e12}, {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40},
+};
+
+// Returns what follows the number, or nothing if the text does not start with one.
+template <class Number>
+std::optional<std::string_view> parse_number(std::string_view text, Number& number) {
+  text.remove_prefix(text.starts_with('+') ? 1 : 0);
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, number);
+  if (parsed.ec != std::errc()) {
+    return std::nullopt;
+  }
+  return std::string_view(parsed.ptr, end);
+}
+
+// YAML::Load ignores whatever follows the first document, and YAML::LoadAll never returns from a
+// stray comma.
+bool has_second_document(const std::string& text) {
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+
+  const auto next_document = [&] {
+    YAML::Emitter emitter;
+    YAML::EmitFromEvents events(emitter);
+    parser.HandleNextDocument(events);
+    return std::string(emitter.c_str());
+  };
+  next_document();
+  const std::string second = next_document();
+  return !second.empty() && second != "~";
+}
+
+std::string line_at(const std::string& text, int index) {
+  std::istringstream stream(text);
+  std::string line;
+  for (int count = 0; count <= index; ++count) {
+    std::getline(stream, line);
+  }
+  return line;
+}
+
+}  // namespace
+
+Setting Setting::from_file(const std::string& path) {
+  const std::string text =
+      with_context([&] { return path; }, [&] { return std::string(FileBytes::map(path).bytes()); });
+
+  Setting root;
+  root.file_ = path;
+  try {
+    root = root.child(YAML::Load(text), 1);
+    if (has_second_document(text)) {
+      refuse("{}: holds more than one YAML document: remove the `---` between them", path);
+    }
+  } catch (const YAML::Exception& error) {
+    const bool has_tab = line_at(text, error.mark.line).find('\t') != std::string::npos;
+    refuse("{}:{}: not valid YAML: {}{}", path, error.mark.line + 1, error.msg,
+           has_tab ? ". Indent with spaces, not tabs" : "");
+  }
+  return root;
+}
+
+Setting Setting::from_text(const std::vector<std::string>& keys, const std::string& value) {
+  YAML::Node node;
+  try {
+    node.reset(YAML::Load(value));
+  } catch (const YAML::Exception& error) {
+    refuse("{}: '{}' is not valid YAML: {}", join(keys, "."), value, error.msg);
+  }
+  if (node.IsNull()) {
+    refuse("{}: needs a value", join(keys, "."));
+  }
+
+  for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
+    YAML::Node parent;
+    parent[*key] = node;
+    node.reset(parent);
+  }
+  return Setting().child(node, 0);
+}
+
+Setting Setting::child(const YAML::Node& node, int line) const {
+  Setting child = *this;
+  child.node_ = std::make_shared<const YAML::Node>(node);
+  child.line_ = line;
+  return child;
+}
+
+void Setting::reject(const std::string& problem) const {
+  refuse("{}{}{}", file_.empty() ? "" : fmt::format("{}:{}: ", file_, line_),
+         keys_.empty() ? "" : keys_ + ": ", problem);
+}
+
+bool Setting::is_map() const {
+  return node_->IsMap();
+}
+
+bool Setting::is_empty() const {
+  return node_->IsNull();
+}
+
+std::string Setting::text() const {
+  if (is_map() || node_->IsSequence()) {
+    reject(fmt::format("expected one value, not a {}", is_map() ? "map" : "list"));
+  }
+  if (node_->Scalar().empty()) {
+    reject("needs a value");
+  }
+  return node_->Scalar();
+}
+
+std::string Setting::path() const {
+  const std::string written = text();
+  const char* home = std::getenv("HOME");
+  if (written.starts_with("~/") && home != nullptr) {
+    return home + written.substr(1);
+  }
+  return std::filesystem::path(file_).parent_path() / written;
+}
+
+bool Setting::flag() const {
+  bool value = false;
+  if (const std::string written = text(); !YAML::convert<bool>::decode(*node_, value)) {
+    reject(fmt::format("expected true or false, not '{}'", written));
+  }
+  return value;
+}
+
+int Setting::integer(int lowest, int highest) const {
+  const std::string written = text();
+  int value = 0;
+  if (parse_number(written, value) != "" || value < lowest || value > highest) {
+    reject(fmt::format("expected a whole number from {}{}, not '{}'", lowest,
+                       highest == INT32_MAX ? " up" : fmt::format(" to {}", highest), written));
+  }
+  return value;
+}
+
+float Setting::real() const {
+  const std::string written = text();
+  float value = 0;
+  if (parse_number(written, value) != "" || !std::isfinite(value)) {
+    reject(fmt::format("expected a number such as 0.5, not '{}'", written));
+  }
+  return value;
+}
+
+size_t Setting::bytes() const {
+  std::string written = lower_case(text());
+  std::erase(written, ' ');
+
+  double number = 0;
+  const auto unit = parse_number(written, number);
+  for (const auto& [name, factor] : kByteUnits) {
+    if (unit == name && number >= 0 && number * factor < 0x1p62) {
+      return static_cast<size_t>(std::ceil(number * factor));
+    }
+  }
+  reject(fmt::format("expected a size such as 512 MiB or 2 GB, not '{}'", text()));
+}
+
+size_t Setting::index_in(const std::vector<std::string>& words) const {
+  const auto found = std::find(words.begin(), words.end(), lower_case(text()));
+  if (found == words.end()) {
+    reject(fmt::format("expected one of {}, not '{}'", join(words), text()));
+  }
+  return found - words.begin();
+}
+
+std::vector<Setting> Setting::items() const {
+  if (!node_->IsSequence()) {
+    return {*this};
+  }
+
+  std::vector<Setting> items;
+  for (const auto& item : *node_) {
+    items.push_back(child(item, item.Mark().line + 1));
+  }
+  return items;
+}
+
+std::vector<Setting> Setting::entries() const {
+  if (!is_map() && !is_empty()) {
+    reject("expected lines of `key: value`, with a space after the colon");
+  }
+
+  std::vector<Setting> entries;
+  std::set<std::string> names;
+  for (const auto& pair : *node_) {
+    const int line = pair.first.Mark().line + 1;
+    Setting entry = child(pair.second, line);
+    entry.name_ = child(pair.first, line).text();
+    entry.keys_ += (keys_.empty() ? "" : ".") + entry.name_;
+    if (!names.insert(entry.name_).second) {
+      entry.reject("is set twice");
+    }
+    entries.push_back(std::move(entry));
+  }
+  return entries;
+}
+
+void Setting::read_keys(const std::vector<Key>& keys) const {
+  std::vector<std::string> names;
+  names.reserve(keys.size());
+  for (const Key& key : keys) {
+    names.push_back(key.name);
+  }
+
+  for (const Setting& entry : entries()) {
+    const auto known = std::find(names.begin(), names.end(), entry.name_);
+    if (known == names.end()) {
+      entry.reject("unknown key. " + suggestion(entry.name_, names));
+    }
+    if (!entry.is_empty()) {
+      keys[known - names.begin()].read(entry);
+    }
+  }
+}
+
+}  // namespace mini_infer

@@ -1,0 +1,33 @@
+// Decoded images, before they become tensors.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "mini_infer/importers/image.h"
+
+namespace mini_infer {
+
+struct PictureSize {
+  int64_t height = 0;
+  int64_t width = 0;
+
+  bool operator==(const PictureSize&) const = default;
+};
+
+// Rows of pixels, each grey or RGB.
+struct Picture {
+  PictureSize size;
+  int channels = 0;
+  std::vector<uint8_t> pixels;
+};
+
+// Upright, as a viewer would show it.
+Picture decode_picture(std::string_view file, int channels);
+
+// The centre of the picture as it would be after an antialiased resize. Only that part is computed.
+Picture resize_and_crop(const Picture& picture, PictureSize resized, PictureSize crop,
+                        Interpolation interpolation);
+
+}  // namespace mini_infer

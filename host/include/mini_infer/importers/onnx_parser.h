@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "mini_infer/graph/graph.h"
+
+namespace mini_infer {
+
+// Reads ONNX models. Local functions are inlined, and Constant nodes become constants.
+class MINI_INFER_API OnnxParser {
+ public:
+  // Weights stay in their files until a plan loads them. While a graph or plan is alive, those
+  // files may be deleted or replaced by a rename, but not written to.
+  static Result<Graph> parse_file(const std::string& path);
+
+  // External data is looked for in data_folder, and refused if that is empty.
+  static Result<Graph> parse_bytes(std::string bytes, const std::string& data_folder = "");
+
+  // Only the nodes, without their fields, and with those of subgraphs among them. It lets
+  // PluginRegistry::missing_operators judge a model that parse_file refuses as not implemented.
+  static Result<Graph> outline_file(const std::string& path);
+};
+
+}  // namespace mini_infer
