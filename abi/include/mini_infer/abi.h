@@ -16,6 +16,7 @@
 #define MINI_INFER_ABI_H
 
 #include "mini_infer/abi/ext/backend.h"
+#include "mini_infer/abi/ext/containers.h"
 #include "mini_infer/abi/ext/layout.h"
 #include "mini_infer/abi/ext/rewrite.h"
 #include "mini_infer/abi/ext/weights.h"

@@ -44,7 +44,17 @@ enum { MI_PRECISION_FP32 = 0, MI_PRECISION_TF32 = 1, MI_PRECISION_FP16 = 2, MI_P
 #define MI_LAYOUT_CHANNELS_LAST "channels_last" /* Row-major with axis 1 moved to the end. */
 #define MI_LAYOUT_CHW4 "chw4"                   /* [N, ceil(C / 4), ..., 4]. */
 
-enum { MI_MAX_RANK = 16 };
+enum { MI_MAX_RANK = 16, MI_LATE_RANK = -1 /* Only a run will tell. */ };
+
+/* An element stands for (element - zero_point) * scale. */
+typedef struct mi_quantization {
+  uint32_t struct_size;
+  mi_dtype dtype; /* Of the elements. */
+  int32_t axis;   /* With a count above 1, each index on it has its own scale and zero point. */
+  int64_t count;
+  const float* scales;
+  const int32_t* zero_points;
+} mi_quantization;
 
 typedef struct mi_tensor {
   uint32_t struct_size;
@@ -53,7 +63,8 @@ typedef struct mi_tensor {
   const int64_t* dims;    /* In the model's order, whatever the layout. */
   const int64_t* strides; /* In elements. NULL unless the layout is linear or channels_last. */
   const char* layout;
-  void* data; /* Aligned to its element. Inputs are read-only. */
+  void* data; /* Aligned to its element, and off the CPU to 256 bytes. Inputs are read-only. */
+  const mi_quantization* quantization; /* Only ever set for MI_CREATOR_QUANTIZED. */
 } mi_tensor;
 
 typedef int32_t mi_field_type;

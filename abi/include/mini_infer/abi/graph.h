@@ -44,6 +44,9 @@ typedef struct mi_value_info {
   int32_t consumer_count;  /* A node that reads the value twice counts twice. */
 } mi_value_info;
 
+/* The node's integers stand for real numbers: see add_quantized in ext/rewrite.h. */
+enum { MI_NODE_QUANTIZED = 1 };
+
 typedef struct mi_node_info {
   uint32_t struct_size;
   int32_t version; /* The version of the domain that gives this node its meaning. */
@@ -53,6 +56,7 @@ typedef struct mi_node_info {
   int32_t input_count;
   int32_t output_count;
   mi_precision precision;
+  uint32_t flags;
 } mi_node_info;
 
 /* For use inside a callback, on its thread. */

@@ -12,6 +12,7 @@
 
 typedef struct mi_format_list mi_format_list;
 typedef struct mi_tactic_list mi_tactic_list;
+typedef struct mi_state_writer mi_state_writer;
 
 enum {
   /* The input stays in host memory. Its data is already there in configure if the shapes alone
@@ -46,13 +47,21 @@ typedef struct mi_call {
   void* stream;       /* The back end's stream, NULL on the CPU. */
   const char* tactic; /* The fastest at the shapes that initialize saw; "" if none was timed. */
   mi_precision precision;
+
+  /* In initialize, for a plan that is read from a file: what serialize wrote. Else empty. */
+  const void* saved_state;
+  uint64_t saved_state_bytes;
 } mi_call;
 
 enum {
   /* enqueue only queues work on the stream, so it may be recorded once and replayed. */
   MI_CREATOR_RECORDABLE = 1,
   /* configure uses ext/weights.h too, so the host keeps a way back to the original constants. */
-  MI_CREATOR_PACKS_LATE = 2
+  MI_CREATOR_PACKS_LATE = 2,
+  /* It is asked for quantised nodes too, and honours their tensors' quantization. */
+  MI_CREATOR_QUANTIZED = 4,
+  /* It is asked for nodes with sequences or optionals too: see ext/containers.h. */
+  MI_CREATOR_CONTAINERS = 8
 };
 
 /* Only create, list_formats and enqueue are required. */
@@ -93,6 +102,11 @@ typedef struct mi_creator {
   /* [any] Both are called once the stream has finished with their argument. */
   void (*release_state)(void* plugin, void* state);
   void (*terminate)(void* plugin);
+
+  /* [plan] Calls write_state with what initialize has worked out and would rather not work out
+   * again. Only this build of the pack, on this kind of device, gets it back. Fields, the tactic
+   * and packed weights are the host's to save. */
+  mi_status (*serialize)(const void* plugin, mi_state_writer* writer);
 } mi_creator;
 
 typedef int32_t mi_alias;
@@ -117,8 +131,10 @@ typedef struct mi_plugin_api {
   mi_status (*declare_alias)(const mi_call* call, mi_alias alias, int32_t input, int32_t output,
                              uint64_t offset);
 
-  /* In enqueue, for an output with dims of -1: sets them, and with them its data. */
-  mi_status (*allocate_output)(const mi_call* call, int32_t output, const int64_t* dims);
+  /* In enqueue, for an output with dims of -1 or MI_LATE_RANK: sets them, and with them its data.
+   */
+  mi_status (*allocate_output)(const mi_call* call, int32_t output, int32_t rank,
+                               const int64_t* dims);
 
   /* Runs the tasks on the host's threads and waits. worker < thread_count, and no two tasks run
    * at once with the same one. Each worker starts on its own contiguous share, then helps others.
@@ -129,6 +145,12 @@ typedef struct mi_plugin_api {
   /* One of the back end's own handles, bound to the call's stream and living as long. */
   mi_status (*get_handle)(const mi_call* call, const char* name, int32_t major_version,
                           void** handle);
+
+  /* In serialize. Appends a copy of the bytes. */
+  mi_status (*write_state)(mi_state_writer* writer, const void* data, uint64_t bytes);
+
+  /* In enqueue, unless it is recorded. New at each call, and decided by the user's seed if any. */
+  uint64_t (*random_seed)(const mi_call* call);
 } mi_plugin_api;
 
 #endif

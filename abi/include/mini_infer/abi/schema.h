@@ -13,7 +13,11 @@ enum {
   /* Equal inputs may give different results, so the node is never folded. */
   MI_SCHEMA_RANDOM = 1,
   /* An input that needs float32's range (see keep_range) makes this node run in float32 too. */
-  MI_SCHEMA_CARRIES_RANGE = 2
+  MI_SCHEMA_CARRIES_RANGE = 2,
+  /* An input may be a sequence or an optional: see ext/containers.h. */
+  MI_SCHEMA_CONTAINERS = 4,
+  /* Rewrites want to see the node, so it is folded only when they have all run. */
+  MI_SCHEMA_FOLDS_LATE = 8
 };
 
 typedef struct mi_schema {
@@ -25,7 +29,7 @@ typedef struct mi_schema {
   int32_t last_version;
   int32_t min_inputs; /* So many must be present. Later ones may be left out. */
   int32_t max_inputs;
-  int32_t min_outputs;
+  int32_t min_outputs; /* Likewise. */
   int32_t max_outputs;
   const mi_field* const* fields; /* A node with any other field is refused. */
   int32_t field_count;
@@ -45,7 +49,8 @@ typedef struct mi_inference_api {
   uint32_t struct_size;
 
   /* With elements (else NULL), the host computes the output itself and the node never runs.
-   * An output that the node leaves out is ignored. */
+   * An output that the node leaves out is ignored. With MI_LATE_RANK, the rule runs again as for
+   * late_dim, and whatever reads the output is planned once its rank is known. */
   mi_status (*set_output)(mi_inference* inference, int32_t index, mi_dtype dtype, int32_t rank,
                           const mi_dim* dims, const mi_dim* elements);
 

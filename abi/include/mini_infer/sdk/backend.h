@@ -18,12 +18,34 @@
 //     void synchronize();
 //     void* handle(std::string_view name, int major_version);
 //     void begin_recording();
+//
+//     void wait_for_native(void* native);   // These two are optional,
+//     void make_native_wait(void* native);
+//     void begin_range(const char* name);   // and so are these.
+//     void end_range();
 //   };
 #pragma once
 
 #include "mini_infer/sdk/pack.h"
 
 namespace mini_infer::sdk {
+
+namespace detail {
+
+template <class Stream, class = void>
+inline constexpr bool kHasNativeStreams = false;
+
+template <class Stream>
+inline constexpr bool kHasNativeStreams<Stream, std::void_t<decltype(&Stream::wait_for_native)>> =
+    true;
+
+template <class Stream, class = void>
+inline constexpr bool kHasRanges = false;
+
+template <class Stream>
+inline constexpr bool kHasRanges<Stream, std::void_t<decltype(&Stream::begin_range)>> = true;
+
+}  // namespace detail
 
 template <class Device>
 class BackendRegistration : public Registration {
@@ -38,6 +60,7 @@ class BackendRegistration : public Registration {
     add_stream(backend);
     add_event(backend);
     add_recording(backend);
+    add_optional(backend);
 
     const auto& api = detail::extension<mi_backend_api>(MI_EXT_BACKEND, MI_EXT_BACKEND_VERSION);
     detail::check(api.register_backend(registrar, &backend));
@@ -109,6 +132,19 @@ class BackendRegistration : public Registration {
       return detail::guarded([&] { as<Recording>(recording).replay(as<Stream>(stream)); });
     };
     backend.destroy_recording = destroy<Recording>;
+  }
+
+  static void add_optional([[maybe_unused]] mi_backend& backend) {
+    if constexpr (detail::kHasNativeStreams<Stream>) {
+      backend.wait_for_native = forward<Stream, &Stream::wait_for_native>;
+      backend.make_native_wait = forward<Stream, &Stream::make_native_wait>;
+    }
+    if constexpr (detail::kHasRanges<Stream>) {
+      backend.begin_range = [](void* stream, const char* name) {
+        forward<Stream, &Stream::begin_range>(stream, name);
+      };
+      backend.end_range = [](void* stream) { forward<Stream, &Stream::end_range>(stream); };
+    }
   }
 
   const char* device_type_;

@@ -31,9 +31,8 @@ class Call {
 
   // For an output whose size the data decides.
   OutputTensor allocate_output(int index, const std::vector<int64_t>& dims) const {
-    require(static_cast<int>(dims.size()) == output(index).rank(),
-            "an output was allocated with another rank than its shape rule gave");
-    detail::check(api().allocate_output(call_, index, dims.data()));
+    detail::check(
+        api().allocate_output(call_, index, static_cast<int32_t>(dims.size()), dims.data()));
     return output(index);
   }
 
@@ -46,6 +45,9 @@ class Call {
   std::string_view tactic() const { return call_->tactic; }
   Precision precision() const { return static_cast<Precision>(call_->precision); }
   int thread_count() const { return call_->thread_count; }
+
+  // New at each call, and decided by the config's seed if it has one.
+  uint64_t random_seed() const { return api().random_seed(call_); }
 
   // Calls task(index, worker) for each index on the host's threads. Rethrows the first exception.
   template <class Task>
@@ -106,6 +108,11 @@ class Setup : public Call {
   }
   void offer_part(int input, size_t byte_offset) const {
     alias(MI_ALIAS_PART, input, 0, byte_offset);
+  }
+
+  // In initialize, for a plan that is read from a file: what the plugin's serialize returned.
+  std::string_view saved_state() const {
+    return {static_cast<const char*>(raw()->saved_state), raw()->saved_state_bytes};
   }
 
   // A constant input as the model holds it: its own type, linear, in host memory.

@@ -29,30 +29,44 @@ namespace detail {
 
 MINI_INFER_PER_PACK inline const mi_host* host = nullptr;
 
-template <class Part>
-std::string to_text(const Part& part) {
-  if constexpr (std::is_same_v<Part, DataType>) {
-    return name_of(part);
-  } else if constexpr (std::is_arithmetic_v<Part>) {
-    return std::to_string(part);
-  } else {
-    return std::string(part);
+// One piece of a message. Checks are everywhere, so all that a check expands to is a list of these.
+class Part {
+ public:
+  Part(std::string_view text) : text_(text) {}
+  Part(const std::string& text) : text_(text) {}
+  Part(const char* text) : text_(text) {}
+  Part(DataType type) : text_(name_of(type)) {}
+
+  template <class Number, std::enable_if_t<std::is_arithmetic_v<Number>, int> = 0>
+  Part(const Number& number) : number_(&number) {
+    write_ = [](const void* each) { return std::to_string(*static_cast<const Number*>(each)); };
   }
+
+  std::string to_string() const { return write_ != nullptr ? write_(number_) : std::string(text_); }
+
+ private:
+  std::string_view text_;
+  const void* number_ = nullptr;
+  std::string (*write_)(const void*) = nullptr;
+};
+
+__attribute__((cold, noinline)) inline std::string join(std::initializer_list<Part> parts) {
+  std::string text;
+  for (const Part& part : parts) {
+    text += part.to_string();
+  }
+  return text;
 }
 
-// Throws what a host call reported.
-inline void check(mi_status status) {
-  if (status != MI_OK) {
-    throw Error(status, host->last_error());
-  }
+[[noreturn]] __attribute__((cold, noinline)) inline void throw_error(
+    mi_status status, std::initializer_list<Part> parts) {
+  throw Error(status, join(parts));
 }
 
-// Runs the body of a callback, letting no exception out.
-template <class Body>
-mi_status guarded(Body&& body) noexcept {
+// Reports the exception that is being handled.
+__attribute__((cold, noinline)) inline mi_status report_exception() noexcept {
   try {
-    body();
-    return MI_OK;
+    throw;
   } catch (const Error& error) {
     return host->fail(error.status(), error.what());
   } catch (const std::bad_alloc&) {
@@ -64,19 +78,35 @@ mi_status guarded(Body&& body) noexcept {
   }
 }
 
+// Throws what a host call reported.
+inline void check(mi_status status) {
+  if (status != MI_OK) {
+    throw_error(status, {host->last_error()});
+  }
+}
+
+// Runs the body of a callback, letting no exception out.
+template <class Body>
+mi_status guarded(Body&& body) noexcept {
+  try {
+    body();
+    return MI_OK;
+  } catch (...) {
+    return report_exception();
+  }
+}
+
 }  // namespace detail
 
 // Joins strings, numbers and data types into a message.
 template <class... Parts>
 std::string concat(const Parts&... parts) {
-  std::string text;
-  ((text += detail::to_text(parts)), ...);
-  return text;
+  return detail::join({parts...});
 }
 
 template <class... Parts>
 [[noreturn]] __attribute__((cold, noinline)) void fail(mi_status status, const Parts&... message) {
-  throw Error(status, concat(message...));
+  detail::throw_error(status, {message...});
 }
 
 // Refuses a node or its data. The host adds the names of the node and the pack.

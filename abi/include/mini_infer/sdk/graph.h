@@ -79,6 +79,8 @@ class Node {
   int version() const { return info().version; }
   Precision precision() const { return static_cast<Precision>(info().precision); }
 
+  bool is_quantized() const { return (info().flags & MI_NODE_QUANTIZED) != 0; }
+
   // False, too, where there is no node.
   bool is(std::string_view type, std::string_view in_domain = "") const {
     return node_ != nullptr && op_type() == type && domain() == in_domain;

@@ -49,7 +49,7 @@ inline mi_status initialize_pack(const mi_host* table, mi_registrar* registrar) 
 
 // Evaluates the registration that follows it when the pack is loaded.
 #define MINI_INFER_ON_LOAD \
-  [[maybe_unused]] static const auto& MINI_INFER_JOIN(mini_infer_registration_, __LINE__) =
+  [[maybe_unused]] static const auto& MINI_INFER_JOIN(mini_infer_registration_, __COUNTER__) =
 
 #define MINI_INFER_RANKED_PACK(version, device, needs, rank)                     \
   mi_status mini_infer_pack_init(const mi_host* host, mi_registrar* registrar) { \

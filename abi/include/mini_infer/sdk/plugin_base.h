@@ -86,9 +86,11 @@ class PluginBase : public IPlugin {
   // The input whose type is looked up in Types. With -1, or without that input, the first output.
   static constexpr int kTypedInput = 0;
 
-  // See MI_CREATOR_RECORDABLE and MI_CREATOR_PACKS_LATE.
+  // See MI_CREATOR_RECORDABLE and its fellows.
   static constexpr bool kRecordable = false;
   static constexpr bool kPacksLate = false;
+  static constexpr bool kQuantized = false;
+  static constexpr bool kContainers = false;
 
   // Notes what it needs of the node, or returns false to leave it to the next pack.
   bool accept(Node /*node*/) { return true; }
@@ -99,6 +101,9 @@ class PluginBase : public IPlugin {
   std::vector<std::string> tactics(const Call& /*call*/) const { return {}; }
 
   void initialize(const Setup& /*setup*/) {}
+
+  // What a plan file is to keep for initialize, which finds it in Setup::saved_state.
+  std::string serialize() const { return {}; }
 
   // If it returns a state for these shapes, enqueue takes that as its second argument.
   void configure(const Setup& /*setup*/) const {}
@@ -130,6 +135,8 @@ class PluginBase : public IPlugin {
   std::vector<std::string> on_list_tactics(const Call& call) final { return self().tactics(call); }
 
   void on_initialize(const Setup& setup) final { self().initialize(setup); }
+
+  std::string on_serialize() const final { return static_cast<const Derived&>(*this).serialize(); }
 
   std::unique_ptr<IPlugin> on_clone() const final {
     return std::make_unique<Derived>(static_cast<const Derived&>(*this));
@@ -199,7 +206,9 @@ class PluginCreator : public IPluginCreator {
 
  private:
   static constexpr uint32_t kFlags = (Plugin::kRecordable ? MI_CREATOR_RECORDABLE : 0) |
-                                     (Plugin::kPacksLate ? MI_CREATOR_PACKS_LATE : 0);
+                                     (Plugin::kPacksLate ? MI_CREATOR_PACKS_LATE : 0) |
+                                     (Plugin::kQuantized ? MI_CREATOR_QUANTIZED : 0) |
+                                     (Plugin::kContainers ? MI_CREATOR_CONTAINERS : 0);
 };
 
 // Registers a creator, and a schema too if the class has infer_output_shapes.

@@ -19,6 +19,7 @@ class IPlugin {
   virtual void* on_configure(const Setup& setup) = 0;
   virtual void on_enqueue(const Call& call, void* state) = 0;
   virtual void on_release_state(void* state) noexcept = 0;
+  virtual std::string on_serialize() const = 0;
 };
 
 // It has a schema's setters. Without a shape rule of its own, only versions() matters.
@@ -88,6 +89,12 @@ class IPluginCreator : public Schema {
     };
     table.release_state = [](void* plugin, void* state) { self(plugin).on_release_state(state); };
     table.terminate = [](void* plugin) { delete &self(plugin); };
+    table.serialize = [](const void* plugin, mi_state_writer* writer) {
+      return guarded([&] {
+        const std::string state = static_cast<const IPlugin*>(plugin)->on_serialize();
+        detail::check(detail::host->plugin->write_state(writer, state.data(), state.size()));
+      });
+    };
     return table;
   }
 

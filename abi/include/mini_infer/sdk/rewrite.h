@@ -66,14 +66,31 @@ class Patch {
     detail::check(api_.replace(patch_, value.raw(), replacement.raw()));
   }
 
+  // See mi_rewrite_api.add_quantized.
+  Node add_quantized(Node node, const std::vector<Value>& inputs,
+                     const std::vector<const mi_quantization*>& quantizations) {
+    require(static_cast<int>(inputs.size()) == node.input_count() &&
+                quantizations.size() == inputs.size() + node.output_count(),
+            "a quantised node needs an entry for each input and output");
+    const mi_node* copy = nullptr;
+    detail::check(api_.add_quantized(patch_, node.raw(), handles_of(inputs).data(),
+                                     quantizations.data(), &copy));
+    return Node(copy);
+  }
+
  private:
+  static std::vector<const mi_value*> handles_of(const std::vector<Value>& values) {
+    std::vector<const mi_value*> handles;
+    handles.reserve(values.size());
+    for (const Value& value : values) {
+      handles.push_back(value.raw());
+    }
+    return handles;
+  }
+
   Node add_listed(const Operator& op, const std::vector<Value>& inputs,
                   const std::vector<const mi_field*>& fields, int output_count) {
-    std::vector<const mi_value*> raw_inputs;
-    raw_inputs.reserve(inputs.size());
-    for (const Value& input : inputs) {
-      raw_inputs.push_back(input.raw());
-    }
+    const std::vector<const mi_value*> raw_inputs = handles_of(inputs);
 
     mi_node_spec spec{};
     spec.struct_size = sizeof(spec);

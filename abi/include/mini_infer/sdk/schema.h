@@ -9,6 +9,7 @@
 namespace mini_infer::sdk {
 
 inline constexpr int kUnbounded = MI_UNBOUNDED;
+inline constexpr int kLateRank = MI_LATE_RANK;
 
 // The node that a shape rule works on, and where it puts its results.
 class ShapeContext : public Node {
@@ -103,8 +104,16 @@ class ShapeContext : public Node {
     return shape;
   }
 
+  // For an output whose very rank only a run will tell. The rule then runs again, as for late_dim.
+  void set_late_rank(int index, DataType dtype) {
+    detail::check(api().set_output(inference_, index, static_cast<mi_dtype>(dtype), kLateRank,
+                                   nullptr, nullptr));
+  }
+
   // The result may outgrow a 16-bit float, so the node runs in float32 at every precision.
   void keep_range() { api().keep_range(inference_); }
+
+  mi_inference* raw_inference() const { return inference_; }
 
  private:
   static const mi_inference_api& api() { return *detail::host->inference; }
@@ -178,9 +187,11 @@ class Schema : public Registration {
   Schema& inputs(int count) { return inputs(count, count); }
   Schema& outputs(int count) { return outputs(count, count); }
 
-  // See MI_SCHEMA_RANDOM and MI_SCHEMA_CARRIES_RANGE.
+  // See MI_SCHEMA_RANDOM and its fellows.
   Schema& random() { return flag(MI_SCHEMA_RANDOM); }
   Schema& carries_range() { return flag(MI_SCHEMA_CARRIES_RANGE); }
+  Schema& folds_late() { return flag(MI_SCHEMA_FOLDS_LATE); }
+  Schema& containers() { return flag(MI_SCHEMA_CONTAINERS); }
 
   void submit(mi_registrar* registrar) override {
     const std::vector<const mi_field*> list = fields_.list();

@@ -73,6 +73,9 @@ class Tensor {
   // Without the padding that a blocked layout may add.
   size_t bytes() const { return static_cast<size_t>(size()) * size_of(dtype()); }
 
+  // Null unless the node is quantised, and this tensor with it.
+  const mi_quantization* quantization() const { return tensor_->quantization; }
+
   const void* raw() const { return tensor_->data; }
 
   template <class T>

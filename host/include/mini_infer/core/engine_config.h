@@ -13,7 +13,7 @@ namespace mini_infer {
 struct NodeOverride {
   std::string pattern;  // A node's name, with a shell's wildcards; `*` also matches `/`.
   std::optional<Precision> precision;
-  std::string pack;  // If not empty, no other pack may run the node.
+  std::string pack;  // If not empty, this pack is asked first, and no other fuses the node.
 };
 
 // What to expect of a named input dim. Other sizes still run. 0 says nothing.
@@ -39,8 +39,9 @@ struct EngineConfig {
   std::vector<NodeOverride> nodes;  // Where several match, the later wins.
   std::map<std::string, DimRange> dims;
 
-  size_t memory_limit = 0;  // Bytes of weights plus one context's arena. 0: no limit.
-  std::string cache_dir;    // Keeps timed tactics between processes, if not empty.
+  std::optional<uint64_t> seed;  // Makes random operators repeat from one context to the next.
+  size_t memory_limit = 0;       // Bytes of weights plus one context's arena. 0: no limit.
+  std::string cache_dir;         // Keeps timed tactics between processes, if not empty.
 };
 
 }  // namespace mini_infer

@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "mini_infer/core/tensor.h"
+#include "mini_infer/core/container.h"
 
 namespace mini_infer {
 
@@ -32,6 +32,8 @@ struct TensorInfo {
   DataType dtype = DataType::kUndefined;
   std::vector<Extent> shape;
   std::optional<Constant> default_value;  // Makes an input optional.
+  ValueKind kind = ValueKind::kTensor;    // Of a container's shape, only its items' rank counts.
+  bool has_rank = true;
 };
 
 // "float32[batch, 3, 224, 224]"
@@ -41,6 +43,8 @@ MINI_INFER_API std::string to_string(const TensorInfo& info);
 using Field = std::variant<int64_t, float, std::string, std::vector<int64_t>, std::vector<float>,
                            std::vector<std::string>, Tensor>;
 
+struct Graph;
+
 struct Node {
   std::string name;
   std::string domain;  // Empty for ONNX's own.
@@ -49,6 +53,10 @@ struct Node {
   std::vector<std::string> inputs;  // An empty name leaves one out.
   std::vector<std::string> outputs;
   std::map<std::string, Field> fields;
+
+  // Of If, Loop and Scan. A name that a body does not define is looked up in the graphs around it.
+  // Of its inputs, only the names count.
+  std::map<std::string, std::shared_ptr<const Graph>> bodies;
 };
 
 struct Graph {
@@ -56,6 +64,9 @@ struct Graph {
   std::vector<std::string> outputs;
   std::map<std::string, Constant> constants;
   std::vector<Node> nodes;  // In any order.
+
+  // What the file says of the outputs. It is reported only where planning cannot tell.
+  std::vector<TensorInfo> declared_outputs;
 };
 
 }  // namespace mini_infer

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <string_view>
 
-#include "mini_infer/core/tensor.h"
+#include "mini_infer/core/container.h"
 
 namespace mini_infer {
 
-class Executor;
+struct Program;
 
 struct RunReport {
   size_t arena_bytes = 0;      // Activations and workspace, as planned for these shapes.
@@ -15,9 +16,23 @@ struct RunReport {
   int unrecorded_steps = 0;    // Enqueued one by one.
 };
 
+// Where the memory plan has put one activation or workspace.
+struct ArenaBlock {
+  std::string name;
+  bool on_device = false;
+  size_t offset = 0;
+  size_t bytes = 0;
+  int first_step = 0;
+  int last_step = 0;
+};
+
 struct RunTimes {
-  double seconds = 0;                // From the first step to the last, on the device's clock.
-  std::vector<double> step_seconds;  // If asked for: one for each of the plan's steps().
+  double seconds = 0;  // From the first step to the last, on the device's clock.
+
+  // If asked for.
+  std::vector<double> step_seconds;             // One for each of the plan's steps().
+  std::vector<std::vector<Shape>> step_shapes;  // Each step's inputs', then its outputs'.
+  std::vector<ArenaBlock> arena;
 };
 
 // The memory and the stream for running a plan. One thread uses it at a time.
@@ -27,9 +42,9 @@ class MINI_INFER_API ExecutionContext {
   ExecutionContext& operator=(ExecutionContext&& other) noexcept;
   ~ExecutionContext();
 
-  // The tensor is in host memory or on the plan's device. Each run reads it anew, until it is
+  // A tensor is in host memory or on the plan's device. Each run reads it anew, until it is
   // replaced; no run writes to it.
-  Status set_input(std::string_view name, const Tensor& tensor);
+  Status set_input(std::string_view name, const Datum& value);
 
   // Forgets every input, so that optional ones have their defaults again.
   void reset_inputs();
@@ -38,24 +53,46 @@ class MINI_INFER_API ExecutionContext {
   // the output's shape. A default-constructed tensor undoes the binding.
   Status bind_output(std::string_view name, const Tensor& tensor);
 
+  // Outputs that are not bound then stay on the plan's device.
+  void keep_outputs_on_device(bool keep);
+
+  // A run asks this before each step and each turn of a loop, and ends as cancelled on true.
+  void set_cancellation(std::function<bool()> is_cancelled);
+
   // Returns when the outputs are ready. After a failure the context can run again.
   Status execute();
+
+  // Queues the run after the work on a stream of the device's own API, such as a cudaStream_t, and
+  // before whatever is queued there next. Inputs must live until that stream gets there, and only
+  // then are the outputs ready. Steps on the CPU and sizes that depend on data still make it wait.
+  Status execute_async(void* native_stream);
+
+  // Waits for execute_async.
+  Status synchronize();
 
   // Executes, and times the steps without the copies of inputs and outputs. Timing each step
   // runs them one by one, with no recording.
   Result<RunTimes> execute_timed(bool each_step = false);
 
-  // In host memory unless it was bound. The next run may overwrite the elements.
+  // In host memory unless it was bound or kept on the device. No later run overwrites an output
+  // that is not bound, so letting go of it before the next but one saves an allocation.
   Result<Tensor> output(std::string_view name) const;
+
+  // The same for one that may be a sequence or an optional.
+  Result<Datum> output_value(std::string_view name) const;
 
   RunReport last_run() const;
 
+  // Frees the arena and all that was prepared for recent shapes. The next run starts afresh.
+  void release_memory();
+
  private:
   friend class InferencePlan;
+  struct State;
 
-  explicit ExecutionContext(std::unique_ptr<Executor> executor);
+  explicit ExecutionContext(std::shared_ptr<const Program> program);
 
-  std::unique_ptr<Executor> executor_;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace mini_infer

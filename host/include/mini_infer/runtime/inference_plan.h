@@ -6,8 +6,6 @@
 
 namespace mini_infer {
 
-struct Program;
-
 // One of a step's tensors, as it is stored.
 struct PortInfo {
   TensorInfo tensor;
@@ -15,11 +13,11 @@ struct PortInfo {
 };
 
 struct StepInfo {
-  enum class Kind { kOperator, kConversion, kCopy };
+  enum class Kind { kOperator, kConversion, kCopy, kControlFlow };
 
   Kind kind = Kind::kOperator;
   std::string op;    // "Name" or "domain::Name".
-  std::string pack;  // Empty for a copy.
+  std::string pack;  // Empty for a copy and for control flow.
   Device device;
   std::string tactic;
   std::vector<PortInfo> inputs;

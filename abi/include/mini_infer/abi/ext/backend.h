@@ -59,6 +59,15 @@ typedef struct mi_backend {
   mi_status (*end_recording)(void* stream, void** recording);
   mi_status (*replay)(void* stream, void* recording);
   void (*destroy_recording)(void* recording);
+
+  /* Optional, both or neither. `native` is a user's stream in the device's own API, such as a
+   * cudaStream_t. Later work on the one waits for earlier work on the other; the host does not. */
+  mi_status (*wait_for_native)(void* stream, void* native);
+  mi_status (*make_native_wait)(void* stream, void* native);
+
+  /* Optional, both or neither. They name a step's work for the device's own profiler. */
+  void (*begin_range)(void* stream, const char* name);
+  void (*end_range)(void* stream);
 } mi_backend;
 
 typedef struct mi_backend_api {

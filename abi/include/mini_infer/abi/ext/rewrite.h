@@ -18,7 +18,8 @@ typedef struct mi_patch mi_patch;
 enum {
   MI_PHASE_SIMPLIFY = 100,  /* Removes and folds standard operators. */
   MI_PHASE_RECOGNISE = 200, /* Turns spelled-out patterns into standard operators. */
-  MI_PHASE_FUSE = 300       /* Makes a pack's own operators. */
+  MI_PHASE_FUSE = 300,      /* Makes a pack's own operators. */
+  MI_PHASE_QUANTIZE = 400   /* Makes quantised nodes, which earlier phases never meet. */
 };
 
 typedef struct mi_rewrite {
@@ -55,7 +56,7 @@ typedef struct mi_rewrite_api {
   /* The rest is for use inside apply. */
 
   /* Infers the outputs at once. If the operator is unknown or its rule refuses the node, returns
-   * MI_DECLINED, which apply may pass on. A node that reads only constants is folded later. */
+   * MI_DECLINED, which apply may pass on. A node that reads only constants is folded at once. */
   mi_status (*add_node)(mi_patch* patch, const mi_node_spec* spec, const mi_node** node);
 
   /* Fill *data before using the value. Existing constants never change. */
@@ -68,6 +69,12 @@ typedef struct mi_rewrite_api {
 
   /* Every reader of a node's output, the graph's outputs included, is to read the replacement. */
   mi_status (*replace)(mi_patch* patch, const mi_value* value, const mi_value* replacement);
+
+  /* A copy of a float node that works on quantised tensors, for a creator with
+   * MI_CREATOR_QUANTIZED. It reads `inputs`, which have the shapes of the node's own. There is a
+   * quantization for each input, then each output: NULL for one that keeps its type. */
+  mi_status (*add_quantized)(mi_patch* patch, const mi_node* node, const mi_value* const* inputs,
+                             const mi_quantization* const* quantizations, const mi_node** copy);
 } mi_rewrite_api;
 
 #endif
