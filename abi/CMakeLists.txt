@@ -9,5 +9,3 @@ include(cmake/MiniInferPack.cmake)
 
 install(TARGETS mini_infer_abi EXPORT MiniInferTargets)
 install(DIRECTORY include/ DESTINATION include)
-install(DIRECTORY cmake/ DESTINATION lib/cmake/MiniInfer)
-install(EXPORT MiniInferTargets NAMESPACE MiniInfer:: DESTINATION lib/cmake/MiniInfer)

@@ -16,8 +16,20 @@ set(MINI_INFER_PACK_DIR ${PROJECT_BINARY_DIR}/${MINI_INFER_PACK_SUBDIR})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-# Some makers publish sources and headers only in their wheels: see requirements/build.txt.
-find_package(Python REQUIRED COMPONENTS Interpreter)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+
+# Some makers publish their sources only in wheels. The package is found, but not imported.
+function(mini_infer_find_wheel result package)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c
+      "from importlib.util import find_spec; print(find_spec('${package}').origin)"
+    OUTPUT_VARIABLE origin RESULT_VARIABLE failed ERROR_QUIET)
+  if(failed)
+    message(FATAL_ERROR "${Python_EXECUTABLE} lacks ${package}: run `scripts/setup build test`")
+  endif()
+  get_filename_component(folder "${origin}" DIRECTORY)
+  set(${result} ${folder} PARENT_SCOPE)
+endfunction()
 
 if(MINI_INFER_TESTS)
   enable_testing()

@@ -22,7 +22,8 @@ find_package(yaml-cpp REQUIRED)
 find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
 
 # ONNX's classes, in our namespace: two copies under one name crash a process that also imports onnx.
-set(onnx_proto ${Python_SITELIB}/onnx/onnx-ml.proto)
+mini_infer_find_wheel(onnx_folder onnx)
+set(onnx_proto ${onnx_folder}/onnx-ml.proto)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${onnx_proto})
 file(READ ${onnx_proto} proto_text)

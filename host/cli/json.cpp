@@ -53,7 +53,7 @@ Json values_json(const Tensor& tensor) {
     return std::vector<int64_t>(elements.begin(), elements.end());
   }
 
-  const std::vector<double> values = to_doubles(tensor);
+  std::vector<double> values = to_doubles(tensor);
   if (sdk::is_float(tensor.dtype())) {
     return values;
   }

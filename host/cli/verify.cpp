@@ -102,7 +102,7 @@ class Verifier {
 
     for (const auto& entry : sets) {
       const std::string& folder = entry.second;
-      const std::string name = folder.substr(folder.rfind('/') + 1);
+      std::string name = folder.substr(folder.rfind('/') + 1);
       SetVerdict set =
           with_context([&] { return name; }, [&] { return run_set(folder, graph, context); });
       set.name = name;
