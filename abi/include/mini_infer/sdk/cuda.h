@@ -1,11 +1,15 @@
 // The bases for plugins that run on CUDA devices, in a pack that needs cuda_backend:
 //
+//   __global__ void twice(int64_t size, const float* x, float* y) {
+//     if (const int64_t i = thread_index(); i < size) {
+//       y[i] = 2 * x[i];
+//     }
+//   }
+//
 //   struct Twice : SimpleCUDAPlugin<Twice> {
 //     void enqueue(const Call& call) const {
 //       const OutputTensor y = call.output();
-//       twice_kernel<<<blocks, threads, 0, get_cuda_stream(call)>>>(
-//           call.input(0).data<float>(), y.data<float>(), y.size());
-//       check_cuda(cudaGetLastError(), "twice_kernel");
+//       launch(call, twice, y.size(), call.input(0).data<float>(), y.data<float>());
 //     }
 //   };
 //   REGISTER_PLUGIN(Twice, "custom", "Twice");
@@ -38,6 +42,44 @@ inline void check_cuda(cudaError_t status, const char* action) {
   }
 }
 
+#ifdef __CUDACC__
+
+__device__ inline int64_t thread_index() {
+  return int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+}
+
+namespace detail {
+
+// It is compiled for the same GPUs as the plugin's own kernels.
+template <class Plugin>
+__global__ void empty_kernel() {}
+
+template <class Plugin>
+void require_code_for_this_gpu() {
+  cudaFuncAttributes attributes{};
+  const cudaError_t status = cudaFuncGetAttributes(&attributes, empty_kernel<Plugin>);
+  if (status != cudaErrorNoKernelImageForDevice && status != cudaErrorInvalidDeviceFunction) {
+    return check_cuda(status, "loading the pack's kernels");
+  }
+  static_cast<void>(cudaGetLastError());
+
+  int device = 0;
+  cudaDeviceProp gpu{};
+  check_cuda(cudaGetDevice(&device), "cudaGetDevice");
+  check_cuda(cudaGetDeviceProperties(&gpu, device), "cudaGetDeviceProperties");
+
+  std::string built;
+  for (const int architecture : {__CUDA_ARCH_LIST__}) {
+    built += concat(built.empty() ? "" : ", ", "sm_", architecture / 10);
+  }
+  fail(MI_NOT_IMPLEMENTED, "it was built for another GPU (", built, "), and ", +gpu.name, " is sm_",
+       gpu.major, gpu.minor, ". Rebuild it with CMAKE_CUDA_ARCHITECTURES=native");
+}
+
+}  // namespace detail
+
+#endif
+
 template <class Derived, class Param>
 class CUDAPlugin : public PluginBase<Derived, Param> {
  public:
@@ -64,6 +106,24 @@ class CUDAPlugin : public PluginBase<Derived, Param> {
   static cublasLtContext* get_cublaslt_handle(const Call& call) {
     return static_cast<cublasLtContext*>(call.handle("cublaslt", kToolkitMajorVersion));
   }
+
+#ifdef __CUDACC__
+  // Queues kernel(size, arguments...) on at least `size` threads.
+  template <class Kernel, class... Arguments>
+  static void launch(const Call& call, Kernel* kernel, int64_t size, Arguments... arguments) {
+    constexpr int kThreads = 256;
+    if (size > 0) {
+      const auto blocks = static_cast<unsigned>((size + kThreads - 1) / kThreads);
+      kernel<<<blocks, kThreads, 0, get_cuda_stream(call)>>>(size, arguments...);
+      check_cuda(cudaGetLastError(), "launching a kernel");
+    }
+  }
+
+  static std::unique_ptr<IPlugin> create(Node node) {
+    detail::require_code_for_this_gpu<Derived>();
+    return PluginBase<Derived, Param>::create(node);
+  }
+#endif
 
  private:
   static constexpr int kToolkitMajorVersion = CUDART_VERSION / 1000;

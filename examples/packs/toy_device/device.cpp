@@ -1,0 +1,153 @@
+#include "device.h"
+
+#include <cstring>
+#include <utility>
+
+MINI_INFER_PACK("1.0.0", "toy", "onnx_ops");
+
+namespace toy {
+namespace {
+
+using mini_infer::sdk::fail;
+using mini_infer::sdk::require;
+
+constexpr int kDeviceCount = 4;
+constexpr std::align_val_t kAlignment{256};
+
+// An address on the device is a host address with the device's tag in bits that no mapping has.
+constexpr int kTagShift = 52;
+constexpr uintptr_t kTagMask = uintptr_t{0xf} << kTagShift;
+
+// Long enough that a host which forgets to wait reads stale data.
+constexpr std::chrono::microseconds kWakeUpTime{200};
+
+void* to_pointer(uintptr_t address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+}  // namespace
+
+Device::Device(int id) : tag_(static_cast<uintptr_t>(id + 1) << kTagShift) {
+  require(0 <= id && id < kDeviceCount, "there is no device toy:", id,
+          "; the last is toy:", kDeviceCount - 1);
+}
+
+void* Device::allocate(mi_memory memory, size_t bytes) const {
+  // All ones are a NaN in every float type, so memory that nobody has written shows.
+  void* data = std::memset(operator new(bytes, kAlignment), 0xff, bytes);
+  return memory == MI_MEMORY_PINNED ? data : to_pointer(reinterpret_cast<uintptr_t>(data) | tag_);
+}
+
+void Device::deallocate(mi_memory memory, void* data) const {
+  operator delete(memory == MI_MEMORY_PINNED ? data : resolve(data), kAlignment);
+}
+
+void* Device::resolve(const void* address) const {
+  const auto bits = reinterpret_cast<uintptr_t>(address);
+  if ((bits & kTagMask) != tag_) {
+    fail(MI_BACKEND_ERROR, "an address is not in this device's memory");
+  }
+  return to_pointer(bits & ~kTagMask);
+}
+
+Device::Stream::Stream(const Device& device) : device_(device) {}
+
+Device::Stream::~Stream() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closing_ = true;
+  }
+  changed_.notify_all();
+  worker_.join();
+}
+
+void Device::Stream::launch(Task task) {
+  if (recorded_) {
+    recorded_->push_back(std::move(task));
+    return;
+  }
+  const std::scoped_lock lock(mutex_);
+  queue_.push_back(std::move(task));
+  changed_.notify_all();
+}
+
+void Device::Stream::work() {
+  std::unique_lock lock(mutex_);
+
+  while (!closing_ || !queue_.empty()) {
+    changed_.wait(lock, [&] { return closing_ || !queue_.empty(); });
+    changed_.wait_for(lock, kWakeUpTime, [&] { return closing_; });
+
+    for (; !queue_.empty(); queue_.pop_front()) {
+      const Task& task = queue_.front();
+      std::exception_ptr fault;
+
+      lock.unlock();
+      try {
+        task();
+      } catch (...) {
+        fault = std::current_exception();
+      }
+      lock.lock();
+      fault_ = fault_ ? fault_ : fault;
+    }
+    changed_.notify_all();
+  }
+}
+
+void Device::Stream::copy(mi_direction direction, void* destination, const void* source,
+                          size_t bytes) {
+  void* to = direction == MI_DEVICE_TO_HOST ? destination : device_.resolve(destination);
+  const void* from = direction == MI_HOST_TO_DEVICE ? source : device_.resolve(source);
+  launch([=] { std::memmove(to, from, bytes); });
+}
+
+void Device::Stream::fill(void* destination, uint8_t byte, size_t bytes) {
+  launch([to = device_.resolve(destination), byte, bytes] { std::memset(to, byte, bytes); });
+}
+
+void Device::Stream::synchronize() {
+  if (recorded_) {
+    fail(MI_BACKEND_ERROR, "a stream cannot be waited for while it records");
+  }
+
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return queue_.empty(); });
+  if (fault_) {
+    std::rethrow_exception(std::exchange(fault_, nullptr));
+  }
+}
+
+void* Device::Stream::handle(std::string_view name, int major_version) {
+  if (name != "stream" || major_version != 1) {
+    fail(MI_NOT_IMPLEMENTED, "the toy device has no handle '", name, "' of version ",
+         major_version);
+  }
+  return this;
+}
+
+void Device::Stream::begin_recording() {
+  recorded_.emplace();
+}
+
+std::vector<Task> Device::Stream::end_recording() {
+  return *std::exchange(recorded_, std::nullopt);
+}
+
+Device::Event::Event(Stream& stream) {
+  stream.launch([time = time_] { *time = Clock::now(); });
+}
+
+double Device::Event::seconds_since(const Event& start) const {
+  return std::chrono::duration<double>(*time_ - *start.time_).count();
+}
+
+void Device::Recording::replay(Stream& stream) const {
+  for (const Task& task : tasks_) {
+    stream.launch(task);
+  }
+}
+
+REGISTER_BACKEND(Device, "toy");
+
+}  // namespace toy
