@@ -28,4 +28,6 @@ if(sources)
 endif()
 if(basic_sources)
   add_cpu_kernels(mini_infer_cpu_basic_kernels ${basic_sources})
+  # Lets the compiler vectorise the loops that are written once for all types. No value changes.
+  target_compile_options(mini_infer_cpu_basic_kernels PRIVATE -fopenmp-simd -fno-trapping-math)
 endif()

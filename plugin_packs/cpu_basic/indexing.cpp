@@ -1,0 +1,175 @@
+// Gathers and scatters. Each turns its indices into checked offsets in the workspace, and then
+// moves the slices that lie there.
+#include "plugin_packs/onnx_ops/indexing.h"
+
+#include "kernels/cpu/basic/indexing.h"
+#include "plugin_packs/cpu_common/plugin.h"
+
+namespace mini_infer::cpu_packs {
+namespace {
+
+// Where the indices point.
+struct Addressing {
+  struct Coordinate {
+    int64_t size;
+    int64_t stride;  // In slices.
+  };
+
+  StridedLoop places;  // A step for each index. Operand 1 is where an index of zeros would point.
+  std::vector<Coordinate> coordinates;
+  int64_t slice_length = 1;
+};
+
+Addressing address_axis(const Setup& setup, int64_t axis) {
+  const AxisSplit data = split_at(setup.input(0), axis);
+  const std::vector<LoopAxis> places = {{setup.input(1).size(), {1, 0}}};
+  return {StridedLoop(places), {{data.length, 1}}, data.inner};
+}
+
+Addressing address_elements(const Setup& setup, int64_t axis) {
+  const Tensor data = setup.input(0);
+  const Tensor indices = setup.input(1);
+  const int indexed = normalize_axis(axis, data.rank());
+
+  std::vector<LoopAxis> axes(data.rank());
+  for (int each = 0; each < data.rank(); ++each) {
+    axes[each] = {indices.dim(each),
+                  {indices.strides()[each], each == indexed ? 0 : data.strides()[each]}};
+  }
+  return {StridedLoop(axes), {{data.dim(indexed), data.strides()[indexed]}}};
+}
+
+Addressing address_slices(const Setup& setup, int batch_dims) {
+  const Tensor data = setup.input(0);
+  const Tensor indices = setup.input(1);
+  const int end = batch_dims + static_cast<int>(indices.dim(-1));
+  const int64_t per_batch = indices.size(batch_dims, indices.rank() - 1);
+
+  Addressing addressing{
+      .places = StridedLoop({{data.size(0, batch_dims), {per_batch, data.size(batch_dims, end)}},
+                             {per_batch, {1, 0}}}),
+      .slice_length = data.size(end, data.rank())};
+  for (int axis = batch_dims; axis < end; ++axis) {
+    addressing.coordinates.push_back({data.dim(axis), data.size(axis + 1, end)});
+  }
+  return addressing;
+}
+
+Addressing reserve_offsets(const Setup& setup, Addressing addressing) {
+  setup.reserve_workspace(addressing.places.size() * sizeof(int64_t));
+  return addressing;
+}
+
+const int64_t* find_offsets(const Call& call, const Addressing& addressing) {
+  const Tensor indices = call.input(1);
+  auto* offsets = call.workspace<int64_t>();
+  cpu::list_offsets(addressing.places, offsets, parallel_of(call));
+
+  const auto depth = static_cast<int64_t>(addressing.coordinates.size());
+  for (int64_t i = 0; i < depth; ++i) {
+    const auto [size, stride] = addressing.coordinates[i];
+    const cpu::IndexList list{scalar_type(indices),
+                              advance(indices.raw(), i * element_bytes(indices)),
+                              addressing.places.size(), depth};
+    if (const auto outside = cpu::add_indices(list, size, stride, offsets, parallel_of(call))) {
+      checked_index(*outside, size);
+    }
+  }
+  return offsets;
+}
+
+// Each of `outer` blocks of the data is read with the same indices.
+void gather(const Call& call, const Addressing& addressing, int64_t outer = 1) {
+  const Tensor data = call.input(0);
+  cpu::gather_slices({.outer = outer,
+                      .source_length = data.size() / outer / addressing.slice_length,
+                      .slice_bytes = addressing.slice_length * element_bytes(data),
+                      .indices = find_offsets(call, addressing),
+                      .index_count = addressing.places.size()},
+                     data.raw(), call.output().raw(), parallel_of(call));
+}
+
+struct Gather : MovingPlugin<Gather, GatherParam> {
+  Addressing configure(const Setup& setup) const {
+    return reserve_offsets(setup, address_axis(setup, param().axis));
+  }
+
+  void enqueue(const Call& call, const Addressing& addressing) const {
+    gather(call, addressing, split_at(call.input(0), param().axis).outer);
+  }
+};
+
+struct GatherElements : MovingPlugin<GatherElements, GatherParam> {
+  Addressing configure(const Setup& setup) const {
+    return reserve_offsets(setup, address_elements(setup, param().axis));
+  }
+
+  static void enqueue(const Call& call, const Addressing& addressing) { gather(call, addressing); }
+};
+
+struct GatherND : MovingPlugin<GatherND, GatherNDParam> {
+  Addressing configure(const Setup& setup) const {
+    return reserve_offsets(setup, address_slices(setup, static_cast<int>(param().batch_dims)));
+  }
+
+  static void enqueue(const Call& call, const Addressing& addressing) { gather(call, addressing); }
+};
+
+class Scatter : public ComputingPlugin<Scatter, ScatterParam> {
+ public:
+  static constexpr int kUpdates = 2;
+
+  bool accept(Node node) {
+    of_slices_ = node.is("ScatterND");
+    data_is_updates_ = node.input(0) == node.input(kUpdates);
+    if (param().kind() != ScatterReduction::kNone) {
+      combine_ = cpu::find_kernel(combination(node.output().dtype()), computed_type(node.output()));
+    }
+    return true;
+  }
+
+  Addressing configure(const Setup& setup) const {
+    if (!data_is_updates_) {
+      setup.offer_in_place();
+    }
+    return reserve_offsets(
+        setup, of_slices_ ? address_slices(setup, 0) : address_elements(setup, param().axis));
+  }
+
+  void enqueue(const Call& call, const Addressing& addressing) const {
+    const int64_t* offsets = find_offsets(call, addressing);
+    copy_input_to_output(call);
+    cpu::scatter_slices({.offsets = offsets,
+                         .count = addressing.places.size(),
+                         .slice_length = addressing.slice_length,
+                         .element_bytes = element_bytes(call.output()),
+                         .combine = combine_},
+                        call.input(kUpdates).raw(), call.output().raw());
+  }
+
+ private:
+  ElementOp combination(DataType dtype) const {
+    switch (param().kind()) {
+      case ScatterReduction::kAdd:
+        return dtype == DataType::kBool ? ElementOp::kMax : ElementOp::kAdd;
+      case ScatterReduction::kMul:
+        return ElementOp::kMultiply;
+      case ScatterReduction::kMax:
+        return ElementOp::kMax;
+      default:
+        return ElementOp::kMin;
+    }
+  }
+
+  bool of_slices_ = false;
+  bool data_is_updates_ = false;
+  cpu::RowKernel combine_;
+};
+
+REGISTER_PLUGIN(Gather, "", "Gather");
+REGISTER_PLUGIN(GatherElements, "", "GatherElements");
+REGISTER_PLUGIN(GatherND, "", "GatherND");
+MINI_INFER_ON_LOAD add_plugins<Scatter>({"Scatter", "ScatterElements", "ScatterND"});
+
+}  // namespace
+}  // namespace mini_infer::cpu_packs
