@@ -21,11 +21,12 @@ endfunction()
 
 mini_infer_glob(sources ${CMAKE_CURRENT_SOURCE_DIR})
 mini_infer_glob(basic_sources ${CMAKE_CURRENT_SOURCE_DIR}/basic)
-list(REMOVE_ITEM sources ${basic_sources})
+mini_infer_glob(narrow_sources ${CMAKE_CURRENT_SOURCE_DIR}/narrow)
+list(REMOVE_ITEM sources ${basic_sources} ${narrow_sources})
 
-if(sources)
-  add_cpu_kernels(mini_infer_cpu_kernels ${sources})
-endif()
+add_cpu_kernels(mini_infer_cpu_kernels ${sources})
+add_cpu_kernels(mini_infer_cpu_narrow_kernels ${narrow_sources})
+target_link_libraries(mini_infer_cpu_narrow_kernels PUBLIC mini_infer_cpu_kernels)
 if(basic_sources)
   add_cpu_kernels(mini_infer_cpu_basic_kernels ${basic_sources})
   # Lets the compiler vectorise the loops that are written once for all types. No value changes.

@@ -101,7 +101,8 @@ class Head {
     float* output = operands_.output + first * output_stride + head_ * shape_.value_size;
     float* scores = memory_ + scratch_.scores;
 
-    gemm({.a = RowGrid::matrix(query, queries.size(), shape_.head_size, shape_.query_stride),
+    gemm({.a = query,
+          .grid = RowGrid::matrix(queries.size(), shape_.head_size, shape_.query_stride),
           .packed_b = memory_,
           .columns = shape_.keys,
           .output = scores,
@@ -114,7 +115,8 @@ class Head {
                                                          shape_.mask_strides.key);
     }
 
-    gemm({.a = RowGrid::matrix(scores, queries.size(), shape_.keys, scratch_.score_stride),
+    gemm({.a = scores,
+          .grid = RowGrid::matrix(queries.size(), shape_.keys, scratch_.score_stride),
           .packed_b = memory_ + scratch_.values,
           .columns = shape_.value_size,
           .output = output,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/packing.h"
+#include "kernels/cpu/partition.h"
 #include "kernels/cpu/sizes.h"
 #include "kernels/cpu/strip.h"
 
@@ -11,15 +12,6 @@ namespace {
 
 // A strip's part of a panel is read again by every tile, so it must stay in the L2 cache.
 constexpr int64_t kMaxBlockDepth = 1024;
-// So must a block's part of A, which is read again for every panel.
-constexpr int64_t kMaxBlockFloats = 64 * 1024;
-constexpr int64_t kMinBlockRows = 8 * kTileRows;
-constexpr int64_t kMaxBlockRows = 44 * kTileRows;
-// Weights up to this size stay in the cache from block to block.
-constexpr int64_t kCachedWeightFloats = 32 * 1024;
-// The least that is worth a task, in multiply-adds: about two microseconds.
-constexpr int64_t kMinTaskWork = 96 * 1024;
-constexpr int64_t kTasksPerThread = 8;
 
 // A part of the depth: some whole segments, or a part of one.
 struct DepthBlock {
@@ -55,83 +47,21 @@ class DepthBlocks {
   int64_t segment_runs_;
 };
 
-// The output cut into blocks, one for each task. The panels of all groups are numbered as one.
-class Partition {
- public:
-  struct Block {
-    Range rows;
-    Range panels;
-  };
-
-  Partition(const Gemm& product, int64_t panels, int64_t block_depth, int64_t threads)
-      : rows_(product.a.rows()), tiles_(divide_up(rows_, kTileRows)), panels_(panels) {
-    const int64_t weights = product.a.depth() * product.columns * product.groups;
-    const int64_t work = tiles_ * kTileRows * weights;
-    const int64_t wanted =
-        threads == 1 ? 1 : std::clamp<int64_t>(work / kMinTaskWork, 1, threads * kTasksPerThread);
-
-    weights_stay_cached_ = weights <= kCachedWeightFloats;
-    const int64_t block_rows = weights_stay_cached_ ? kMinBlockRows
-                                                    : std::clamp(kMaxBlockFloats / block_depth,
-                                                                 kMinBlockRows, kMaxBlockRows);
-    row_blocks_ = divide_up(tiles_, block_rows / kTileRows);
-
-    // The threads divide the larger operand between them, and all read the smaller one.
-    threads_divide_rows_ = rows_ >= product.columns;
-    if (threads_divide_rows_ && row_blocks_ > 1) {
-      row_blocks_ = std::max(row_blocks_, std::min(wanted, rows_ / kMinBlockRows));
-      row_blocks_ = std::min(round_up(row_blocks_, threads), tiles_);
-    }
-    panel_blocks_ = std::min(divide_up(wanted, row_blocks_), panels_);
-    row_blocks_ = std::max(row_blocks_, std::min(wanted / panel_blocks_, divide_up(tiles_, 4)));
-  }
-
-  int64_t tasks() const { return row_blocks_ * panel_blocks_; }
-  bool weights_stay_cached() const { return weights_stay_cached_ && tasks() > panel_blocks_; }
-
-  Block block(int64_t task) const {
-    const int64_t row_block = threads_divide_rows_ ? task / panel_blocks_ : task % row_blocks_;
-    const int64_t panel_block = threads_divide_rows_ ? task % panel_blocks_ : task / row_blocks_;
-    const Range tiles = part_of(tiles_, row_blocks_, row_block);
-    return {{tiles.begin * kTileRows, std::min(tiles.end * kTileRows, rows_)},
-            part_of(panels_, panel_blocks_, panel_block)};
-  }
-
- private:
-  int64_t rows_;
-  int64_t tiles_;
-  int64_t panels_;
-  int64_t row_blocks_;
-  int64_t panel_blocks_;
-  bool threads_divide_rows_;
-  bool weights_stay_cached_;
-};
-
-void find_rows(const RowGrid& a, Range rows, const float** pointers) {
-  for (int64_t row = rows.begin; row < rows.end;) {
-    const float* pointer = a.data;
-    int64_t rest = row;
-    for (int axis = 3; axis >= 0 && rest > 0; --axis) {
-      pointer += rest % a.counts[axis] * a.strides[axis];
-      rest /= a.counts[axis];
-    }
-    const int64_t end_of_line = std::min(rows.end, round_up(row + 1, a.counts[3]));
-    for (; row < end_of_line; ++row, pointer += a.strides[3]) {
-      *pointers++ = pointer;
-    }
-  }
-}
-
 class BlockedGemm {
  public:
   BlockedGemm(const Gemm& product, int64_t threads)
       : product_(product),
-        layout_(product.a.depth(), product.columns),
+        layout_(product.grid.depth(), product.columns),
         panels_per_group_(layout_.panels()),
         group_size_(layout_.size()),
-        depth_blocks_(product.a),
-        partition_(product, panels_per_group_ * product.groups,
-                   depth_blocks_[0].rows_of_b.size() + 1, threads),
+        depth_blocks_(product.grid),
+        partition_({.rows = product.grid.rows(),
+                    .depth = product.grid.depth(),
+                    .block_depth = depth_blocks_[0].rows_of_b.size(),
+                    .columns = product.columns,
+                    .groups = product.groups,
+                    .panels = panels_per_group_ * product.groups},
+                   threads),
         activation_(product.epilogue.activation) {}
 
   int64_t tasks() const { return partition_.tasks(); }
@@ -139,7 +69,8 @@ class BlockedGemm {
   void run(int64_t task) const {
     const auto [rows, panels] = partition_.block(task);
     const float* row_pointers[kMaxBlockRows];
-    find_rows(product_.a, rows, row_pointers);
+    const float** next = row_pointers;
+    product_.grid.for_each_row(rows, [&](int64_t offset) { *next++ = product_.a + offset; });
 
     Strip strip;
     strip.rows = {row_pointers, row_pointers + rows.size()};
@@ -198,7 +129,7 @@ class BlockedGemm {
       strip.addend = strip.output;
     }
 
-    const bool last = depth.rows_of_b.end == product_.a.depth();
+    const bool last = depth.rows_of_b.end == product_.grid.depth();
     strip.bounds = last ? activation_.bounds : Bounds();
     multiply_strip(strip);
     if (last) {
@@ -218,7 +149,7 @@ class BlockedGemm {
 }  // namespace
 
 void gemm(const Gemm& product, const Parallel& parallel) {
-  if (product.a.rows() == 0 || product.columns == 0) {
+  if (product.grid.rows() == 0 || product.columns == 0) {
     return;
   }
   const BlockedGemm blocked(product, parallel.threads());

@@ -1,37 +1,17 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <span>
 
 #include "kernels/cpu/epilogue.h"
 #include "kernels/cpu/parallel.h"
+#include "kernels/cpu/row_grid.h"
 
 namespace mini_infer::cpu {
 
-// The left operand of a product, read where it lies. Its rows start at the points of a grid, and
-// each is a list of equally long segments. That describes a matrix, and also the windows of a
-// convolution over a channels-last image.
-struct RowGrid {
-  static constexpr int64_t kOneSegment[] = {0};
-
-  static RowGrid matrix(const float* data, int64_t rows, int64_t depth, int64_t stride) {
-    return {data, {1, 1, 1, rows}, {0, 0, 0, stride}, kOneSegment, depth};
-  }
-
-  int64_t rows() const { return counts[0] * counts[1] * counts[2] * counts[3]; }
-  int64_t depth() const { return static_cast<int64_t>(segment_offsets.size()) * segment_length; }
-
-  const float* data = nullptr;
-  std::array<int64_t, 4> counts{};
-  std::array<int64_t, 4> strides{};
-  std::span<const int64_t> segment_offsets;
-  int64_t segment_length = 0;
-};
-
 // output = epilogue(a * b), where b has been packed by pack_matrix.
 struct Gemm {
-  RowGrid a;
+  const float* a = nullptr;
+  RowGrid grid;
   const float* packed_b = nullptr;
   int64_t columns = 0;
   float* output = nullptr;

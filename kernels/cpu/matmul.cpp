@@ -48,7 +48,8 @@ void multiply_pair(const MatmulShape& shape, const MatmulOperands& operands, int
   if (epilogue.residual != nullptr) {
     epilogue.residual += offset;
   }
-  gemm({.a = RowGrid::matrix(a, shape.rows, shape.depth, shape.depth),
+  gemm({.a = a,
+        .grid = RowGrid::matrix(shape.rows, shape.depth, shape.depth),
         .packed_b = packed_b,
         .columns = shape.columns,
         .output = operands.output + offset,

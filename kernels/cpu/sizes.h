@@ -4,7 +4,8 @@
 
 namespace mini_infer::cpu {
 
-inline constexpr int64_t kFloatsPerCacheLine = 16;
+inline constexpr int64_t kCacheLineBytes = 64;
+inline constexpr int64_t kFloatsPerCacheLine = kCacheLineBytes / sizeof(float);
 
 constexpr int64_t divide_up(int64_t value, int64_t divisor) {
   return (value + divisor - 1) / divisor;

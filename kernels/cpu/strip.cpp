@@ -1,6 +1,6 @@
 #include "kernels/cpu/strip.h"
 
-#include "kernels/cpu/sizes.h"
+#include "kernels/cpu/tiles.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/strip.cpp"
@@ -12,10 +12,6 @@ HWY_BEFORE_NAMESPACE();
 namespace mini_infer::cpu::HWY_NAMESPACE {
 namespace {
 
-// A tile's sums take three quarters of the registers: 24 of 32, or 12 of 16.
-constexpr int kPanelVectors = (HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64) ? 4 : 2;
-constexpr int64_t kStepsPerTurn = 4;
-
 // With the intrinsic, GCC moves the sums from register to register and spills one: a tenth slower.
 HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
@@ -24,30 +20,6 @@ HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
   sum = hn::MulAdd(a, b, sum);
 #endif
 }
-
-// Hides the arithmetic from the compiler, which would keep every address of a tile on the stack.
-template <typename Float>
-HWY_INLINE void advance(Float*& row, int64_t stride) {
-  row += stride;
-  asm("" : "+r"(row));
-}
-
-// Walks over the upcoming weights, a few cache lines on each turn of the inner loop.
-struct Prefetcher {
-  const float* next;
-  const float* end;
-  int64_t lines_per_turn;
-
-  HWY_INLINE void turn() {
-    if (HWY_UNLIKELY(next < end)) {
-      int64_t lines = lines_per_turn;
-      do {
-        __builtin_prefetch(next, 0, 2);
-        advance(next, kFloatsPerCacheLine);
-      } while (--lines > 0);
-    }
-  }
-};
 
 // The store of a tile whose last vector is not full. It is rare, so all tile shapes share it.
 HWY_NOINLINE void store_ragged(const Strip& strip, const float* sums, int64_t first_row,
@@ -210,14 +182,6 @@ TileFunction tile_function(int64_t rows, int64_t vectors) {
   return kByRows[rows - 1];
 }
 
-Prefetcher make_prefetcher(const Strip& strip, int64_t tiles) {
-  const int64_t size = strip.upcoming.size();
-  const int64_t turns =
-      tiles * strip.segment_offsets.size() * (strip.segment_length / kStepsPerTurn);
-  return {strip.upcoming.data(), strip.upcoming.data() + size,
-          size == 0 || turns == 0 ? 0 : divide_up(size, turns * kFloatsPerCacheLine)};
-}
-
 }  // namespace
 
 TileWidths tile_widths() {
@@ -227,8 +191,9 @@ TileWidths tile_widths() {
 void multiply_strip(const Strip& strip) {
   const int64_t rows = strip.rows.size();
   const int64_t vectors = divide_up(strip.columns, kLanes);
-  const int64_t tiles = divide_up(rows, kTileRows);
-  Prefetcher prefetcher = make_prefetcher(strip, tiles);
+  const int64_t turns = divide_up(rows, kTileRows) * std::ssize(strip.segment_offsets) *
+                        (strip.segment_length / kStepsPerTurn);
+  Prefetcher prefetcher(std::as_bytes(strip.upcoming), turns);
 
   HWY_ALIGN float bias[kPanelVectors * kLanes];
   for (int64_t i = 0; i < strip.columns; i += kLanes) {
@@ -236,13 +201,9 @@ void multiply_strip(const Strip& strip) {
           bias + i);
   }
 
-  // Tiles of two neighbouring heights: a last tile of a row or two would wait on its own sums.
-  const int64_t height = divide_up(rows, tiles);
-  const int64_t rows_in_tall_tiles = (rows - (height - 1) * tiles) * height;
-  tile_function(height, vectors)(strip, {0, rows_in_tall_tiles}, bias, prefetcher);
-  if (rows_in_tall_tiles < rows) {
-    tile_function(height - 1, vectors)(strip, {rows_in_tall_tiles, rows}, bias, prefetcher);
-  }
+  for_each_tile_height(rows, [&](int64_t height, Range range) HWY_ATTR {
+    tile_function(height, vectors)(strip, range, bias, prefetcher);
+  });
 }
 
 }  // namespace mini_infer::cpu::HWY_NAMESPACE

@@ -24,6 +24,9 @@ using Vector = hn::Vec<Floats>;
 inline constexpr Floats kFloats;
 inline constexpr int64_t kLanes = HWY_LANES(float);
 
+// A panel's width. A tile's sums then take three quarters of the registers: 24 of 32, or 12 of 16.
+inline constexpr int kPanelVectors = (HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64) ? 4 : 2;
+
 HWY_INLINE Vector splat(float value) {
   return hn::Set(kFloats, value);
 }

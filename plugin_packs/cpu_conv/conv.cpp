@@ -3,8 +3,8 @@
 #include "plugin_packs/fusion/conv.h"
 
 #include "kernels/cpu/conv/convolution.h"
-#include "plugin_packs/cpu_conv/window.h"
 #include "plugin_packs/cpu_glue.h"
+#include "plugin_packs/cpu_window.h"
 #include "plugin_packs/stock_pack.h"
 
 // cpu_basic converts between layouts.
@@ -31,9 +31,6 @@ constexpr Tactic kTactics[] = {{ConvAlgorithm::kDirect, "direct"},
 
 // A picture's channels. So few are read as they come, in the pass that pads them.
 constexpr int64_t kMaxPlanarChannels = 4;
-
-// What the algorithm is chosen for when nothing says how large the image will be.
-constexpr int64_t kTypicalImageSize = 32;
 
 Activation activation_of(const onnx_ops::ConvParam& /*param*/) {
   return {};
@@ -132,21 +129,8 @@ class Conv : public sdk::CPUPlugin<Conv<Param>, Param> {
     return constant_weights_ ? 0 : round_up(convolution.packed_size(), kFloatsPerCacheLine);
   }
 
-  // Before configure, some of the input's dims may be unknown.
   ConvShape shape_of(const sdk::Call& call) const {
-    const std::vector<int64_t> weights = call.input(kWeights).dims().to_vector();
-    std::vector<int64_t> input = call.input(kInput).dims().to_vector();
-    for (size_t axis = 0; axis < input.size(); ++axis) {
-      if (input[axis] < 0) {
-        input[axis] = axis == 0 ? 1 : kTypicalImageSize;
-      }
-    }
-    return {.batch = input[0],
-            .input_channels = weights[1] * this->param().group,
-            .output_channels = weights[0],
-            .groups = this->param().group,
-            .window = to_kernel_window(onnx_ops::conv_window(this->param(), input, weights)),
-            .planar_input = call.input(kInput).layout() == sdk::kLinear};
+    return conv_shape(this->param(), call.input(kInput), call.input(kWeights));
   }
 
   Activation activation_;

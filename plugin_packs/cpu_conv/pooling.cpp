@@ -4,8 +4,8 @@
 
 #include <span>
 
-#include "plugin_packs/cpu_conv/window.h"
 #include "plugin_packs/cpu_glue.h"
+#include "plugin_packs/cpu_window.h"
 
 namespace mini_infer::cpu {
 namespace {

@@ -61,4 +61,9 @@ std::vector<ConvAlgorithm> promising_algorithms(const ConvShape& shape);
 std::unique_ptr<Convolution> make_convolution(ConvAlgorithm algorithm, const ConvShape& shape,
                                               int32_t threads);
 
+// Here each input pixel adds to the outputs under its window, and the weights are
+// [input channel][output channel of the group][tap]. Both images are channels-last, and the
+// epilogue has only a bias.
+std::unique_ptr<Convolution> make_transposed_convolution(const ConvShape& shape);
+
 }  // namespace mini_infer::cpu

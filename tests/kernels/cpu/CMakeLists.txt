@@ -1,1 +1,1 @@
-mini_infer_add_test(cpu_kernel_tests LINK mini_infer_cpu_kernels)
+mini_infer_add_test(cpu_kernel_tests LINK mini_infer_cpu_narrow_kernels)

@@ -147,6 +147,34 @@ Expected finish(Expected sum, const Epilogue& epilogue, int64_t column, int64_t 
   return {value, sum.magnitude + std::abs(value)};
 }
 
+std::vector<Expected> reference_convolution(const ConvShape& shape, const float* input,
+                                            const float* weights, const Epilogue& epilogue) {
+  const Window& window = shape.window;
+  const int64_t group_inputs = shape.input_channels / shape.groups;
+  const int64_t group_outputs = shape.output_channels / shape.groups;
+  const int64_t pixel_stride = shape.planar_input ? 1 : shape.input_channels;
+  const int64_t channel_stride = shape.planar_input ? window.input_pixels() : 1;
+
+  std::vector<Expected> result;
+  for (int64_t out = 0; out < shape.batch * window.output_pixels(); ++out) {
+    const float* image =
+        input + out / window.output_pixels() * window.input_pixels() * shape.input_channels;
+    for (int64_t filter = 0; filter < shape.output_channels; ++filter) {
+      Expected sum;
+      for (int64_t tap = 0; tap < window.taps(); ++tap) {
+        const int64_t pixel = pixel_under(window, out % window.output_pixels(), tap);
+        for (int64_t i = 0; i < group_inputs && pixel >= 0; ++i) {
+          const int64_t channel = filter / group_outputs * group_inputs + i;
+          sum.add(double{image[pixel * pixel_stride + channel * channel_stride]} *
+                  weights[(filter * group_inputs + i) * window.taps() + tap]);
+        }
+      }
+      result.push_back(finish(sum, epilogue, filter, std::ssize(result)));
+    }
+  }
+  return result;
+}
+
 testing::AssertionResult matches(std::span<const float> actual, std::span<const Expected> expected,
                                  double tolerance) {
   if (actual.size() != expected.size()) {

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/cpu/conv/convolution.h"
 #include "kernels/cpu/dispatch.h"
 #include "kernels/cpu/epilogue.h"
 #include "kernels/cpu/parallel.h"
@@ -76,6 +77,9 @@ struct Expected {
 };
 
 Expected finish(Expected sum, const Epilogue& epilogue, int64_t column, int64_t index);
+
+std::vector<Expected> reference_convolution(const ConvShape& shape, const float* input,
+                                            const float* weights, const Epilogue& epilogue);
 
 // Each value must be within tolerance * magnitude. Infinities and NaN must be the same.
 testing::AssertionResult matches(std::span<const float> actual, std::span<const Expected> expected,

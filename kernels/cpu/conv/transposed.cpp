@@ -1,0 +1,144 @@
+// Transposed convolution. One product gives what each input pixel contributes through each tap,
+// and every output pixel then adds up the contributions that fall on it.
+
+#include <vector>
+
+#include "kernels/cpu/conv/convolution.h"
+#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/packing.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/conv/transposed.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace mini_infer::cpu::HWY_NAMESPACE {
+
+// sums += terms, for `groups` runs of `count` floats. The terms' runs are `stride` apart.
+void add_groups(const float* terms, int64_t stride, int64_t groups, int64_t count, float* sums) {
+  for (int64_t group = 0; group < groups; ++group, terms += stride, sums += count) {
+    for (int64_t i = 0; i < count; i += kLanes) {
+      const Vector sum = hn::Add(load_up_to(sums + i, count - i), load_up_to(terms + i, count - i));
+      store_up_to(sum, sums + i, count - i);
+    }
+  }
+}
+
+}  // namespace mini_infer::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace mini_infer::cpu {
+namespace {
+
+constexpr int64_t kFloatsPerTask = 4096;
+
+// Calls visit(input, tap) for each pair that falls on an output position.
+template <typename Visit>
+void for_each_source(const WindowAxis& axis, int64_t output, Visit visit) {
+  const int64_t position = output + axis.pad_begin;
+  const int64_t reach = (axis.kernel - 1) * axis.dilation;
+  for (int64_t input = std::min(position / axis.stride, axis.input - 1); input >= 0; --input) {
+    const int64_t distance = position - input * axis.stride;
+    if (distance < 0 || distance > reach) {
+      return;
+    }
+    if (distance % axis.dilation == 0) {
+      visit(input, distance / axis.dilation);
+    }
+  }
+}
+
+class TransposedConvolution final : public Convolution {
+ public:
+  explicit TransposedConvolution(const ConvShape& shape)
+      : shape_(shape),
+        group_inputs_(shape.input_channels / shape.groups),
+        group_outputs_(shape.output_channels / shape.groups),
+        group_columns_(shape.window.taps() * group_outputs_),
+        layout_(group_inputs_, group_columns_) {}
+
+  int64_t packed_size() const override { return shape_.groups * layout_.size(); }
+
+  // A group's matrix is [input channel][tap][output channel].
+  void pack(const float* weights, float* packed, const Parallel& parallel) const override {
+    const int64_t taps = shape_.window.taps();
+    std::vector<float> matrix(group_inputs_ * group_columns_);
+    for (int64_t group = 0; group < shape_.groups; ++group) {
+      for (int64_t row = 0; row < group_inputs_; ++row, weights += group_columns_) {
+        transpose(weights, group_outputs_, taps, taps, &matrix[row * group_columns_],
+                  group_outputs_);
+      }
+      pack_matrix({matrix.data(), group_inputs_, group_columns_, group_columns_, 1}, 1,
+                  packed + group * layout_.size(), parallel);
+    }
+  }
+
+  int64_t workspace_size() const override {
+    return shape_.window.input_pixels() * shape_.groups * group_columns_;
+  }
+
+  void run(const ConvOperands& operands, const Parallel& parallel) const override {
+    const int64_t inputs = shape_.window.input_pixels();
+    const int64_t outputs = shape_.window.output_pixels();
+    const int64_t channels = shape_.output_channels;
+
+    for (int64_t image = 0; image < shape_.batch; ++image) {
+      gemm({.a = operands.input + image * inputs * shape_.input_channels,
+            .grid = RowGrid::matrix(inputs, group_inputs_, shape_.input_channels),
+            .packed_b = operands.packed_weights,
+            .columns = group_columns_,
+            .output = operands.workspace,
+            .output_stride = shape_.groups * group_columns_,
+            .groups = shape_.groups,
+            .a_group_stride = group_inputs_},
+           parallel);
+      parallel.for_ranges(outputs, kFloatsPerTask / channels, [&](int64_t begin, int64_t end) {
+        for (int64_t pixel = begin; pixel < end; ++pixel) {
+          sum_pixel(operands, pixel, operands.output + (image * outputs + pixel) * channels);
+        }
+      });
+    }
+  }
+
+ private:
+  void sum_pixel(const ConvOperands& operands, int64_t pixel, float* sums) const {
+    if (operands.epilogue.bias != nullptr) {
+      std::copy_n(operands.epilogue.bias, shape_.output_channels, sums);
+    } else {
+      std::fill_n(sums, shape_.output_channels, 0.0F);
+    }
+
+    const auto add = MINI_INFER_DISPATCH(add_groups);
+    const WindowAxis& height = shape_.window.height;
+    const WindowAxis& width = shape_.window.width;
+    const int64_t line = pixel / width.output;
+    for_each_source(shape_.window.depth, line / height.output, [&](int64_t z, int64_t tap_z) {
+      for_each_source(height, line % height.output, [&](int64_t y, int64_t tap_y) {
+        for_each_source(width, pixel % width.output, [&](int64_t x, int64_t tap_x) {
+          const int64_t source = (z * height.input + y) * width.input + x;
+          const int64_t tap = (tap_z * height.kernel + tap_y) * width.kernel + tap_x;
+          add(operands.workspace + source * shape_.groups * group_columns_ + tap * group_outputs_,
+              group_columns_, shape_.groups, group_outputs_, sums);
+        });
+      });
+    });
+  }
+
+  ConvShape shape_;
+  int64_t group_inputs_;
+  int64_t group_outputs_;
+  int64_t group_columns_;
+  PanelLayout layout_;
+};
+
+}  // namespace
+
+std::unique_ptr<Convolution> make_transposed_convolution(const ConvShape& shape) {
+  return std::make_unique<TransposedConvolution>(shape);
+}
+
+}  // namespace mini_infer::cpu
+#endif

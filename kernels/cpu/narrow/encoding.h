@@ -1,0 +1,45 @@
+// Narrow products multiply numbers of 8 or 16 bits, and sum them in 32. Neighbours along the depth
+// share a word of four bytes, and one instruction adds a word's products to a sum.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/cpu/narrow/quantization.h"
+#include "kernels/cpu/sizes.h"
+
+namespace mini_infer::cpu {
+
+enum class Encoding {
+  // Bytes less their zero points. AVX2's product of bytes saturates, and this one never does.
+  kInt16Pairs,
+  // Unsigned inputs and signed weights, for VNNI. The weights' zero points must be 0.
+  kByteQuads,
+  kBFloat16Pairs,
+};
+
+inline constexpr int64_t kWordBytes = 4;
+
+constexpr int64_t element_bytes(Encoding encoding) {
+  return encoding == Encoding::kByteQuads ? 1 : 2;
+}
+
+constexpr int64_t elements_per_word(Encoding encoding) {
+  return kWordBytes / element_bytes(encoding);
+}
+
+// Rounds half to even.
+inline uint16_t to_bfloat16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return std::isnan(value) ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
+// Whether the processor has an instruction for it. The baseline runs every encoding, slowly.
+bool is_native(Encoding encoding);
+
+// Writes some of the input's elements as a product's left operand. They are floats for bfloat16.
+void encode(Encoding encoding, const NarrowInput& input, Range elements, std::byte* to);
+
+}  // namespace mini_infer::cpu

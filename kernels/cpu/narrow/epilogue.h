@@ -1,0 +1,37 @@
+#pragma once
+
+#include "kernels/cpu/activation.h"
+#include "kernels/cpu/narrow/quantization.h"
+
+namespace mini_infer::cpu {
+
+// output = activation(round(sum + bias) + residual)
+struct NarrowEpilogue {
+  const float* bias = nullptr;
+  // A model that stores the layer's result in bytes before it adds the residual rounds it there.
+  std::optional<Quantization> rounding;
+  NarrowInput residual;  // optional, and laid out like the output
+  Activation activation;
+  NarrowOutput output;
+};
+
+// A block of the output, as a micro-kernel left it. Each row has room for whole vectors.
+struct Sums {
+  float* data = nullptr;
+  int64_t stride = 0;
+  Range rows;
+  Range columns;
+  int64_t output_stride = 0;
+
+  // Only for sums of integers. The real sum is
+  // (sum - input_zero_point * weight_sums[column]) * input_scale * weight_scales[column].
+  const float* weight_scales = nullptr;
+  const int32_t* weight_sums = nullptr;
+  float input_scale = 1;
+  int32_t input_zero_point = 0;
+};
+
+// Overwrites the sums on its way.
+void finish_sums(const Sums& sums, const NarrowEpilogue& epilogue);
+
+}  // namespace mini_infer::cpu

@@ -1,0 +1,139 @@
+#include "kernels/cpu/narrow/quantization.h"
+
+#include <cmath>
+#include <mutex>
+
+#include "kernels/cpu/epilogue.h"
+#include "kernels/cpu/narrow/encoding.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/narrow/quantization.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/narrow/quantization-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace mini_infer::cpu::HWY_NAMESPACE {
+
+void quantize_run(const float* from, int64_t count, const Quantization& quantization, uint8_t* to) {
+  const Quantizer quantizer(quantization);
+  const Vector scale = splat(quantization.scale);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    quantizer.store(hn::Div(load_up_to(from + i, count - i), scale), to + i, count - i);
+  }
+}
+
+void dequantize_run(const uint8_t* from, int64_t count, const Quantization& quantization,
+                    float* to) {
+  const Dequantizer dequantizer(quantization);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    store_up_to(dequantizer.load(from + i, count - i), to + i, count - i);
+  }
+}
+
+Bounds bounds_with_zero(const float* values, int64_t count) {
+  Vector low = splat(0);
+  Vector high = splat(0);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector value = load_up_to(values + i, count - i);
+    low = hn::Min(value, low);
+    high = hn::Max(value, high);
+  }
+  return {-max_of_lanes(hn::Neg(low)), max_of_lanes(high)};
+}
+
+void encode_int16(const uint8_t* from, int64_t count, const Quantization& quantization,
+                  int16_t* to) {
+  const hn::Repartition<int16_t, Floats> shorts;
+  const hn::Rebind<uint8_t, decltype(shorts)> bytes;
+  const auto sign_flip = hn::Set(shorts, quantization.sign_flip());
+  const auto zero_point = hn::Set(shorts, quantization.unsigned_zero_point());
+  for (int64_t i = 0; i < count; i += 2 * kLanes) {
+    const auto value = hn::PromoteTo(shorts, load_lanes(bytes, from + i, count - i));
+    store_lanes(hn::Sub(hn::Xor(value, sign_flip), zero_point), shorts, to + i, count - i);
+  }
+}
+
+void encode_unsigned(const uint8_t* from, int64_t count, const Quantization& quantization,
+                     uint8_t* to) {
+  const hn::Repartition<uint8_t, Floats> bytes;
+  const auto sign_flip = hn::Set(bytes, quantization.sign_flip());
+  for (int64_t i = 0; i < count; i += 4 * kLanes) {
+    store_lanes(hn::Xor(load_lanes(bytes, from + i, count - i), sign_flip), bytes, to + i,
+                count - i);
+  }
+}
+
+// Rounds half to even, where Highway's conversion would truncate.
+void encode_bfloat16(const float* from, int64_t count, uint16_t* to) {
+  const hn::Rebind<uint16_t, Floats> shorts;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector value = load_up_to(from + i, count - i);
+    const Words bits = hn::BitCast(kWords, value);
+    const Words odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kWords, 1));
+    const Words rounded = hn::ShiftRight<16>(hn::Add(bits, hn::Add(odd, hn::Set(kWords, 0x7FFF))));
+    const Words result =
+        hn::IfThenElse(hn::RebindMask(kWords, hn::IsNaN(value)), hn::Set(kWords, 0x7FC0), rounded);
+    store_lanes(hn::TruncateTo(shorts, result), shorts, to + i, count - i);
+  }
+}
+
+}  // namespace mini_infer::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace mini_infer::cpu {
+namespace {
+
+constexpr int64_t kElementsPerTask = 8192;
+
+}  // namespace
+
+void quantize(const float* from, int64_t count, const Quantization& quantization, void* to,
+              const Parallel& parallel) {
+  const auto run = MINI_INFER_DISPATCH(quantize_run);
+  parallel.for_ranges(count, kElementsPerTask, [&](int64_t begin, int64_t end) {
+    run(from + begin, end - begin, quantization, static_cast<uint8_t*>(to) + begin);
+  });
+}
+
+void dequantize(const void* from, int64_t count, const Quantization& quantization, float* to,
+                const Parallel& parallel) {
+  const auto run = MINI_INFER_DISPATCH(dequantize_run);
+  parallel.for_ranges(count, kElementsPerTask, [&](int64_t begin, int64_t end) {
+    run(static_cast<const uint8_t*>(from) + begin, end - begin, quantization, to + begin);
+  });
+}
+
+Quantization fit_quantization(const float* values, int64_t count, const Parallel& parallel) {
+  std::mutex mutex;
+  Bounds all{0, 0};
+  parallel.for_ranges(count, 4 * kElementsPerTask, [&](int64_t begin, int64_t end) {
+    const Bounds part = MINI_INFER_DISPATCH(bounds_with_zero)(values + begin, end - begin);
+    const std::scoped_lock lock(mutex);
+    all = {std::min(all.low, part.low), std::max(all.high, part.high)};
+  });
+
+  const float scale = (all.high == all.low ? 1 : all.high - all.low) / 255;
+  const float zero_point = std::nearbyint(std::fmin(-all.low / scale, 255.0F));
+  return {scale, static_cast<int32_t>(zero_point)};
+}
+
+void encode(Encoding encoding, const NarrowInput& input, Range elements, std::byte* to) {
+  if (encoding == Encoding::kBFloat16Pairs) {
+    const float* from = static_cast<const float*>(input.data) + elements.begin;
+    MINI_INFER_DISPATCH(encode_bfloat16)(from, elements.size(), reinterpret_cast<uint16_t*>(to));
+    return;
+  }
+  const uint8_t* from = static_cast<const uint8_t*>(input.data) + elements.begin;
+  if (encoding == Encoding::kInt16Pairs) {
+    const auto run = MINI_INFER_DISPATCH(encode_int16);
+    run(from, elements.size(), *input.quantization, reinterpret_cast<int16_t*>(to));
+  } else {
+    const auto run = MINI_INFER_DISPATCH(encode_unsigned);
+    run(from, elements.size(), *input.quantization, reinterpret_cast<uint8_t*>(to));
+  }
+}
+
+}  // namespace mini_infer::cpu
+#endif

@@ -1,0 +1,247 @@
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "kernels/cpu/narrow/layer.h"
+#include "tests/kernels/cpu/harness.h"
+
+namespace mini_infer::cpu {
+namespace {
+
+// Bytes that end where a Buffer does.
+class Bytes {
+ public:
+  explicit Bytes(int64_t size) : floats_(divide_up(size, sizeof(float))), size_(size) {}
+
+  uint8_t* begin() const { return end() - size_; }
+  uint8_t* end() const { return reinterpret_cast<uint8_t*>(floats_.data() + floats_.size()); }
+
+ private:
+  Buffer floats_;
+  int64_t size_;
+};
+
+float real_value(uint8_t byte, const Quantization& quantization) {
+  const int32_t number = quantization.is_signed ? static_cast<int8_t>(byte) : byte;
+  return (number - quantization.zero_point) * quantization.scale;
+}
+
+double rounded(double value, const Quantization& quantization) {
+  const double lowest = quantization.is_signed ? -128 : 0;
+  const double number = std::nearbyint(value / quantization.scale) + quantization.zero_point;
+  return (std::clamp(number, lowest, lowest + 255) - quantization.zero_point) * quantization.scale;
+}
+
+// A tensor as a kernel reads it, and the values that it stands for.
+struct Operand {
+  explicit Operand(int64_t size) : bytes(size), real(size) {}
+
+  Bytes bytes;
+  Buffer real;
+};
+
+class NarrowTest : public KernelTest {
+ protected:
+  // Scales are powers of two, so that the reference's sums are exact and round the same way.
+  Quantization random_quantization(int lowest_exponent) {
+    const bool is_signed = coin();
+    return {std::ldexp(1.0F, lowest_exponent + between(0, 1)),
+            static_cast<int32_t>(between(0, 255) - (is_signed ? 128 : 0)), is_signed};
+  }
+
+  // Often the extremes, whose products would saturate a sum of 16 bits.
+  void fill(Operand& operand, std::span<const Quantization> quantizations, int64_t run) {
+    for (int64_t i = 0; i < std::ssize(operand.real); ++i) {
+      operand.bytes.begin()[i] = coin() ? between(0, 255) : one_of({0, 127, 128, 255});
+      operand.real[i] =
+          real_value(operand.bytes.begin()[i], quantizations[i / run % quantizations.size()]);
+    }
+  }
+
+  ConvShape random_shape() {
+    const int64_t groups = one_of({1, 1, 1, 2, 3});
+    return {between(1, 2), groups * one_of({1, 3, 4, 10}), groups * one_of({1, 5, 16, 37, 70}),
+            groups,
+            coin() ? Window{.height = random_axis(7), .width = random_axis(9)}
+                   : Window{.width = random_axis(60)}};
+  }
+
+  ConvShape linear_shape(int64_t rows, int64_t depth, int64_t columns) {
+    return {1, depth, columns, 1, {.width = {.input = rows, .output = rows}}};
+  }
+
+  void run(const NarrowLayer& layer, const NarrowWeights& weights, NarrowOperands operands,
+           const Parallel& parallel) {
+    const Buffer packed(divide_up(layer.packed_bytes(), sizeof(float)));
+    const Buffer workspace(divide_up(layer.workspace_bytes(), sizeof(float)));
+    layer.pack(weights, reinterpret_cast<std::byte*>(packed.data()), parallel);
+    operands.packed_weights = reinterpret_cast<std::byte*>(packed.data());
+    operands.workspace = reinterpret_cast<std::byte*>(workspace.data());
+    layer.run(operands, parallel);
+  }
+
+  // Without an encoding, the layer is depthwise.
+  void check_integers(const ConvShape& shape, std::optional<Encoding> encoding) {
+    const int64_t filters = shape.output_channels;
+    const int64_t filter_size = shape.input_channels / shape.groups * shape.window.taps();
+    const int64_t output_size = shape.batch * shape.window.output_pixels() * filters;
+
+    const Quantization of_input = random_quantization(-4);
+    const Quantization of_residual = random_quantization(-1);
+    std::vector<Quantization> of_weights(filters);
+    for (Quantization& each : of_weights) {
+      each = random_quantization(-5);
+      each.zero_point = encoding == Encoding::kByteQuads ? 128 - each.sign_flip() : each.zero_point;
+    }
+    Operand input(shape.batch * shape.window.input_pixels() * shape.input_channels);
+    Operand weights(filters * filter_size);
+    Operand residual(output_size);
+    Operand bias(filters);
+    Operand output(output_size);
+    fill(input, {&of_input, 1}, 1);
+    fill(weights, of_weights, filter_size);
+    fill(residual, {&of_residual, 1}, 1);
+    fill(bias, {&of_residual, 1}, 1);
+
+    const NarrowInput residuals[] = {
+        {}, {residual.real.data()}, {residual.bytes.begin(), of_residual}};
+    const NarrowEpilogue epilogue{
+        .bias = coin() ? bias.real.data() : nullptr,
+        .rounding = coin() ? std::optional(random_quantization(0)) : std::nullopt,
+        .residual = residuals[between(0, 2)],
+        .activation = {coin() ? Activation::Kind::kRelu : Activation::Kind::kNone},
+        .output = coin() ? NarrowOutput{output.real.data()}
+                         : NarrowOutput{output.bytes.begin(), random_quantization(1)}};
+
+    const Parallel parallel = random_pool();
+    const auto layer =
+        encoding ? make_narrow_product(shape, *encoding, of_input.is_signed, parallel.threads())
+                 : make_quantized_depthwise(shape, parallel.threads());
+    run(*layer, {weights.bytes.begin(), false, of_weights},
+        {.input = {input.bytes.begin(), of_input}, .epilogue = epilogue}, parallel);
+
+    auto expected = reference_convolution(shape, input.real.data(), weights.real.data(),
+                                          {.bias = epilogue.bias});
+    for (int64_t i = 0; i < output_size; ++i) {
+      double& value = expected[i].value;
+      value = epilogue.rounding ? rounded(value, *epilogue.rounding) : value;
+      value += epilogue.residual.data != nullptr ? residual.real[i] : 0;
+      value = reference_activation(epilogue.activation, value);
+      if (const auto& quantization = epilogue.output.quantization) {
+        value = rounded(value, *quantization);
+        output.real[i] = real_value(output.bytes.begin()[i], *quantization);
+      }
+    }
+    ASSERT_TRUE(matches(output.real, expected, 1e-7));
+  }
+
+  void check_products(Encoding encoding) {
+    if (!can_run(encoding)) {
+      GTEST_SKIP() << "this processor lacks VNNI";
+    }
+    for (int round = 0; round < 100; ++round) {
+      SCOPED_TRACE(round);
+      check_integers(random_shape(), encoding);
+    }
+    for (int64_t rows = 1; rows <= 13; ++rows) {
+      check_integers(linear_shape(rows, between(1, 40), between(1, 200)), encoding);
+    }
+    check_integers(linear_shape(301, 260, 150), encoding);
+  }
+
+  static bool can_run(Encoding encoding) {
+    return is_native(encoding) || GetParam() == InstructionSet::kBaseline;
+  }
+};
+
+TEST_P(NarrowTest, Int16Pairs) {
+  check_products(Encoding::kInt16Pairs);
+}
+
+TEST_P(NarrowTest, ByteQuads) {
+  check_products(Encoding::kByteQuads);
+}
+
+TEST_P(NarrowTest, Depthwise) {
+  for (int round = 0; round < 100; ++round) {
+    SCOPED_TRACE(round);
+    const int64_t channels = one_of({1, 3, 16, 35});
+    const Window window{.height = random_axis(12),
+                        .width = random_axis(round % 10 == 0 ? 500 : 12)};
+    check_integers({between(1, 2), channels, channels, channels, window}, std::nullopt);
+  }
+}
+
+TEST_P(NarrowTest, BFloat16Pairs) {
+  if (!can_run(Encoding::kBFloat16Pairs)) {
+    GTEST_SKIP() << "this processor lacks AVX-512 BF16";
+  }
+  for (int round = 0; round < 100; ++round) {
+    SCOPED_TRACE(round);
+    const ConvShape shape = round == 0 ? linear_shape(290, 300, 150) : random_shape();
+    if (!suits_bfloat16(shape)) {
+      continue;
+    }
+    Buffer input(shape.batch * shape.window.input_pixels() * shape.input_channels);
+    Buffer weights(shape.output_channels * shape.input_channels / shape.groups *
+                   shape.window.taps());
+    Buffer bias(shape.output_channels);
+    Buffer output(shape.batch * shape.window.output_pixels() * shape.output_channels);
+    for (Buffer* buffer : {&input, &weights, &bias}) {
+      randomize(*buffer);
+    }
+
+    const Activation activation = random_activation();
+    const Parallel parallel = random_pool();
+    run(*make_narrow_product(shape, Encoding::kBFloat16Pairs, false, parallel.threads()),
+        {weights.data()},
+        {.input = {input.data()},
+         .epilogue = {.bias = bias.data(), .activation = activation, .output = {output.data()}}},
+        parallel);
+
+    // Eight significant bits.
+    for (const Buffer* buffer : {&input, &weights}) {
+      for (float& value : *buffer) {
+        const int exponent = std::ilogb(value) - 7;
+        value = std::ldexp(std::nearbyint(std::ldexp(value, -exponent)), exponent);
+      }
+    }
+    ASSERT_TRUE(matches(output, reference_convolution(shape, input.data(), weights.data(),
+                                                      {bias.data(), nullptr, activation})));
+  }
+}
+
+TEST_P(NarrowTest, QuantizeRoundsHalfToEvenAndSaturates) {
+  for (const int64_t count : {1, 7, 33, 20011}) {
+    const Quantization quantization = random_quantization(-1);
+    Buffer values(count);
+    Operand result(count);
+    std::vector<Expected> expected;
+    for (float& value : values) {
+      value = between(-1200, 1200) * 0.25F;
+      expected.push_back({rounded(value, quantization), 0});
+    }
+    quantize(values.data(), count, quantization, result.bytes.begin(), random_pool());
+    dequantize(result.bytes.begin(), count, quantization, result.real.data(), random_pool());
+    EXPECT_TRUE(matches(result.real, expected));
+  }
+}
+
+TEST_P(NarrowTest, AFittedQuantizationCoversZeroAndEveryValue) {
+  Buffer values(100003);
+  std::fill(values.begin(), values.end(), 1);
+  values.back() = 510;
+  Quantization fitted = fit_quantization(values.data(), std::ssize(values), random_pool());
+  EXPECT_EQ(fitted.scale, 2);
+  EXPECT_EQ(fitted.zero_point, 0);
+
+  values[77] = -255;
+  fitted = fit_quantization(values.data(), std::ssize(values), random_pool());
+  EXPECT_EQ(fitted.scale, 3);
+  EXPECT_EQ(fitted.zero_point, 85);
+}
+
+INSTANTIATE_FOR_INSTRUCTION_SETS(NarrowTest);
+
+}  // namespace
+}  // namespace mini_infer::cpu
