@@ -169,7 +169,7 @@ Json port_json(const PortInfo& port) {
 }
 
 Json step_json(const StepInfo& step) {
-  constexpr const char* kKinds[] = {"operator", "conversion", "copy"};
+  constexpr const char* kKinds[] = {"operator", "conversion", "copy", "control_flow"};
   return {{"kind", kKinds[static_cast<int>(step.kind)]},
           {"op", step.op},
           {"pack", step.pack},

@@ -9,11 +9,6 @@
 namespace mini_infer::cli {
 namespace {
 
-bool is_config(const std::string& path) {
-  const std::string extension = extension_of(path);
-  return extension == ".yaml" || extension == ".yml" || extension == ".json";
-}
-
 void add_input_flag(const std::string& flag, const Graph& graph, RunConfig& config) {
   // A file's own name may hold an equals sign.
   const size_t equals = flag.find('=');
@@ -33,8 +28,9 @@ void add_input_flag(const std::string& flag, const Graph& graph, RunConfig& conf
 }  // namespace
 
 RunConfig resolve_config(const Options& options) {
-  RunConfig config = is_config(options.target) ? RunConfig::load(options.target).value()
-                                               : RunConfig{.model = options.target};
+  RunConfig config = RunConfig::is_config_file(options.target)
+                         ? RunConfig::load(options.target).value()
+                         : RunConfig{.model = options.target};
 
   for (const Override& change : options.overrides) {
     if (const Status status = config.set(change.key, change.value); !status.ok()) {
@@ -49,7 +45,9 @@ RunConfig resolve_config(const Options& options) {
     engine.packs = split(*options.packs, ", ");
   }
 
-  set_log_level(config.log_level);
+  if (config.log_level) {
+    set_log_level(*config.log_level);
+  }
   return config;
 }
 

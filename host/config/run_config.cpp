@@ -1,6 +1,7 @@
 #include "mini_infer/config/run_config.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "host/config/setting.h"
 #include "host/core/error.h"
@@ -48,14 +49,12 @@ Reader store_precision(Field& field) {
   return store_choice<Precision>(field, {"fp32", "tf32", "fp16", "bf16"});
 }
 
-Reader store_device(Device& field) {
-  return [&field](const Setting& setting) {
-    const Result<Device> device = Device::parse(setting.text());
-    if (!device.ok()) {
-      setting.reject(device.status().message());
-    }
-    field = device.value();
-  };
+Device device_of(const Setting& setting) {
+  Result<Device> device = Device::parse(setting.text());
+  if (!device.ok()) {
+    setting.reject(device.status().message());
+  }
+  return std::move(device).value();
 }
 
 template <class Section>
@@ -131,9 +130,28 @@ void read_dim(const Setting& entry, std::map<std::string, DimRange>& dims) {
 
 void read_config(const Setting& root, RunConfig& config) {
   EngineConfig& engine = config.engine;
+
+  bool has_device = false;
+  const auto store_devices = [&](const Setting& setting, const std::vector<Setting>& items) {
+    if (std::exchange(has_device, true)) {
+      setting.reject("set either `device` or `devices`, not both");
+    }
+    if (items.empty()) {
+      setting.reject("needs at least one device");
+    }
+    config.devices.clear();
+    std::transform(items.begin(), items.end(), std::back_inserter(config.devices), device_of);
+    engine.device = config.devices.front();
+  };
+
   root.read_keys({
       {"model", store(config.model, &Setting::path)},
-      {"device", store_device(engine.device)},
+      {"device",
+       [&](const Setting& setting) {
+         store_devices(setting, {setting});
+         config.devices.clear();
+       }},
+      {"devices", [&](const Setting& setting) { store_devices(setting, setting.items()); }},
       {"precision", store_precision(engine.precision)},
       {"threads", store_integer(engine.threads, 0, kMostThreads)},
       {"pack_dirs", store_list(engine.pack_dirs, &Setting::path)},
@@ -143,6 +161,7 @@ void read_config(const Setting& root, RunConfig& config) {
       {"optimize", store(engine.optimize, &Setting::flag)},
       {"nodes", store_entries(engine.nodes, read_node)},
       {"dims", store_entries(engine.dims, read_dim)},
+      {"seed", store(engine.seed, &Setting::natural)},
       {"memory_limit", store(engine.memory_limit, &Setting::bytes)},
       {"cache_dir", store(engine.cache_dir, &Setting::path)},
       {"inputs", store_entries(config.inputs, read_input)},
@@ -171,6 +190,11 @@ std::vector<std::string> split_key(const std::string& key) {
 
 }  // namespace
 
+bool RunConfig::is_config_file(const std::string& path) {
+  const std::string extension = extension_of(path);
+  return extension == ".yaml" || extension == ".yml" || extension == ".json";
+}
+
 Result<RunConfig> RunConfig::load(const std::string& path) {
   return capture([&] {
     RunConfig config;
@@ -188,6 +212,14 @@ Status RunConfig::set(const std::string& key, const std::string& value) {
     read_config(Setting::from_text(split_key(key), value), changed);
     *this = std::move(changed);
   });
+}
+
+std::vector<EngineConfig> RunConfig::replicas() const {
+  std::vector<EngineConfig> configs(std::max<size_t>(devices.size(), 1), engine);
+  for (size_t index = 0; index < devices.size(); ++index) {
+    configs[index].device = devices[index];
+  }
+  return configs;
 }
 
 }  // namespace mini_infer

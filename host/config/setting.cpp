@@ -157,6 +157,15 @@ int Setting::integer(int lowest, int highest) const {
   return value;
 }
 
+uint64_t Setting::natural() const {
+  const std::string written = text();
+  uint64_t value = 0;
+  if (parse_number(written, value) != "") {
+    reject(fmt::format("expected a whole number from 0 up, not '{}'", written));
+  }
+  return value;
+}
+
 float Setting::real() const {
   const std::string written = text();
   float value = 0;

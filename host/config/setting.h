@@ -37,6 +37,7 @@ class Setting {
   std::string path() const;
   bool flag() const;
   int integer(int lowest, int highest = INT32_MAX) const;
+  uint64_t natural() const;
   float real() const;
   size_t bytes() const;
 

@@ -15,11 +15,9 @@ namespace {
 template <class Message>
 using Repeated = google::protobuf::RepeatedPtrField<Message>;
 
-using Attributes = std::map<std::string, const onnx::AttributeProto*>;
-
 // Functions that each call the next twice would otherwise fill the memory from a tiny file.
 constexpr size_t kMostInlinedNodes = 500'000;
-constexpr size_t kDeepestCall = 64;
+constexpr int kDeepest = 64;
 
 std::string domain_of(const std::string& written) {
   return written == "ai.onnx" ? "" : written;
@@ -42,12 +40,59 @@ class UniqueNames {
   size_t suffix_ = 0;
 };
 
-// The main graph, or one call of a function.
+// The values that a graph defines without a node.
+std::vector<std::string> given_names(const onnx::GraphProto& graph) {
+  std::vector<std::string> names;
+  for (const auto& input : graph.input()) {
+    names.push_back(input.name());
+  }
+  for (const auto& initializer : graph.initializer()) {
+    names.push_back(initializer.name());
+  }
+  for (const auto& initializer : graph.sparse_initializer()) {
+    names.push_back(initializer.values().name());
+  }
+  return names;
+}
+
+struct Scope;
+
+// A graph in an attribute reads the names of the place where it was written.
+struct ScopedAttribute {
+  const onnx::AttributeProto* proto = nullptr;
+  const Scope* scope = nullptr;
+};
+
+using Attributes = std::map<std::string, ScopedAttribute>;
+
+// The main graph, one call of a function, or a subgraph of either.
 struct Scope {
-  std::string prefix;  // Empty in the main graph, whose names are kept.
+  std::string prefix;  // Empty outside functions, where names are kept.
   std::map<std::string, int> versions;
   Attributes attributes;
+  const Scope* outer = nullptr;                         // Of a subgraph.
   std::unordered_map<std::string, std::string> values;  // From the body's names to the graph's.
+
+  std::string rename(const std::string& name) const {
+    if (prefix.empty() || name.empty()) {
+      return name;
+    }
+    for (const Scope* scope = this; scope != nullptr; scope = scope->outer) {
+      if (const auto found = scope->values.find(name); found != scope->values.end()) {
+        return found->second;
+      }
+    }
+    refuse("the function called by node '{}' reads '{}', which it does not define",
+           prefix.substr(0, prefix.size() - 1), name);
+  }
+
+  std::vector<std::string> rename(const Repeated<std::string>& names) const {
+    std::vector<std::string> renamed;
+    for (const std::string& name : names) {
+      renamed.push_back(rename(name));
+    }
+    return renamed;
+  }
 
   void import(const Repeated<onnx::OperatorSetIdProto>& opsets) {
     for (const auto& opset : opsets) {
@@ -69,44 +114,48 @@ class Flattener {
     reserve_names(model.graph());
 
     main_.import(model.opset_import());
-    add_nodes(model.graph().node(), main_);
   }
 
-  std::vector<FlatNode> take() { return std::move(nodes_); }
+  FlatGraph flatten_main(const onnx::GraphProto& proto) { return flatten_graph(proto, main_); }
 
  private:
   using FunctionKey = std::tuple<std::string, std::string, std::string>;
 
   void reserve_names(const onnx::GraphProto& graph) {
-    for (const auto& input : graph.input()) {
-      value_names_.reserve(input.name());
-    }
-    for (const auto& initializer : graph.initializer()) {
-      value_names_.reserve(initializer.name());
-    }
-    for (const auto& initializer : graph.sparse_initializer()) {
-      value_names_.reserve(initializer.values().name());
+    for (const std::string& name : given_names(graph)) {
+      value_names_.reserve(name);
     }
     for (const auto& node : graph.node()) {
       node_names_.reserve(node.name());
       for (const std::string& output : node.output()) {
         value_names_.reserve(output);
       }
+      for (const auto& attribute : node.attribute()) {
+        reserve_names(attribute.g());
+      }
     }
   }
 
-  std::vector<std::string> rename(const Repeated<std::string>& names, Scope& scope) {
-    std::vector<std::string> renamed(names.begin(), names.end());
-    for (std::string& name : renamed) {
-      if (!scope.prefix.empty() && !name.empty()) {
-        const auto [entry, is_new] = scope.values.try_emplace(name);
-        if (is_new) {
-          entry->second = value_names_.fresh(scope.prefix + name);
-        }
-        name = entry->second;
-      }
+  void define(const std::string& name, Scope& scope) {
+    if (!scope.prefix.empty() && !scope.values.contains(name)) {
+      scope.values[name] = value_names_.fresh(scope.prefix + name);
     }
-    return renamed;
+  }
+
+  FlatGraph flatten_graph(const onnx::GraphProto& proto, const Scope& outer) {
+    Scope scope{outer.prefix, outer.versions, outer.attributes, &outer};
+    FlatGraph graph{.proto = &proto};
+
+    for (const std::string& name : given_names(proto)) {
+      define(name, scope);
+    }
+    graph.renamed.insert(scope.values.begin(), scope.values.end());
+
+    add_nodes(proto.node(), scope, graph.nodes);
+    for (const auto& output : proto.output()) {
+      graph.renamed[output.name()] = scope.rename(output.name());
+    }
+    return graph;
   }
 
   // A reference to an attribute that the call leaves out leaves this one out too.
@@ -114,7 +163,7 @@ class Flattener {
     Attributes attributes;
     for (const auto& attribute : proto.attribute()) {
       if (attribute.ref_attr_name().empty()) {
-        attributes[attribute.name()] = &attribute;
+        attributes[attribute.name()] = {&attribute, &scope};
       } else if (scope.attributes.contains(attribute.ref_attr_name())) {
         attributes[attribute.name()] = scope.attributes.at(attribute.ref_attr_name());
       }
@@ -122,35 +171,56 @@ class Flattener {
     return attributes;
   }
 
-  void add_nodes(const Repeated<onnx::NodeProto>& protos, Scope& scope) {
+  void add_nodes(const Repeated<onnx::NodeProto>& protos, Scope& scope,
+                 std::vector<FlatNode>& nodes) {
     if (!calls_.empty() && (inlined_nodes_ += protos.size()) > kMostInlinedNodes) {
       refuse("its functions expand to more than {} nodes", kMostInlinedNodes);
     }
+    if (++depth_ > kDeepest) {
+      refuse("its functions and subgraphs nest more than {} deep", kDeepest);
+    }
 
-    for (int index = 0; index < protos.size(); ++index) {
-      const onnx::NodeProto& proto = protos[index];
-      FlatNode flat{.attributes = resolve(proto, scope)};
-      flat.node.name =
-          proto.name().empty()
-              ? node_names_.fresh(fmt::format("{}{}_{}", scope.prefix, proto.op_type(), index))
-              : scope.prefix + proto.name();
-      flat.node.domain = domain_of(proto.domain());
-      flat.node.op_type = proto.op_type();
-      flat.node.inputs = rename(proto.input(), scope);
-      flat.node.outputs = rename(proto.output(), scope);
-
-      for (const auto& attribute : proto.attribute()) {
-        add_nodes(attribute.g().node(), scope);
-      }
-
-      const auto function = functions_.find({flat.node.domain, proto.op_type(), proto.overload()});
-      if (function != functions_.end()) {
-        inline_call(flat, *function->second);
-      } else {
-        flat.node.version = version_of(flat.node, scope);
-        nodes_.push_back(std::move(flat));
+    for (const onnx::NodeProto& proto : protos) {
+      for (const std::string& output : proto.output()) {
+        define(output, scope);
       }
     }
+    for (int index = 0; index < protos.size(); ++index) {
+      add_node(protos[index], index, scope, nodes);
+    }
+    --depth_;
+  }
+
+  void add_node(const onnx::NodeProto& proto, int index, const Scope& scope,
+                std::vector<FlatNode>& nodes) {
+    Node node{
+        .name = proto.name().empty() ? node_names_.fresh(fmt::format("{}{}_{}", scope.prefix,
+                                                                     proto.op_type(), index))
+                                     : scope.prefix + proto.name(),
+        .domain = domain_of(proto.domain()),
+        .op_type = proto.op_type(),
+        .inputs = scope.rename(proto.input()),
+        .outputs = scope.rename(proto.output()),
+    };
+    const Attributes attributes = resolve(proto, scope);
+
+    const auto function = functions_.find({node.domain, node.op_type, proto.overload()});
+    if (function != functions_.end()) {
+      inline_call(node, attributes, *function->second, nodes);
+      return;
+    }
+
+    node.version = version_of(node, scope);
+    FlatNode flat{std::move(node)};
+    for (const auto& [name, attribute] : attributes) {
+      if (attribute.proto->has_g()) {
+        flat.bodies[name] =
+            std::make_shared<FlatGraph>(flatten_graph(attribute.proto->g(), *attribute.scope));
+      } else {
+        flat.attributes[name] = attribute.proto;
+      }
+    }
+    nodes.push_back(std::move(flat));
   }
 
   static int version_of(const Node& node, const Scope& scope) {
@@ -162,8 +232,7 @@ class Flattener {
     return version->second;
   }
 
-  Scope scope_of(const FlatNode& call, const onnx::FunctionProto& function) const {
-    const Node& node = call.node;
+  Scope scope_of(const Node& node, const onnx::FunctionProto& function) const {
     if (node.inputs.size() > function.input_size() ||
         node.outputs.size() > function.output_size()) {
       refuse("node '{}' has {} inputs and {} outputs, but the function '{}' has {} and {}",
@@ -173,11 +242,6 @@ class Flattener {
 
     Scope scope{.prefix = node.name + "/", .versions = main_.versions};
     scope.import(function.opset_import());
-
-    scope.attributes = call.attributes;
-    for (const auto& fallback : function.attribute_proto()) {
-      scope.attributes.emplace(fallback.name(), &fallback);
-    }
 
     for (int index = 0; index < function.input_size(); ++index) {
       scope.values[function.input(index)] = index < node.inputs.size() ? node.inputs[index] : "";
@@ -193,33 +257,36 @@ class Flattener {
     return scope;
   }
 
-  void inline_call(const FlatNode& call, const onnx::FunctionProto& function) {
+  void inline_call(const Node& call, const Attributes& attributes,
+                   const onnx::FunctionProto& function, std::vector<FlatNode>& nodes) {
     if (std::find(calls_.begin(), calls_.end(), &function) != calls_.end()) {
       refuse("the function '{}' is recursive, which ONNX forbids", function.name());
     }
-    if (calls_.size() == kDeepestCall) {
-      refuse("its functions call each other more than {} deep", kDeepestCall);
-    }
 
     Scope scope = scope_of(call, function);
+    scope.attributes = attributes;
+    for (const auto& fallback : function.attribute_proto()) {
+      scope.attributes.emplace(fallback.name(), ScopedAttribute{&fallback, &scope});
+    }
+
     calls_.push_back(&function);
-    add_nodes(function.node(), scope);
+    add_nodes(function.node(), scope, nodes);
     calls_.pop_back();
   }
 
   std::map<FunctionKey, const onnx::FunctionProto*> functions_;
   std::vector<const onnx::FunctionProto*> calls_;
   size_t inlined_nodes_ = 0;
+  int depth_ = 0;
   UniqueNames value_names_;
   UniqueNames node_names_;
   Scope main_;
-  std::vector<FlatNode> nodes_;
 };
 
 }  // namespace
 
-std::vector<FlatNode> flatten_nodes(const onnx::ModelProto& model) {
-  return Flattener(model).take();
+FlatGraph flatten(const onnx::ModelProto& model) {
+  return Flattener(model).flatten_main(model.graph());
 }
 
 }  // namespace mini_infer

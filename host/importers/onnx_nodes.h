@@ -1,4 +1,4 @@
-// A model's nodes as one flat list, with its local functions inlined.
+// A model's graphs, with its local functions inlined.
 #pragma once
 
 #include <map>
@@ -10,17 +10,33 @@
 namespace mini_infer {
 namespace onnx {
 class AttributeProto;
+class GraphProto;
 class ModelProto;
 }  // namespace onnx
 
+struct FlatGraph;
+
 struct FlatNode {
-  Node node;  // Named, and without fields.
+  Node node;  // Named, and without fields or bodies.
 
   // They point into the model. References to a function's attributes are resolved.
   std::map<std::string, const onnx::AttributeProto*> attributes;
+  std::map<std::string, std::shared_ptr<const FlatGraph>> bodies;
 };
 
-// A subgraph's nodes come along, before the node that holds it.
-std::vector<FlatNode> flatten_nodes(const onnx::ModelProto& model);
+struct FlatGraph {
+  const onnx::GraphProto* proto = nullptr;
+  std::vector<FlatNode> nodes;
+
+  // Inside a function, the new names of the graph's inputs, initializers and outputs.
+  std::map<std::string, std::string> renamed;
+
+  const std::string& name_of(const std::string& written) const {
+    const auto found = renamed.find(written);
+    return found != renamed.end() ? found->second : written;
+  }
+};
+
+FlatGraph flatten(const onnx::ModelProto& model);
 
 }  // namespace mini_infer

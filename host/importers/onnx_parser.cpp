@@ -68,16 +68,6 @@ bool is_constant(const Node& node) {
   return node.domain.empty() && node.op_type == "Constant";
 }
 
-void require_tensor(const onnx::TypeProto& type) {
-  if (type.value_case() != onnx::TypeProto::VALUE_NOT_SET && !type.has_tensor_type()) {
-    const char* kind = type.has_sequence_type()   ? "sequences"
-                       : type.has_optional_type() ? "optionals"
-                       : type.has_map_type()      ? "maps"
-                                                  : "sparse and opaque values";
-    fail(StatusCode::kNotImplemented, "{} are not implemented", kind);
-  }
-}
-
 Extent extent_of(const onnx::TensorShapeProto::Dimension& dim) {
   // Exporters write these for any size, with no promise that two of them are equal.
   static const std::set<std::string> kPlaceholders = {"?", "*", "-1", "None", "none", "null"};
@@ -88,24 +78,64 @@ Extent extent_of(const onnx::TensorShapeProto::Dimension& dim) {
   return kPlaceholders.contains(dim.dim_param()) ? "" : dim.dim_param();
 }
 
-TensorInfo input_of(const onnx::ValueInfoProto& proto, std::optional<Constant> default_value) {
-  require_tensor(proto.type());
-  const auto& type = proto.type().tensor_type();
+// A value of no declared type counts as a tensor.
+TensorInfo info_of(const std::string& name, const onnx::TypeProto& declared) {
+  const bool is_optional = declared.has_optional_type();
+  const auto& held = is_optional ? declared.optional_type().elem_type() : declared;
+  const bool is_sequence = held.has_sequence_type();
+  const auto& item = is_sequence ? held.sequence_type().elem_type() : held;
 
-  TensorInfo input{.name = proto.name(), .dtype = data_type_of(type.elem_type())};
-  if (type.has_shape()) {
-    for (const auto& dim : type.shape().dim()) {
-      input.shape.push_back(extent_of(dim));
-    }
-  } else if (default_value) {
+  if (item.value_case() != onnx::TypeProto::VALUE_NOT_SET && !item.has_tensor_type()) {
+    fail(StatusCode::kNotImplemented,
+         "maps, sparse values and containers of containers are not implemented");
+  }
+
+  const auto& tensor = item.tensor_type();
+  TensorInfo info{.name = name, .has_rank = tensor.has_shape()};
+  if (is_sequence) {
+    info.kind = is_optional ? ValueKind::kOptionalSequence : ValueKind::kSequence;
+  } else if (is_optional) {
+    info.kind = ValueKind::kOptional;
+  }
+  if (tensor.elem_type() != onnx::TensorProto::UNDEFINED) {
+    info.dtype = data_type_of(tensor.elem_type());
+  }
+  for (const auto& dim : tensor.shape().dim()) {
+    info.shape.push_back(extent_of(dim));
+  }
+  return info;
+}
+
+TensorInfo input_of(const onnx::ValueInfoProto& proto, std::optional<Constant> default_value) {
+  TensorInfo input = info_of(proto.name(), proto.type());
+  if (input.dtype == DataType::kUndefined) {
+    refuse("has no element type");
+  }
+
+  // Exporters declare one item's shape for a sequence whose items differ, even in rank.
+  if (input.kind == ValueKind::kSequence || input.kind == ValueKind::kOptionalSequence) {
+    input.has_rank = false;
+    input.shape.clear();
+  }
+  if (!input.has_rank && default_value) {
+    input.has_rank = true;
     input.shape.resize(default_value->shape.size(), "");
-  } else {
-    fail(
-        StatusCode::kNotImplemented,
-        "inputs of unknown rank are not implemented: export it with a shape, whose sizes may vary");
   }
   input.default_value = std::move(default_value);
   return input;
+}
+
+ModelInfo model_info_of(const onnx::ModelProto& model) {
+  ModelInfo info{.producer = model.producer_name(),
+                 .domain = model.domain(),
+                 .description = model.doc_string(),
+                 .graph_name = model.graph().name(),
+                 .graph_description = model.graph().doc_string(),
+                 .version = model.model_version()};
+  for (const auto& entry : model.metadata_props()) {
+    info.metadata[entry.key()] = entry.value();
+  }
+  return info;
 }
 
 template <class T>
@@ -115,25 +145,25 @@ Constant constant_of(Shape shape, const T* elements) {
   return Constant::of(tensor);
 }
 
-class GraphImporter {
+void add_constant(Graph& graph, const std::string& name, Constant constant) {
+  if (!graph.constants.emplace(name, std::move(constant)).second) {
+    refuse("the value '{}' is defined twice", name);
+  }
+}
+
+class ModelImporter {
  public:
-  explicit GraphImporter(const OnnxSource& source)
+  explicit ModelImporter(const OnnxSource& source)
       : model_(parse_model(source.file)), tensors_(source) {}
 
   Graph import() {
-    const std::vector<FlatNode> nodes = flatten_nodes(model_);
-    for (const FlatNode& flat : nodes) {
-      used_.insert(flat.node.inputs.begin(), flat.node.inputs.end());
-    }
+    const FlatGraph main = flatten(model_);
+    note_uses(main);
 
-    add_outputs();
-    add_initializers();
-    add_inputs();
-    for (const FlatNode& flat : nodes) {
-      about(fmt::format("node '{}' ({})", flat.node.name, flat.node.op_type),
-            [&] { add_node(flat); });
-    }
-    return std::move(graph_);
+    Graph graph = import_graph(main);
+    add_inputs(graph);
+    graph.info = model_info_of(model_);
+    return graph;
   }
 
  private:
@@ -141,61 +171,85 @@ class GraphImporter {
     with_context([&] { return subject; }, body);
   }
 
-  void add_outputs() {
-    for (const auto& output : model_.graph().output()) {
-      about(fmt::format("output '{}'", output.name()), [&] { require_tensor(output.type()); });
-      graph_.outputs.push_back(output.name());
-      used_.insert(output.name());
+  void note_uses(const FlatGraph& flat) {
+    for (const auto& input : flat.proto->input()) {
+      used_.insert(flat.name_of(input.name()));
+    }
+    for (const auto& output : flat.proto->output()) {
+      used_.insert(flat.name_of(output.name()));
+    }
+    for (const FlatNode& node : flat.nodes) {
+      used_.insert(node.node.inputs.begin(), node.node.inputs.end());
+      for (const auto& body : node.bodies) {
+        note_uses(*body.second);
+      }
     }
   }
 
-  void add_constant(const std::string& name, Constant constant) {
-    if (!graph_.constants.emplace(name, std::move(constant)).second) {
-      refuse("the value '{}' is defined twice", name);
+  // All but the inputs.
+  Graph import_graph(const FlatGraph& flat) {
+    Graph graph;
+    for (const auto& output : flat.proto->output()) {
+      const std::string& name = graph.outputs.emplace_back(flat.name_of(output.name()));
+      about(fmt::format("output '{}'", name),
+            [&] { graph.declared_outputs.push_back(info_of(name, output.type())); });
     }
+
+    add_initializers(flat, graph);
+    for (const FlatNode& node : flat.nodes) {
+      about(fmt::format("node '{}' ({})", node.node.name, node.node.op_type),
+            [&] { add_node(node, graph); });
+    }
+    return graph;
   }
 
-  void add_initializers() {
-    for (const auto& input : model_.graph().input()) {
-      used_.insert(input.name());
+  Graph import_body(const FlatGraph& flat) {
+    Graph body = import_graph(flat);
+    for (const auto& input : flat.proto->input()) {
+      if (const std::string& name = flat.name_of(input.name()); !body.constants.contains(name)) {
+        body.inputs.push_back({.name = name, .has_rank = false});
+      }
     }
+    return body;
+  }
 
+  void add_initializers(const FlatGraph& flat, Graph& graph) {
     // One that nothing reads may be of any type.
     const auto add = [&](const std::string& name, const auto& proto) {
       if (used_.contains(name)) {
         about(fmt::format("initializer '{}'", name),
-              [&] { add_constant(name, tensors_.constant(proto)); });
+              [&] { add_constant(graph, name, tensors_.constant(proto)); });
       }
     };
-    for (const auto& proto : model_.graph().initializer()) {
-      add(proto.name(), proto);
+    for (const auto& proto : flat.proto->initializer()) {
+      add(flat.name_of(proto.name()), proto);
     }
-    for (const auto& proto : model_.graph().sparse_initializer()) {
-      add(proto.values().name(), proto);
+    for (const auto& proto : flat.proto->sparse_initializer()) {
+      add(flat.name_of(proto.values().name()), proto);
     }
   }
 
-  void add_inputs() {
+  void add_inputs(Graph& graph) const {
     for (const auto& proto : model_.graph().input()) {
       std::optional<Constant> default_value;
-      if (graph_.constants.contains(proto.name())) {
+      if (graph.constants.contains(proto.name())) {
         if (model_.ir_version() < kIrWithDefaults) {
           continue;
         }
-        default_value = std::move(graph_.constants.extract(proto.name()).mapped());
+        default_value = std::move(graph.constants.extract(proto.name()).mapped());
       }
 
       about(fmt::format("input '{}'", proto.name()),
-            [&] { graph_.inputs.push_back(input_of(proto, default_value)); });
+            [&] { graph.inputs.push_back(input_of(proto, default_value)); });
     }
   }
 
-  void add_node(const FlatNode& flat) {
+  void add_node(const FlatNode& flat, Graph& graph) {
     if (is_constant(flat.node)) {
       if (flat.attributes.size() != 1 || flat.node.outputs.size() != 1) {
         refuse("needs exactly one value and one output");
       }
-      add_constant(flat.node.outputs.front(), value_of(*flat.attributes.begin()->second));
+      add_constant(graph, flat.node.outputs.front(), value_of(*flat.attributes.begin()->second));
       return;
     }
 
@@ -204,7 +258,12 @@ class GraphImporter {
       about(fmt::format("attribute '{}'", entry.first),
             [&] { node.fields[entry.first] = field_of(*entry.second); });
     }
-    graph_.nodes.push_back(std::move(node));
+    for (const auto& entry : flat.bodies) {
+      about(entry.first, [&] {
+        node.bodies[entry.first] = std::make_shared<Graph>(import_body(*entry.second));
+      });
+    }
+    graph.nodes.push_back(std::move(node));
   }
 
   Constant value_of(const Attribute& attribute) {
@@ -247,9 +306,11 @@ class GraphImporter {
       case Attribute::TENSOR:
       case Attribute::SPARSE_TENSOR:
         return value_of(attribute).load().value();
-      case Attribute::GRAPH:
-      case Attribute::GRAPHS:
-        fail(StatusCode::kNotImplemented, "subgraphs are not implemented");
+      case Attribute::TYPE_PROTO: {
+        // A field holds no type, so one becomes a pair: its kind and its elements' type.
+        const TensorInfo info = info_of("", attribute.tp());
+        return std::vector{static_cast<int64_t>(info.kind), static_cast<int64_t>(info.dtype)};
+      }
       case Attribute::UNDEFINED:
         refuse("has no type");
       default:
@@ -261,8 +322,18 @@ class GraphImporter {
   onnx::ModelProto model_;
   OnnxTensors tensors_;
   std::set<std::string> used_;
-  Graph graph_;
 };
+
+void add_outline(const FlatGraph& flat, Graph& outline) {
+  for (const FlatNode& node : flat.nodes) {
+    if (!is_constant(node.node) && node.bodies.empty()) {
+      outline.nodes.push_back(node.node);
+    }
+    for (const auto& body : node.bodies) {
+      add_outline(*body.second, outline);
+    }
+  }
+}
 
 Result<Graph> reading(const std::string& subject, const std::function<Graph()>& body) {
   return capture([&] { return with_context([&] { return subject; }, body); });
@@ -271,12 +342,12 @@ Result<Graph> reading(const std::string& subject, const std::function<Graph()>& 
 }  // namespace
 
 Result<Graph> OnnxParser::parse_file(const std::string& path) {
-  return reading(path, [&] { return GraphImporter(OnnxSource::open(path)).import(); });
+  return reading(path, [&] { return ModelImporter(OnnxSource::open(path)).import(); });
 }
 
 Result<Graph> OnnxParser::parse_bytes(std::string bytes, const std::string& data_folder) {
   return reading("the model", [&] {
-    return GraphImporter({FileBytes::hold(std::move(bytes)), data_folder}).import();
+    return ModelImporter({FileBytes::hold(std::move(bytes)), data_folder}).import();
   });
 }
 
@@ -285,11 +356,7 @@ Result<Graph> OnnxParser::outline_file(const std::string& path) {
     const onnx::ModelProto model = parse_model(FileBytes::map(path));
 
     Graph outline;
-    for (FlatNode& flat : flatten_nodes(model)) {
-      if (!is_constant(flat.node)) {
-        outline.nodes.push_back(std::move(flat.node));
-      }
-    }
+    add_outline(flatten(model), outline);
     return outline;
   });
 }

@@ -28,11 +28,15 @@ enum class OnError { kStop, kSkip };
 struct MINI_INFER_API RunConfig {
   std::string model;
   EngineConfig engine;
+  std::vector<Device> devices;  // If not empty, a replica runs on each. engine.device is the first.
   std::map<std::string, InputConfig> inputs;
   int batch = 0;  // Images in one run. 0: the model's fixed batch size, or else 1.
   std::map<std::string, OutputConfig> outputs;
-  LogLevel log_level = LogLevel::kWarning;
+  std::optional<LogLevel> log_level;
   OnError on_error = OnError::kStop;
+
+  // Whether the path ends in .yaml, .yml or .json, in either case.
+  static bool is_config_file(const std::string& path);
 
   // Paths in the file are relative to its folder.
   static Result<RunConfig> load(const std::string& path);
@@ -40,6 +44,9 @@ struct MINI_INFER_API RunConfig {
   // Sets one key, such as "threads" or "dims.batch.opt", to a value written in YAML. Paths are
   // relative to the working folder. A failure changes nothing.
   Status set(const std::string& key, const std::string& value);
+
+  // The engine's settings for each of `devices`, or else for the one device.
+  std::vector<EngineConfig> replicas() const;
 };
 
 }  // namespace mini_infer

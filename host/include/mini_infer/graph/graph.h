@@ -59,6 +59,17 @@ struct Node {
   std::map<std::string, std::shared_ptr<const Graph>> bodies;
 };
 
+// What a model says about itself. Planning reads none of it.
+struct ModelInfo {
+  std::string producer;
+  std::string domain;
+  std::string description;
+  std::string graph_name;
+  std::string graph_description;
+  int64_t version = 0;
+  std::map<std::string, std::string> metadata;
+};
+
 struct Graph {
   std::vector<TensorInfo> inputs;
   std::vector<std::string> outputs;
@@ -67,6 +78,8 @@ struct Graph {
 
   // What the file says of the outputs. It is reported only where planning cannot tell.
   std::vector<TensorInfo> declared_outputs;
+
+  ModelInfo info;
 };
 
 }  // namespace mini_infer
