@@ -58,3 +58,4 @@ install(TARGETS mini_infer EXPORT MiniInferTargets LIBRARY DESTINATION lib)
 install(DIRECTORY include/ DESTINATION include)
 
 add_subdirectory(cli)
+add_subdirectory(python)

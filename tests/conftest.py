@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -7,7 +8,11 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.pop("MINI_INFER_PACK_PATH", None)
 pytest.register_assert_rewrite("support")
 
-from support import CUDA_TARGETS, TARGETS, reseed  # noqa: E402
+from support import CUDA_TARGETS, PREFIX, TARGETS, reseed  # noqa: E402
+
+# The Python package of the build under test, also for the processes that tests start.
+sys.path.insert(0, str(PREFIX / "python"))
+os.environ["PYTHONPATH"] = os.pathsep.join([sys.path[0], os.environ.get("PYTHONPATH", "")])
 
 
 @pytest.fixture(autouse=True)

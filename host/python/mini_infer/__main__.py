@@ -1,0 +1,22 @@
+"""The `mini-infer` command of the wheel, which also finds the packs of other wheels."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from mini_infer._config import wheel_pack_dirs
+
+
+def main() -> None:
+    folders = [os.environ.get("MINI_INFER_PACK_PATH", ""), *wheel_pack_dirs()]
+    os.environ["MINI_INFER_PACK_PATH"] = os.pathsep.join(filter(None, folders))
+
+    # Python ignores this signal, and a program that it starts would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    program = str(Path(__file__).parent / "bin/mini-infer")
+    os.execv(program, [program, *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

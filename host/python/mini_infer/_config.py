@@ -1,0 +1,57 @@
+"""From a session's arguments to the engine's config."""
+
+import functools
+import json
+import os
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mini_infer import _core
+from mini_infer._errors import Error
+
+
+@functools.cache
+def wheel_pack_dirs() -> list[str]:
+    """The folders of the packages that the entry points `mini_infer.packs` name."""
+    from importlib.metadata import entry_points  # Slow to import.
+
+    folders = []
+    for entry in sorted(entry_points(group="mini_infer.packs"), key=lambda entry: entry.name):
+        try:
+            folders += list(import_module(entry.module).__path__)
+        except (ImportError, AttributeError) as error:
+            raise Error(
+                f"the entry point '{entry.name}' of mini_infer.packs must name a package that "
+                f"holds packs: {error}"
+            ) from error
+    return folders
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return str(value)  # Such as a torch.device.
+
+
+def make_config(path: Path | None, settings: Mapping[str, Any]) -> _core.RunConfig:
+    """The path is a config's or a model's. The settings override the file."""
+    if path is not None and _core.RunConfig.is_config_file(str(path)):
+        config = _core.RunConfig.load(str(path))
+    else:
+        config = _core.RunConfig()
+        config.model = str(path or "")
+
+    own_pack_dirs = config.pack_dirs
+    config.pack_dirs = []
+    for key, value in settings.items():
+        if value is not None:
+            config.set(key, json.dumps(value, default=_plain, ensure_ascii=False))
+
+    config.pack_dirs += own_pack_dirs + wheel_pack_dirs()
+    return config

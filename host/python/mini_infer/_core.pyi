@@ -1,0 +1,75 @@
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+version: str
+
+class Tensor:
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def device(self) -> str: ...
+    def __dlpack__(self, /, **options: Any) -> Any: ...
+    def __dlpack_device__(self, /) -> tuple[int, int]: ...
+
+def import_array(array: object, /) -> Tensor: ...
+def import_bfloat16(bits: object, /) -> Tensor: ...
+def export_numpy(tensor: Tensor, /) -> NDArray[Any]: ...
+
+class TensorInfo:
+    name: str
+    shape: list[int | str]
+    has_rank: bool
+    dtype: str
+    has_default: bool
+    is_sequence: bool
+    is_optional: bool
+
+class Container:
+    items: list[Tensor]
+    is_absent: bool
+    is_sequence: bool
+    def __init__(self, info: TensorInfo, items: Sequence[Tensor] | None, /) -> None: ...
+
+class RunConfig:
+    model: str
+    pack_dirs: list[str]
+    @staticmethod
+    def is_config_file(path: str, /) -> bool: ...
+    @staticmethod
+    def load(path: str, /) -> RunConfig: ...
+    def set(self, key: str, value: str, /) -> None: ...
+
+def device_problem(config: RunConfig, /) -> str: ...
+def set_log_level(level: int, /) -> None: ...
+
+class StopFlag:
+    terminate: bool
+
+class ModelMetadata:
+    producer_name: str
+    domain: str
+    description: str
+    graph_name: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+class Session:
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+    metadata: ModelMetadata
+    devices: list[str]
+    def __init__(self, config: RunConfig, model: bytes | None, /) -> None: ...
+    def run(
+        self,
+        outputs: Sequence[str],
+        feed: Sequence[tuple[str, Tensor | Container]],
+        keep_on_device: bool,
+        stop: StopFlag | None,
+        /,
+    ) -> list[Tensor | Container]: ...
+    def release_memory(self) -> None: ...
