@@ -6,9 +6,21 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
+# Compiles each folder's C++ as one unit: most of a small file's time goes to the standard library.
+function(compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(folder ${ARGN})
+    file(GLOB sources ${folder}/*.cpp)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+endfunction()
+
 # The core, up to the runtime. It knows no file format, so it needs neither protobuf nor yaml-cpp.
-mini_infer_glob(core_sources core backends graph registry planner runtime)
+set(core_folders core backends graph registry planner runtime)
+mini_infer_glob(core_sources ${core_folders})
 add_library(mini_infer_core OBJECT ${core_sources})
+compile_by_folder(mini_infer_core ${core_folders})
+target_compile_options(mini_infer_core PRIVATE $<$<CONFIG:Release>:-O1>)
 target_include_directories(mini_infer_core PUBLIC include ${PROJECT_SOURCE_DIR})
 target_compile_definitions(mini_infer_core PRIVATE
   BOOST_DLL_USE_STD_FS

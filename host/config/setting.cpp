@@ -1,6 +1,6 @@
 #include "host/config/setting.h"
 
-#include <yaml-cpp/emitfromevents.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <charconv>
@@ -34,21 +34,34 @@ std::optional<std::string_view> parse_number(std::string_view text, Number& numb
   return std::string_view(parsed.ptr, end);
 }
 
+struct ContentDetector : YAML::EventHandler {
+  using Anchor = YAML::anchor_t;
+  using Mark = const YAML::Mark&;
+  using Style = YAML::EmitterStyle::value;
+  using Text = const std::string&;
+
+  void OnScalar(Mark, Text, Anchor, Text) override { found = true; }
+  void OnSequenceStart(Mark, Text, Anchor, Style) override { found = true; }
+  void OnMapStart(Mark, Text, Anchor, Style) override { found = true; }
+
+  void OnDocumentStart(Mark) override { found = false; }
+  void OnDocumentEnd() override {}
+  void OnNull(Mark, Anchor) override {}
+  void OnAlias(Mark, Anchor) override {}
+  void OnSequenceEnd() override {}
+  void OnMapEnd() override {}
+
+  bool found = false;
+};
+
 // YAML::Load ignores whatever follows the first document, and YAML::LoadAll never returns from a
 // stray comma.
 bool has_second_document(const std::string& text) {
   std::istringstream stream(text);
   YAML::Parser parser(stream);
 
-  const auto next_document = [&] {
-    YAML::Emitter emitter;
-    YAML::EmitFromEvents events(emitter);
-    parser.HandleNextDocument(events);
-    return std::string(emitter.c_str());
-  };
-  next_document();
-  const std::string second = next_document();
-  return !second.empty() && second != "~";
+  ContentDetector content;
+  return parser.HandleNextDocument(content) && parser.HandleNextDocument(content) && content.found;
 }
 
 std::string line_at(const std::string& text, int index) {

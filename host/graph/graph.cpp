@@ -1,5 +1,7 @@
 #include "mini_infer/graph/graph.h"
 
+#include <array>
+
 #include "host/core/error.h"
 #include "host/core/text.h"
 
@@ -12,7 +14,11 @@ std::string to_string(const TensorInfo& info) {
     }
     return std::to_string(std::get<int64_t>(extent));
   };
-  return fmt::format("{}[{}]", sdk::name_of(info.dtype), join(info.shape, ", ", to_text));
+  const std::string tensor = fmt::format("{}[{}]", sdk::name_of(info.dtype),
+                                         info.has_rank ? join(info.shape, ", ", to_text) : "...");
+
+  constexpr std::array kPrefixes = {"", "sequence of ", "optional ", "optional sequence of "};
+  return kPrefixes.at(static_cast<size_t>(info.kind)) + tensor;
 }
 
 }  // namespace mini_infer

@@ -1,0 +1,165 @@
+// The graph that the planner works on, and that packs read through the ABI's handles.
+#pragma once
+
+#include <deque>
+#include <list>
+
+#include "host/graph/field.h"
+#include "host/graph/guard.h"
+#include "host/graph/quantization.h"
+
+struct mi_node {};
+struct mi_value {};
+
+namespace mini_infer {
+
+struct Schema;
+
+struct OperatorName {
+  std::string domain;
+  std::string type;
+
+  // "Name" or "domain::Name".
+  std::string to_string() const { return domain.empty() ? type : domain + "::" + type; }
+
+  auto operator<=>(const OperatorName&) const = default;
+};
+
+extern const mi_graph_api kGraphApi;
+
+namespace ir {
+
+struct Node;
+
+// A value without dims of its own, which a run keeps in a box rather than in the arena: a sequence,
+// an optional, or a tensor whose rank is late.
+struct Boxing {
+  ValueKind kind = ValueKind::kTensor;
+  int rank = MI_LATE_RANK;  // Of a container's items.
+
+  bool is_container() const { return kind != ValueKind::kTensor; }
+  bool operator==(const Boxing&) const = default;
+};
+
+struct Value : mi_value {
+  int id = 0;
+  std::string name;
+  DataType dtype = DataType::kUndefined;
+  std::vector<Dim> dims;
+  std::optional<Boxing> boxing;
+
+  // At most one of `producer` and `constant` is set; with neither, and no elements, it is an input.
+  Node* producer = nullptr;
+  std::optional<Constant> constant;
+  std::optional<std::vector<Dim>> elements;
+
+  std::vector<Node*> consumers;
+  int graph_output_count = 0;
+
+  size_t use_count() const { return consumers.size() + graph_output_count; }
+  bool is_container() const { return boxing && boxing->is_container(); }
+  bool has_late_rank() const { return boxing && !boxing->is_container(); }
+
+  // Sets the type, the dims and, for a small integer tensor, the elements too.
+  void become_constant(Constant contents);
+
+  // A constant's tensor, which stays loaded until unload().
+  const Tensor& contents() const;
+  const mi_tensor* contents_view() const;
+  void unload() const { loaded_ = Tensor(); }
+
+ private:
+  mutable Tensor loaded_;
+  mutable TensorView loaded_view_;
+};
+
+struct Node : mi_node {
+  int id = 0;
+  std::string name;
+  OperatorName op;
+  int version = 1;
+  std::vector<Value*> inputs;  // Null where one is left out.
+  std::vector<Value*> outputs;
+  FieldMap fields;
+  Quantizations quantizations;
+
+  Precision precision = Precision::kFp32;
+  std::string pinned_pack;
+  std::list<std::string> sources;  // The names of the model's nodes that it stands for.
+
+  // Set by inference.
+  const Schema* schema = nullptr;
+  bool keeps_range = false;
+  std::vector<Dim> late_dims;
+  std::vector<int> needed_contents;
+
+  // Greater than that of every node that it depends on.
+  int64_t order = 0;
+  bool linked = false;
+
+  bool decides_sizes() const { return !late_dims.empty(); }
+  bool has_containers() const;
+  bool has_boxes() const;
+
+  // Whether it can be prepared only when its inputs exist.
+  bool is_late() const { return decides_sizes() || has_boxes(); }
+
+  // "node 'stem' (Conv)"
+  std::string describe() const;
+};
+
+inline const Node& from_handle(const mi_node* node) {
+  return *static_cast<const Node*>(node);
+}
+
+inline const Value& from_handle(const mi_value* value) {
+  return *static_cast<const Value*>(value);
+}
+
+// Owns nodes and values, whose addresses never change. A node counts only while it is linked.
+class Graph {
+ public:
+  struct Output {
+    std::string name;
+    Value* value;
+  };
+
+  std::shared_ptr<DimPool> dims = std::make_shared<DimPool>();
+  std::vector<Guard> guards;
+  std::vector<Value*> inputs;
+  std::vector<Output> outputs;
+
+  Value& add_value(std::string name);
+  Node& add_node();
+
+  size_t value_count() const { return values_.size(); }
+  size_t node_count() const { return nodes_.size(); }
+
+  // The linked nodes, each after those that it depends on.
+  std::vector<Node*> nodes();
+
+  // Makes the node a consumer of its inputs.
+  void link(Node& node);
+
+  // Unlinks the node, and whatever nothing reads after that.
+  void remove(Node& node);
+
+  // Whether it can go: nothing reads its outputs, and no size waits for it.
+  static bool is_unused(const Node& node);
+
+  void replace_uses(Value& value, Value& replacement);
+
+  // Sets every node's order anew, moving as few as it can. Fails on a cycle.
+  void sort();
+
+ private:
+  std::deque<Value> values_;
+  std::deque<Node> nodes_;
+};
+
+}  // namespace ir
+
+// A host tensor of integers or bools with these elements.
+Tensor tensor_of_elements(DataType dtype, const Shape& shape, const std::vector<int64_t>& elements);
+
+}  // namespace mini_infer

@@ -1,0 +1,150 @@
+#include "host/planner/analysis.h"
+
+#include "host/planner/candidates.h"
+#include "host/planner/solo_call.h"
+#include "host/registry/inference.h"
+
+namespace mini_infer {
+namespace {
+
+// Folding must not turn a small file into a large plan.
+constexpr size_t kFoldedBytes = size_t{1} << 20;
+constexpr size_t kFoldedGrowth = 4;
+
+// Without optimisation, only what shape rules may need to read is folded.
+constexpr size_t kUnoptimisedFoldedBytes = 1024;
+
+Operand operand_of(const ir::Value* value) {
+  Operand operand;
+  if (value != nullptr) {
+    operand.representation.dtype = value->dtype;
+    for (const Dim dim : value->dims) {
+      operand.shape.push_back(is_number(dim) ? dim.number : -1);
+    }
+  }
+  return operand;
+}
+
+size_t known_bytes(const std::vector<ir::Value*>& values) {
+  size_t total = 0;
+  for (const ir::Value* value : values) {
+    if (const Operand operand = operand_of(value); operand.is_present() && operand.is_sized()) {
+      total += operand.bytes();
+    }
+  }
+  return total;
+}
+
+bool is_worth_folding(const ir::Node& node, bool optimize) {
+  const auto is_constant = [](const ir::Value* input) { return !input || input->constant; };
+  if ((node.schema->table.flags & MI_SCHEMA_RANDOM) != 0 || node.has_boxes() ||
+      !std::all_of(node.inputs.begin(), node.inputs.end(), is_constant)) {
+    return false;
+  }
+
+  const size_t limit = optimize ? std::max(kFoldedBytes, kFoldedGrowth * known_bytes(node.inputs))
+                                : kUnoptimisedFoldedBytes;
+  return known_bytes(node.outputs) <= limit;
+}
+
+void fold(const Planning& planning, ir::Node& node, Plugin& plugin) {
+  std::vector<Operand> operands;
+  for (const ir::Value* input : node.inputs) {
+    operands.push_back(operand_of(input));
+    if (input != nullptr) {
+      operands.back().storage = input->contents().storage();
+    }
+  }
+  for (const ir::Value* output : node.outputs) {
+    operands.push_back(operand_of(output));
+  }
+
+  const std::vector<Operand> results = SoloCall(planning, node, plugin, operands).run();
+  for (size_t index = 0; index < results.size(); ++index) {
+    if (const auto& [representation, shape, storage] = results[index]; node.outputs[index]) {
+      const Tensor tensor = Tensor::create(representation.dtype, shape, storage).value();
+      node.outputs[index]->become_constant(Constant::of(tensor));
+    }
+  }
+}
+
+bool try_fold(const Planning& planning, ir::Node& node) {
+  if (is_resolved(node) || !is_worth_folding(node, planning.config.optimize)) {
+    return false;
+  }
+
+  auto candidate = find_candidate(planning.registry, node, "cpu", [&](const Format& format) {
+    return is_as_in_model(format, node);
+  });
+  if (!candidate) {
+    return false;
+  }
+
+  with_context([&] { return describe(node, candidate->plugin.creator()); },
+               [&] { fold(planning, node, candidate->plugin); });
+  node.late_dims.clear();
+  return true;
+}
+
+// Lists every missing operator before the first of them stops the inference.
+void require_schemas(const Registry& registry, const std::vector<ir::Node*>& nodes) {
+  std::vector<const ir::Node*> missing;
+  bool any_undefined = false;
+
+  for (const ir::Node* node : nodes) {
+    const bool undefined = registry.find_schema(node->op, node->version) == nullptr;
+    any_undefined = any_undefined || undefined;
+    if (undefined || !registry.implements(node->op, node->version)) {
+      missing.push_back(node);
+    }
+  }
+
+  // An operator with only a schema may yet be folded or rewritten away.
+  if (any_undefined) {
+    refuse_missing(registry, missing);
+  }
+}
+
+}  // namespace
+
+bool is_resolved(const ir::Node& node) {
+  return std::none_of(node.outputs.begin(), node.outputs.end(),
+                      [&](const ir::Value* output) { return output && output->producer == &node; });
+}
+
+std::vector<Guard> analyse_node(const Planning& planning, ir::Node& node, const Schema& schema) {
+  std::vector<Guard> guards = with_context(
+      [&] { return node.describe(); }, [&] { return infer(node, schema, *planning.graph.dims); });
+
+  if ((schema.table.flags & MI_SCHEMA_FOLDS_LATE) == 0 && try_fold(planning, node)) {
+    return {};
+  }
+  return guards;
+}
+
+void fold_remaining(const Planning& planning) {
+  for (ir::Node* node : planning.graph.nodes()) {
+    // Others already use a late node's symbols, which only running it will bind.
+    if (node->linked && !node->is_late() && try_fold(planning, *node)) {
+      planning.graph.remove(*node);
+    }
+  }
+}
+
+void analyse_graph(const Planning& planning) {
+  ir::Graph& graph = planning.graph;
+  const std::vector<ir::Node*> nodes = graph.nodes();
+  require_schemas(planning.registry, nodes);
+
+  for (ir::Node* node : nodes) {
+    const Schema& schema = *planning.registry.find_schema(node->op, node->version);
+    for (Guard& guard : analyse_node(planning, *node, schema)) {
+      graph.guards.push_back(std::move(guard));
+    }
+    if (is_resolved(*node)) {
+      graph.remove(*node);
+    }
+  }
+}
+
+}  // namespace mini_infer

@@ -1,0 +1,26 @@
+// Asks the packs, in the order of their rank, who will run a node.
+#pragma once
+
+#include "host/planner/planning.h"
+
+namespace mini_infer {
+
+struct Candidate {
+  Plugin plugin;
+  std::vector<Format> formats;  // Those that the node's precision allows; never empty.
+};
+
+// Whether every tensor is linear, and has the model's type.
+bool is_as_in_model(const Format& format, const ir::Node& node);
+
+using FormatFilter = std::function<bool(const Format&)>;
+
+// The first plugin on this device that takes the node, in a format that the filter lets through.
+std::optional<Candidate> find_candidate(const Registry& registry, const ir::Node& node,
+                                        const std::string& device, const FormatFilter& filter = {});
+
+// One error for all of these nodes, which no pack defines or takes.
+[[noreturn]] void refuse_missing(const Registry& registry,
+                                 const std::vector<const ir::Node*>& nodes);
+
+}  // namespace mini_infer

@@ -1,0 +1,271 @@
+#include "host/planner/lowering.h"
+
+#include "host/planner/conversion.h"
+#include "host/planner/expected_sizes.h"
+#include "host/planner/tuner.h"
+
+namespace mini_infer {
+namespace {
+
+// A late rule may read any constant input up to this size without having asked for it.
+constexpr size_t kRuleConstantBytes = 4096;
+
+class Lowering {
+ public:
+  Lowering(const Planning& planning, Program& program)
+      : planning_(planning),
+        program_(program),
+        expected_(planning),
+        tuner_(planning),
+        slots_of_(planning.graph.value_count()),
+        readers_done_(planning.graph.value_count()) {}
+
+  void add_operator(Choice choice) {
+    ir::Node& node = *choice.node;
+    Step step{.precision = node.precision,
+              .quantizations = node.quantizations,
+              .description = describe(node, choice.plugin.creator()),
+              .sources = {node.sources.begin(), node.sources.end()}};
+
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      step.inputs.push_back(input_slot(node.inputs[index], choice.format.inputs[index]));
+    }
+    if (node.is_late()) {
+      step.late = make_late_rule(node);
+    }
+    for (size_t index = 0; index < node.outputs.size(); ++index) {
+      const ir::Value* output = node.outputs[index];
+      step.outputs.push_back(output ? add_slot(*output, choice.format.outputs[index]) : kNoSlot);
+    }
+
+    with_context([&] { return step.description; },
+                 [&] {
+                   const std::vector<Operand> operands = operands_of(step);
+                   if (planning_.config.optimize && !node.is_late() &&
+                       can_be_timed(step, operands, choice.plugin.on_device())) {
+                     step.tactic = tuner_.best_tactic(choice, operands);
+                   }
+                   SoloCall(planning_, node, choice.plugin, operands, step.tactic).initialize();
+                 });
+
+    step.plugin = std::move(choice.plugin);
+    add_step(std::move(step));
+    release_constants(node);
+  }
+
+  // An output is in the model's own form, wherever it was computed.
+  void add_output(const ir::Value& value) {
+    const bool on_device = value.producer && slot(slots_of_[value.id][0]).representation.on_device;
+    program_.output_slots.push_back(slot_for(value, {value.dtype, &Layout::linear(), on_device}));
+  }
+
+ private:
+  Slot& slot(int index) { return program_.slots[index]; }
+
+  int add_slot(const ir::Value& value, const Representation& representation,
+               Slot::Kind kind = Slot::Kind::kActivation) {
+    const auto index = static_cast<int>(program_.slots.size());
+    program_.slots.push_back({kind, value.name, representation, value.dims, value.boxing});
+    if (kind != Slot::Kind::kPacked) {
+      slots_of_[value.id].push_back(index);
+    }
+    return index;
+  }
+
+  int input_slot(const ir::Value* value, const Port& port) {
+    if (value == nullptr) {
+      return kNoSlot;
+    }
+    return port.packed ? add_slot(*value, port, Slot::Kind::kPacked) : slot_for(*value, port);
+  }
+
+  int find_slot(const ir::Value& value, const Representation& wanted) {
+    for (const int index : slots_of_[value.id]) {
+      if (slot(index).representation == wanted) {
+        return index;
+      }
+    }
+    return kNoSlot;
+  }
+
+  int slot_for(const ir::Value& value, const Representation& wanted) {
+    if (const int existing = find_slot(value, wanted); existing != kNoSlot) {
+      return existing;
+    }
+    if (value.constant) {
+      return add_constant(value, wanted);
+    }
+
+    int current = value.producer ? slots_of_[value.id][0] : source_slot(value, wanted.on_device);
+    for (Hop& hop : find_route(planning_, value, slot(current).representation, wanted)) {
+      const int existing = find_slot(value, hop.to);
+      current = existing != kNoSlot ? existing : add_hop(value, current, std::move(hop));
+    }
+    return current;
+  }
+
+  // The runtime puts inputs and elements on whichever side they are wanted.
+  int source_slot(const ir::Value& value, bool on_device) {
+    const Representation plain{value.dtype, &Layout::linear(), on_device};
+    if (const int existing = find_slot(value, plain); existing != kNoSlot) {
+      return existing;
+    }
+
+    const int index =
+        add_slot(value, plain, value.elements ? Slot::Kind::kElements : Slot::Kind::kInput);
+    if (value.elements) {
+      slot(index).elements = *value.elements;
+    } else {
+      const std::vector<ir::Value*>& inputs = planning_.graph.inputs;
+      slot(index).input =
+          static_cast<int>(std::find(inputs.begin(), inputs.end(), &value) - inputs.begin());
+    }
+    return index;
+  }
+
+  int add_hop(const ir::Value& value, int from, Hop hop) {
+    const int to = add_slot(value, hop.to);
+    Step step{.kind = StepInfo::Kind::kCopy,
+              .inputs = {from},
+              .outputs = {to},
+              .description = fmt::format("the copy of '{}'", value.name)};
+
+    if (hop.converter) {
+      step.kind = StepInfo::Kind::kConversion;
+      step.precision = hop.node->precision;
+      step.description = fmt::format("the conversion of '{}' in the pack {}", value.name,
+                                     hop.converter->creator().pack->name);
+      with_context(
+          [&] { return step.description; },
+          [&] { SoloCall(planning_, *hop.node, *hop.converter, operands_of(step)).initialize(); });
+      step.plugin = std::move(hop.converter);
+    }
+    add_step(std::move(step));
+    return to;
+  }
+
+  int add_constant(const ir::Value& value, const Representation& wanted) {
+    const Tensor& original = value.contents();
+    Operand current{{value.dtype}, original.shape(), original.storage().slice(0, original.bytes())};
+
+    with_context([&] { return fmt::format("the constant '{}'", value.name); },
+                 [&] {
+                   for (Hop& hop : find_route(planning_, value, current.representation, wanted)) {
+                     Operand next{hop.to, current.shape};
+                     if (hop.converter) {
+                       next =
+                           SoloCall(planning_, *hop.node, *hop.converter, {current, next}).run()[0];
+                     } else if (hop.to.on_device) {
+                       next.storage = upload(current.storage, planning_.backend);
+                     } else {
+                       next.storage = download(current.storage, *planning_.backend);
+                     }
+                     current = std::move(next);
+                   }
+                 });
+
+    const int index = add_slot(value, wanted, Slot::Kind::kConstant);
+    slot(index).constant = current.storage;
+    return index;
+  }
+
+  // Keeps the peak near one copy of the weights: each original goes as its last reader is done.
+  void release_constants(const ir::Node& node) {
+    for (ir::Value* input : node.inputs) {
+      if (input != nullptr && input->constant) {
+        input->unload();
+        if (++readers_done_[input->id] == input->use_count()) {
+          input->constant.reset();
+        }
+      }
+    }
+  }
+
+  std::unique_ptr<LateRule> make_late_rule(const ir::Node& node) {
+    auto rule = std::make_unique<LateRule>();
+    rule->node = node;
+    rule->node.inputs.clear();
+    rule->node.outputs.clear();
+
+    for (int index = 0; index < std::ssize(node.inputs); ++index) {
+      LateRule::Input& input = rule->inputs.emplace_back();
+      const ir::Value* value = node.inputs[index];
+      if (value == nullptr) {
+        continue;
+      }
+
+      const auto& needed = node.needed_contents;
+      const bool is_small_constant =
+          value->constant &&
+          byte_size(value->dtype, value->constant->shape).value() <= kRuleConstantBytes;
+      const bool has_contents = is_small_constant || value->elements ||
+                                std::find(needed.begin(), needed.end(), index) != needed.end();
+      input = {value->name, value->dtype, value->dims, value->boxing,
+               has_contents ? slot_for(*value, {value->dtype}) : kNoSlot};
+    }
+    return rule;
+  }
+
+  std::vector<Operand> operands_of(const Step& step) {
+    std::vector<Operand> operands;
+    for (const std::vector<int>* ports : {&step.inputs, &step.outputs}) {
+      for (const int index : *ports) {
+        operands.push_back(index == kNoSlot
+                               ? Operand()
+                               : Operand{slot(index).representation, expected_(slot(index).dims),
+                                         slot(index).constant});
+      }
+    }
+    return operands;
+  }
+
+  // Made-up data will do for arithmetic, but not for the inputs that steer a plugin.
+  bool can_be_timed(const Step& step, const std::vector<Operand>& operands, bool on_device) {
+    const auto is_timeable = [](const Operand& operand) {
+      return !operand.is_present() || (operand.is_sized() && operand.bytes() > 0);
+    };
+    const auto is_computed_from_shapes = [&](int index) {
+      return index != kNoSlot && slot(index).kind == Slot::Kind::kElements;
+    };
+    return std::all_of(operands.begin(), operands.end(), is_timeable) &&
+           std::none_of(step.inputs.begin(), step.inputs.end(), is_computed_from_shapes) &&
+           !(on_device && reads_changing_host_data(step));
+  }
+
+  bool reads_changing_host_data(const Step& step) {
+    return std::any_of(step.inputs.begin(), step.inputs.end(), [&](int index) {
+      return index != kNoSlot && !slot(index).representation.on_device &&
+             (slot(index).kind == Slot::Kind::kInput ||
+              slot(index).kind == Slot::Kind::kActivation);
+    });
+  }
+
+  void add_step(Step step) {
+    if (step.plugin && !planning_.config.device.is_cpu()) {
+      step.waits_for_device = !step.plugin->on_device() || reads_changing_host_data(step);
+      step.recordable = step.plugin->is_recordable() && !step.waits_for_device && !step.late;
+    }
+    program_.steps.push_back(std::move(step));
+  }
+
+  const Planning& planning_;
+  Program& program_;
+  ExpectedSizes expected_;
+  Tuner tuner_;
+  std::vector<std::vector<int>> slots_of_;  // For each value; the first is the one produced.
+  std::vector<size_t> readers_done_;
+};
+
+}  // namespace
+
+void lower(const Planning& planning, std::vector<Choice> choices, Program& program) {
+  Lowering lowering(planning, program);
+  for (Choice& choice : choices) {
+    lowering.add_operator(std::move(choice));
+  }
+  for (const ir::Graph::Output& output : planning.graph.outputs) {
+    lowering.add_output(*output.value);
+  }
+}
+
+}  // namespace mini_infer

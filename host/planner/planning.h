@@ -1,0 +1,29 @@
+// What every pass of the planner works with.
+#pragma once
+
+#include "host/registry/plugin.h"
+
+namespace mini_infer {
+
+struct Planning {
+  const EngineConfig& config;
+  const Registry& registry;
+  std::shared_ptr<DeviceBackend> backend;
+  ThreadPool& pool;
+  Stream& stream;
+  WeightStore& weights;
+  ir::Graph& graph;
+
+  const std::string& device_type() const { return config.device.type; }
+
+  std::shared_ptr<Allocator> allocator(bool on_device) const {
+    return on_device ? backend : Allocator::host();
+  }
+};
+
+// "node 'stem' (Conv) in the pack cpu_conv"
+inline std::string describe(const ir::Node& node, const Creator& creator) {
+  return fmt::format("{} in the pack {}", node.describe(), creator.pack->name);
+}
+
+}  // namespace mini_infer

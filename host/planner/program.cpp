@@ -1,0 +1,27 @@
+#include "host/planner/program.h"
+
+namespace mini_infer {
+
+size_t Program::weight_bytes() const {
+  size_t total = weights->bytes();
+  for (const Slot& slot : slots) {
+    total += slot.constant.bytes();
+  }
+  return total;
+}
+
+TensorInfo describe_tensor(std::string name, DataType dtype, const std::vector<Dim>& dims,
+                           const std::optional<ir::Boxing>& boxing) {
+  TensorInfo info{std::move(name), dtype};
+  for (const Dim dim : dims) {
+    info.shape.push_back(is_number(dim) ? Extent(dim.number) : Extent(to_string(dim)));
+  }
+  if (boxing) {
+    info.kind = boxing->kind;
+    info.has_rank = boxing->rank != MI_LATE_RANK;
+    info.shape.resize(std::max(boxing->rank, 0), "");
+  }
+  return info;
+}
+
+}  // namespace mini_infer

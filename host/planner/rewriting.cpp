@@ -1,0 +1,79 @@
+#include "host/planner/rewriting.h"
+
+#include "host/planner/candidates.h"
+#include "host/planner/patch.h"
+
+namespace mini_infer {
+namespace {
+
+// Two rewrites may undo each other. The graph is right after every patch, so stopping is safe.
+constexpr int kMaxRounds = 16;
+
+bool is_due(const Planning& planning, const Rewrite& rewrite, const ir::Node& node) {
+  if (!node.linked || node.op != rewrite.op || node.has_boxes() || !node.quantizations.empty()) {
+    return false;
+  }
+  return !rewrite.decomposes() || !find_candidate(planning.registry, node, planning.device_type());
+}
+
+bool try_rewrite(const Planning& planning, const Rewrite& rewrite, const ir::Node& node) {
+  const auto where = [&] {
+    return fmt::format("the rewrite {} in the pack {}, at {}", rewrite.name, rewrite.pack->name,
+                       node.describe());
+  };
+
+  return with_context(where, [&] {
+    Patch patch(planning, rewrite, node);
+    const mi_status status = rewrite.table.apply(rewrite.table.user, &node, &patch);
+    if (status == MI_DECLINED) {
+      log(LogLevel::kDebug, fmt::format("{} ends: {}", where(), last_error()));
+      return false;
+    }
+    check(status);
+    return patch.commit();
+  });
+}
+
+// Each rewrite sees the whole graph before the next one does, so a higher rank wins a contested
+// node.
+bool run_round(const Planning& planning, const std::vector<const Rewrite*>& rewrites) {
+  bool changed = false;
+  std::vector<ir::Node*> nodes = planning.graph.nodes();
+
+  for (const Rewrite* rewrite : rewrites) {
+    bool fired = false;
+    for (const ir::Node* node : nodes) {
+      if (is_due(planning, *rewrite, *node)) {
+        fired = try_rewrite(planning, *rewrite, *node) || fired;
+      }
+    }
+    if (fired) {
+      changed = true;
+      nodes = planning.graph.nodes();
+    }
+  }
+  return changed;
+}
+
+}  // namespace
+
+void rewrite_graph(const Planning& planning) {
+  std::map<int, std::vector<const Rewrite*>> phases;
+  for (const Rewrite* rewrite : planning.registry.rewrites(planning.device_type())) {
+    if (planning.config.optimize || rewrite->decomposes()) {
+      phases[rewrite->table.phase].push_back(rewrite);
+    }
+  }
+
+  for (const auto& [phase, rewrites] : phases) {
+    int round = 0;
+    while (round < kMaxRounds && run_round(planning, rewrites)) {
+      ++round;
+    }
+    if (round == kMaxRounds) {
+      log(LogLevel::kInfo, fmt::format("the rewrites of phase {} did not settle", phase));
+    }
+  }
+}
+
+}  // namespace mini_infer

@@ -1,0 +1,17 @@
+// Chooses a plugin and a format for each node.
+#pragma once
+
+#include "host/planner/planning.h"
+
+namespace mini_infer {
+
+struct Choice {
+  ir::Node* node;
+  Plugin plugin;
+  Format format;
+};
+
+// In the order in which the nodes run.
+std::vector<Choice> select_plugins(const Planning& planning);
+
+}  // namespace mini_infer

@@ -1,0 +1,151 @@
+#include "host/planner/tuner.h"
+
+#include <chrono>
+#include <limits>
+
+#include "host/planner/tactic_cache.h"
+
+namespace mini_infer {
+namespace {
+
+constexpr int kTrials = 3;
+
+// A device's kernel can be shorter than its launch, so several are recorded and replayed as one.
+constexpr int kRecordedRepeats = 8;
+
+// Repeated, this byte is an ordinary number in every float type. Zeros can run faster than real
+// data.
+constexpr uint8_t kFloatByte = 0x3c;
+
+double time_on_cpu(SoloCall& call) {
+  using Clock = std::chrono::steady_clock;
+
+  double best = std::numeric_limits<double>::infinity();
+  for (int trial = 0; trial < kTrials; ++trial) {
+    const Clock::time_point start = Clock::now();
+    call.enqueue();
+    best = std::min(best, std::chrono::duration<double>(Clock::now() - start).count());
+  }
+  return best;
+}
+
+double time_on_device(SoloCall& call, Stream& stream, bool recordable) {
+  const auto repeat = [&] {
+    for (int each = 0; each < kRecordedRepeats; ++each) {
+      call.enqueue();
+    }
+  };
+  std::optional<Stream::Object> recording;
+  if (recordable && stream.can_record()) {
+    recording = stream.record(repeat);
+  }
+
+  // Queued back to back, so that only the first trial waits for its launch.
+  std::vector<Stream::Object> events;
+  for (int trial = 0; trial <= kTrials; ++trial) {
+    if (recording) {
+      stream.replay(*recording);
+    } else {
+      repeat();
+    }
+    events.push_back(stream.record_event());
+  }
+  stream.synchronize();
+
+  double best = std::numeric_limits<double>::infinity();
+  for (int trial = 0; trial < kTrials; ++trial) {
+    best = std::min(best, stream.seconds_between(events[trial], events[trial + 1]));
+  }
+  return best / kRecordedRepeats;
+}
+
+}  // namespace
+
+std::string Tuner::best_tactic(Choice& choice, std::vector<Operand> operands) {
+  const auto [entry, is_new] = winners_.try_emplace(key_of(choice, operands));
+  auto& [key, winner] = *entry;
+  if (!is_new) {
+    return winner;
+  }
+
+  const TacticCache cache(planning_.config.cache_dir);
+  if (const std::optional<std::string> cached = cache.find(key)) {
+    return winner = *cached;
+  }
+
+  const auto tactics = SoloCall(planning_, *choice.node, choice.plugin, operands).tactics();
+  if (tactics.size() <= 1) {
+    return winner = tactics.empty() ? "" : tactics[0];
+  }
+
+  winner = race(choice, std::move(operands), tactics);
+  cache.store(key, winner);
+  return winner;
+}
+
+std::string Tuner::key_of(const Choice& choice, const std::vector<Operand>& operands) const {
+  const ir::Node& node = *choice.node;
+  const Pack& pack = *choice.plugin.creator().pack;
+
+  std::string key =
+      fmt::format("{}; {} threads; {} {}; {} {}; precision {}", planning_.backend->description(),
+                  planning_.pool.size(), pack.name, pack.build, node.op.to_string(), node.version,
+                  static_cast<int>(node.precision));
+  for (const auto& [name, field] : node.fields) {
+    key += fmt::format("; {}={}", name, field->fingerprint());
+  }
+  for (size_t port = 0; port < operands.size(); ++port) {
+    const bool constant =
+        port < node.inputs.size() && node.inputs[port] && node.inputs[port]->constant;
+    key += fmt::format("; {}{}{}", constant ? "constant " : "",
+                       operands[port].representation.to_string(), to_string(operands[port].shape));
+  }
+  return key;
+}
+
+std::string Tuner::race(const Choice& choice, std::vector<Operand> operands,
+                        const std::vector<std::string>& tactics) const {
+  for (size_t port = 0; port < choice.format.inputs.size(); ++port) {
+    Operand& input = operands[port];
+    if (!input.is_present() || input.storage.data() || choice.format.inputs[port].packed) {
+      continue;
+    }
+
+    // Integers may be indices, and only 0 is sure to be a valid one.
+    const uint8_t byte = is_float(input.representation.dtype) ? kFloatByte : 0;
+    const bool on_device = input.representation.on_device;
+    input.storage = Storage::allocate(input.bytes(), planning_.allocator(on_device)).value();
+    if (on_device) {
+      planning_.stream.fill(input.storage.data(), byte, input.bytes());
+    } else {
+      std::memset(input.storage.data(), byte, input.bytes());
+    }
+  }
+
+  std::string winner;
+  double best = std::numeric_limits<double>::infinity();
+  for (const std::string& tactic : tactics) {
+    const Result<double> seconds = capture([&] { return time(choice, operands, tactic); });
+    log(LogLevel::kDebug, fmt::format("{}, tactic {}: {}", choice.node->describe(), tactic,
+                                      seconds.ok() ? fmt::format("{:.1f} us", seconds.value() * 1e6)
+                                                   : seconds.status().message()));
+    if (seconds.ok() && seconds.value() < best) {
+      best = seconds.value();
+      winner = tactic;
+    }
+  }
+  return winner;
+}
+
+double Tuner::time(const Choice& choice, const std::vector<Operand>& operands,
+                   const std::string& tactic) const {
+  Plugin plugin = Plugin::create(choice.plugin.creator(), *choice.node).value();
+  SoloCall call(planning_, *choice.node, plugin, operands, tactic);
+
+  // The first run pays for loading code and touching memory.
+  call.run();
+  return plugin.on_device() ? time_on_device(call, planning_.stream, plugin.is_recordable())
+                            : time_on_cpu(call);
+}
+
+}  // namespace mini_infer

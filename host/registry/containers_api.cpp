@@ -1,0 +1,116 @@
+// The ABI's view of sequences and optionals.
+#include "host/registry/containers_api.h"
+
+#include "host/core/abi_bridge.h"
+#include "host/registry/inference.h"
+#include "host/registry/invocation.h"
+
+namespace mini_infer {
+namespace {
+
+mi_kind kind(const mi_value* handle) {
+  const std::optional<ir::Boxing>& boxing = ir::from_handle(handle).boxing;
+  return boxing ? static_cast<mi_kind>(boxing->kind) : MI_KIND_TENSOR;
+}
+
+int32_t item_rank(const mi_value* handle) {
+  const ir::Value& value = ir::from_handle(handle);
+  return value.boxing ? value.boxing->rank : static_cast<int32_t>(value.dims.size());
+}
+
+mi_status set_output(mi_inference* inference, int32_t index, mi_kind kind, mi_dtype dtype,
+                     int32_t rank) {
+  return guarded([&] {
+    if (kind < MI_KIND_SEQUENCE || kind > MI_KIND_OPTIONAL_SEQUENCE) {
+      refuse("{} is no kind of container", kind);
+    }
+    set_boxed_output(*inference, index, static_cast<DataType>(dtype),
+                     {static_cast<ValueKind>(kind), rank});
+  });
+}
+
+Container* container_at(const mi_call* call, int port) {
+  const std::vector<Container*>& containers = Invocation::of(call).containers;
+  return port >= 0 && port < std::ssize(containers) ? containers[port] : nullptr;
+}
+
+Container& output_at(const mi_call* call, int output) {
+  Container* container = output >= 0 ? container_at(call, call->input_count + output) : nullptr;
+  if (container == nullptr) {
+    refuse("output {} is no sequence or optional, or was written outside enqueue", output);
+  }
+  return *container;
+}
+
+int64_t item_count(const mi_call* call, int32_t input) {
+  if (input < 0 || input >= call->input_count || call->inputs[input] == nullptr) {
+    return MI_ABSENT;
+  }
+  const Container* container = container_at(call, input);
+  if (container == nullptr) {
+    return 1;
+  }
+  return container->is_absent ? int64_t{MI_ABSENT} : std::ssize(container->items);
+}
+
+// Null if the input is a plain tensor.
+const Tensor* item_at(const mi_call* call, int input, int64_t index) {
+  if (index < 0 || index >= item_count(call, input)) {
+    refuse("input {} has no item {}", input, index);
+  }
+  const Container* container = container_at(call, input);
+  return container != nullptr ? &container->items[index] : nullptr;
+}
+
+mi_status item(const mi_call* call, int32_t input, int64_t index, const mi_tensor** result) {
+  return guarded([&] {
+    const Tensor* tensor = item_at(call, input, index);
+    *result = tensor != nullptr ? Invocation::of(call).lend(*tensor) : call->inputs[input];
+  });
+}
+
+const Tensor& append(Container& container, Tensor tensor) {
+  if (tensor.dtype() != container.dtype) {
+    refuse("an item of {} does not go into a container of {}", name_of(tensor.dtype()),
+           name_of(container.dtype));
+  }
+  return container.items.emplace_back(std::move(tensor));
+}
+
+mi_status append_item(const mi_call* call, int32_t output, int32_t input, int64_t index) {
+  return guarded([&] {
+    const Tensor* shared = item_at(call, input, index);
+    append(output_at(call, output), shared != nullptr ? *shared : copy_of(*call->inputs[input]));
+  });
+}
+
+mi_status append_new(const mi_call* call, int32_t output, int32_t rank, const int64_t* dims,
+                     const mi_tensor** result) {
+  return guarded([&] {
+    Container& container = output_at(call, output);
+    const Tensor tensor = Tensor::create(container.dtype, {dims, dims + rank}).value();
+    *result = Invocation::of(call).lend(append(container, tensor));
+  });
+}
+
+mi_status set_absent(const mi_call* call, int32_t output) {
+  return guarded([&] {
+    Container& container = output_at(call, output);
+    container.items.clear();
+    container.is_absent = true;
+  });
+}
+
+}  // namespace
+
+const mi_containers_api kContainersApi = {sizeof(mi_containers_api),
+                                          kind,
+                                          item_rank,
+                                          set_output,
+                                          item_count,
+                                          item,
+                                          append_item,
+                                          append_new,
+                                          set_absent};
+
+}  // namespace mini_infer

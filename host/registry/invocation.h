@@ -1,0 +1,75 @@
+// The host's side of an mi_call: the tensors and services that one plugin is handed.
+#pragma once
+
+#include <forward_list>
+
+#include "host/backends/device_backend.h"
+#include "host/backends/thread_pool.h"
+#include "host/registry/weights.h"
+#include "mini_infer/abi.h"
+
+namespace mini_infer {
+
+extern const mi_plugin_api kPluginApi;
+extern const mi_weights_api kWeightsApi;
+
+struct AliasOffer {
+  mi_alias kind;
+  int input;
+  int output;
+  size_t offset;
+};
+
+struct Invocation : mi_call {
+  // The ports are the inputs, then the outputs. They and the tactic must outlive it.
+  // `device_stream` is null for a plugin on the CPU.
+  Invocation(std::vector<const mi_tensor*> tensors, size_t inputs_among_them, ThreadPool& threads,
+             Stream* stream_of_device, Precision arithmetic, const std::string& tactic_name);
+
+  Invocation(Invocation&&) = default;
+
+  // Plugins see it as const, since only the host's services may change it.
+  static Invocation& of(const mi_call* call) {
+    return *const_cast<Invocation*>(static_cast<const Invocation*>(call));
+  }
+
+  // A view that stays valid until `lent` is cleared.
+  const mi_tensor* lend(const Tensor& tensor) {
+    return lent.emplace_front(tensor, TensorView(tensor)).second.get();
+  }
+
+  std::vector<const mi_tensor*> ports;
+  ThreadPool* pool;
+  Stream* device_stream;
+
+  // What configure asked for.
+  size_t workspace_bytes = 0;
+  std::vector<AliasOffer> aliases;
+
+  // Set where an output's size is left to the plugin.
+  std::function<void(int output, const Shape& shape)> allocate_output;
+
+  // Set during enqueue where the node has any: one for each port, null for a tensor.
+  std::vector<Container*> containers;
+
+  // Set during initialize and configure.
+  NodeWeights* weights = nullptr;
+
+  uint64_t* seed = nullptr;  // The context's.
+  std::forward_list<std::pair<Tensor, TensorView>> lent;
+};
+
+}  // namespace mini_infer
+
+struct mi_tactic_list {
+  std::vector<std::string> names;
+};
+
+struct mi_state_writer {
+  std::string bytes;
+};
+
+// The registry's plugin.cpp reads a format; this only carries it there.
+struct mi_format_list {
+  std::function<void(const mi_format&)> add;
+};

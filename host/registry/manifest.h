@@ -1,0 +1,19 @@
+// What a pack says of itself, read from its file without loading it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace mini_infer {
+
+struct Manifest {
+  std::string version;
+  std::string device;
+  std::vector<std::string> needs;
+  int rank = 0;
+};
+
+// Fails, with the reason, for a file that is no pack or one of another major ABI version.
+Manifest read_manifest(const std::string& path);
+
+}  // namespace mini_infer

@@ -1,0 +1,129 @@
+#include "host/registry/pack.h"
+
+#include <bit>
+#include <boost/dll/shared_library.hpp>
+#include <filesystem>
+#include <mutex>
+
+#include "host/core/abi_bridge.h"
+#include "host/registry/host_table.h"
+
+namespace mini_infer {
+namespace {
+
+constexpr const char* kEntryPoint = "mini_infer_pack_init";
+
+template <class... Members>
+void require_members(const std::string& what, Members... members) {
+  if (((members == nullptr) || ...)) {
+    refuse("{} lacks a required name or callback", what);
+  }
+}
+
+template <class Table>
+OperatorName operator_of(const Table& table) {
+  return {read_string(table.domain), read_string(table.op_type)};
+}
+
+Creator read_creator(const Pack* pack, const mi_creator* creator) {
+  const mi_creator table = read_struct(creator);
+  require_members("the creator of " + operator_of(table).to_string(), table.op_type, table.device,
+                  table.create, table.list_formats, table.enqueue);
+  return {pack, operator_of(table), table.device, table};
+}
+
+std::shared_ptr<boost::dll::shared_library> open_library(const std::string& path) {
+  try {
+    return std::make_shared<boost::dll::shared_library>(path, boost::dll::load_mode::rtld_now);
+  } catch (const std::system_error& error) {
+    // The loader's own words stand in brackets, between Boost's and an error code's.
+    std::string_view reason = error.what();
+    constexpr std::string_view kOpening = "(dlerror: ";
+    if (const size_t start = reason.find(kOpening); start != std::string_view::npos) {
+      reason = reason.substr(0, reason.rfind(')')).substr(start + kOpening.size());
+    }
+    fail(StatusCode::kRuntime, "it cannot be loaded: {}", reason);
+  }
+}
+
+}  // namespace
+
+void Pack::load() {
+  // Entry points need not be safe against themselves.
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+
+  const auto opened = open_library(path);
+  library = opened;
+  build = fmt::format("{} {} {}", manifest.version, std::filesystem::file_size(path),
+                      std::filesystem::last_write_time(path).time_since_epoch().count());
+
+  if (!opened->has(kEntryPoint)) {
+    refuse("it is no pack: the library does not export {}", kEntryPoint);
+  }
+  check(opened->get<decltype(mini_infer_pack_init)>(kEntryPoint)(&kHostTable, this));
+}
+
+void Pack::add_schema(const mi_schema* schema) {
+  const mi_schema table = read_struct(schema);
+  Schema copy{this, operator_of(table), table};
+  require_members("the schema of " + copy.op.to_string(), table.op_type, table.infer);
+
+  for (int index = 0; index < table.field_count; ++index) {
+    const mi_field field = read_struct(table.fields[index]);
+    if (field.name == nullptr || field.type < MI_FIELD_INT || field.type > MI_FIELD_TENSOR) {
+      refuse("field {} of {} has no name or no known type", index, copy.op.to_string());
+    }
+
+    Schema::FieldSpec& spec = copy.fields[field.name] = {field.type, field.required != 0};
+    if (field.data != nullptr) {
+      spec.default_value = std::make_shared<StoredField>(field.name, read_field(field));
+    }
+  }
+  schemas.push_back(std::move(copy));
+}
+
+void Pack::add_creator(const mi_creator* creator) {
+  creators.push_back(read_creator(this, creator));
+}
+
+void Pack::add_converter(const mi_creator* creator) {
+  converters.push_back(read_creator(this, creator));
+}
+
+void Pack::add_rewrite(const mi_rewrite* rewrite) {
+  const mi_rewrite table = read_struct(rewrite);
+  require_members("a rewrite", table.name, table.op_type, table.apply);
+  rewrites.push_back({this, table.name, operator_of(table), read_string(table.device), table});
+}
+
+void Pack::add_layout(const mi_layout* layout) {
+  const mi_layout table = read_struct(layout);
+  require_members("a layout", table.name, table.byte_size);
+  if (!std::has_single_bit(table.alignment) || table.alignment > Allocator::kAlignment) {
+    refuse("the alignment of the layout {} must be a power of two, at most {}", table.name,
+           Allocator::kAlignment);
+  }
+  layouts.push_back({table.name, table.alignment, 0, table.byte_size});
+}
+
+void Pack::add_backend(const mi_backend* backend) {
+  const mi_backend table = read_struct(backend);
+  require_members("a back end", table.device_type, table.open, table.close, table.describe,
+                  table.activate, table.allocate, table.deallocate, table.create_stream,
+                  table.destroy_stream, table.copy, table.fill, table.synchronize, table.get_handle,
+                  table.record_event, table.seconds_between, table.destroy_event);
+  if (table.begin_recording != nullptr) {
+    require_members("a back end that records", table.end_recording, table.replay,
+                    table.destroy_recording);
+  }
+  if (table.wait_for_native != nullptr) {
+    require_members("a back end with native streams", table.make_native_wait);
+  }
+  if (table.begin_range != nullptr) {
+    require_members("a back end with ranges", table.end_range);
+  }
+  backends.push_back({table.device_type, table});
+}
+
+}  // namespace mini_infer

@@ -1,0 +1,80 @@
+// A loaded pack, and the host's copies of what it has registered.
+#pragma once
+
+#include "host/graph/ir.h"
+#include "host/registry/layout.h"
+#include "host/registry/manifest.h"
+#include "mini_infer/abi.h"
+
+struct mi_registrar {};
+
+namespace mini_infer {
+
+struct Pack;
+
+// In each of these, `table` keeps the numbers and callbacks; its strings and lists are not kept.
+
+struct Schema {
+  struct FieldSpec {
+    mi_field_type type;
+    bool required;
+    std::shared_ptr<const StoredField> default_value;
+  };
+
+  const Pack* pack;
+  OperatorName op;
+  mi_schema table;
+  std::map<std::string, FieldSpec> fields;
+};
+
+struct Creator {
+  const Pack* pack;
+  OperatorName op;
+  std::string device;
+  mi_creator table;
+};
+
+struct Rewrite {
+  const Pack* pack;
+  std::string name;
+  OperatorName op;
+  std::string device;
+  mi_rewrite table;
+
+  bool decomposes() const { return table.phase >= 500; }
+};
+
+struct BackendEntry {
+  std::string device_type;
+  mi_backend table;
+};
+
+struct Pack : mi_registrar {
+  std::shared_ptr<void> library;  // First, so that it is unloaded last.
+  std::string name;
+  std::string path;
+  Manifest manifest;
+  std::string build;  // Differs between two builds of the pack.
+
+  // No rewrite takes a node away from a pack of a higher tier than its own.
+  int64_t tier = 0;
+
+  std::vector<Schema> schemas;
+  std::vector<Creator> creators;
+  std::vector<Creator> converters;
+  std::vector<Rewrite> rewrites;
+  std::vector<Layout> layouts;
+  std::vector<BackendEntry> backends;
+
+  // Loads the library at `path` and runs its entry point.
+  void load();
+
+  void add_schema(const mi_schema* schema);
+  void add_creator(const mi_creator* creator);
+  void add_converter(const mi_creator* creator);
+  void add_rewrite(const mi_rewrite* rewrite);
+  void add_layout(const mi_layout* layout);
+  void add_backend(const mi_backend* backend);
+};
+
+}  // namespace mini_infer

@@ -1,0 +1,31 @@
+// Finds the packs that a config asks for, loads them, and ranks them.
+#pragma once
+
+#include "host/registry/pack.h"
+#include "mini_infer/core/engine_config.h"
+
+namespace mini_infer {
+
+struct FailedPack {
+  std::string name;
+  std::string path;
+  Manifest manifest;
+  std::string problem;
+
+  std::string describe() const;
+};
+
+struct LoadedPacks {
+  std::vector<std::string> folders;
+  std::vector<std::unique_ptr<Pack>> packs;  // The highest rank first.
+  std::vector<FailedPack> failures;
+};
+
+enum class PackScope {
+  kConfigDevice,  // A pack that the config names must load.
+  kEveryDevice,
+};
+
+LoadedPacks load_packs(const EngineConfig& config, PackScope scope);
+
+}  // namespace mini_infer

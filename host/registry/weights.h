@@ -1,0 +1,70 @@
+// Packed weights. The host owns them, so that plugins which read one constant share one copy.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "host/backends/device_backend.h"
+#include "host/graph/ir.h"
+
+namespace mini_infer {
+
+// One for a plan. An entry lives while a plugin holds it.
+class WeightStore {
+ public:
+  struct Key {
+    std::string pack;
+    std::string packing;
+    int value = -1;  // The constant's id, or
+    int node = -1;   // the node's.
+    bool on_device = false;
+
+    auto operator<=>(const Key&) const = default;
+  };
+
+  using Fill = std::function<void(void* destination)>;
+
+  explicit WeightStore(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+
+  std::shared_ptr<const Storage> find_or_pack(const Key& key, size_t bytes, const Fill& fill);
+  size_t bytes() const;
+
+ private:
+  std::shared_ptr<Backend> backend_;
+  mutable std::recursive_mutex mutex_;  // A fill may ask for another packing.
+  std::map<Key, std::weak_ptr<const Storage>> entries_;
+};
+
+// One node's way to its constants and packed weights, which its plugin's clones share.
+class NodeWeights {
+ public:
+  NodeWeights(WeightStore& store, const ir::Node& node, std::string pack, bool on_device);
+
+  Tensor original(int input) const;
+  const void* pack(int input, const std::string& packing, size_t bytes,
+                   const WeightStore::Fill& fill);
+
+  // Lets the constants that were computed during planning leave memory.
+  void forget_originals() { constants_.clear(); }
+
+ private:
+  struct Original {
+    int id;
+    Constant constant;
+  };
+
+  const Original& constant_at(int input) const;
+
+  WeightStore& store_;
+  WeightStore::Key node_key_;
+  std::map<int, Original> constants_;
+
+  std::mutex mutex_;
+  std::map<WeightStore::Key, std::shared_ptr<const Storage>> held_;
+};
+
+// Copies between host memory and the back end's device, and waits.
+Storage upload(const Storage& source, const std::shared_ptr<Backend>& backend);
+Storage download(const Storage& source, Backend& backend);
+
+}  // namespace mini_infer

@@ -1,0 +1,247 @@
+#include "mini_infer/runtime/execution_context.h"
+
+#include "host/core/text.h"
+#include "host/runtime/executor.h"
+
+namespace mini_infer {
+namespace {
+
+size_t index_of(std::string_view name, const std::vector<TensorInfo>& tensors, const char* noun) {
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    if (tensors[index].name == name) {
+      return index;
+    }
+  }
+  const std::string names = join(tensors, ", ", [](const TensorInfo& each) { return each.name; });
+  refuse("the model has no {} '{}' (it has {})", noun, name, names.empty() ? "none" : names);
+}
+
+bool is_set(const Datum& value) {
+  const auto* tensor = std::get_if<Tensor>(&value);
+  return tensor == nullptr || static_cast<bool>(*tensor);
+}
+
+// The sizes that the config asks a new context to reserve for, if it gives all of them.
+std::optional<std::vector<int64_t>> largest_sizes(const Program& program) {
+  std::vector<int64_t> sizes;
+  for (const std::vector<Dim>& dims : program.input_dims) {
+    for (const Dim dim : dims) {
+      if (last_symbol(dim) < std::ssize(sizes)) {
+        continue;
+      }
+      const auto range = program.config.dims.find(to_string(dim));
+      if (range == program.config.dims.end() || range->second.max == 0) {
+        return std::nullopt;
+      }
+      sizes.push_back(range->second.max);
+    }
+  }
+  return sizes;
+}
+
+}  // namespace
+
+struct ExecutionContext::State {
+  explicit State(std::shared_ptr<const Program> planned)
+      : program(std::move(planned)),
+        lane(*program),
+        inputs(program->inputs.size()),
+        bound_outputs(program->outputs.size()) {}
+
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() { lane.stream().drain(); }
+
+  Executor& ready_executor() {
+    program->backend->activate();
+    if (!executor) {
+      executor.emplace(*program, lane);
+    }
+    return *executor;
+  }
+
+  void fill_defaults() {
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      const TensorInfo& input = program->inputs[index];
+      if (is_set(inputs[index])) {
+        continue;
+      }
+
+      if (input.default_value) {
+        inputs[index] = input.default_value->load().value();
+        check_input(input, inputs[index], program->config.device);
+      } else if (input.kind == ValueKind::kOptional || input.kind == ValueKind::kOptionalSequence) {
+        inputs[index] = Container{.kind = input.kind, .dtype = input.dtype, .is_absent = true};
+      } else {
+        refuse("the input '{}' is not set: it must be {}", input.name, to_string(input));
+      }
+    }
+  }
+
+  void queue_inputs() {
+    outputs.clear();
+    lane.report = {};
+    fill_defaults();
+    ready_executor().set_inputs(inputs);
+  }
+
+  void queue_outputs() {
+    for (int index = 0; index < std::ssize(bound_outputs); ++index) {
+      outputs.push_back(executor->take_output(index, outputs_on_device, bound_outputs[index]));
+    }
+  }
+
+  void queue_run() {
+    queue_inputs();
+    executor->run_steps();
+    queue_outputs();
+  }
+
+  void finish() {
+    lane.has_earlier_run = false;
+    lane.stream().synchronize();
+  }
+
+  // After a failure, nothing may still be running, and no output is half there.
+  template <class Body>
+  auto attempt(const Body& body) {
+    return capture([&] {
+      try {
+        return body();
+      } catch (...) {
+        lane.stream().drain();
+        outputs.clear();
+        throw;
+      }
+    });
+  }
+
+  std::shared_ptr<const Program> program;
+  Lane lane;
+  std::optional<Executor> executor;
+
+  std::vector<Datum> inputs;
+  std::vector<Tensor> bound_outputs;
+  std::vector<Datum> outputs;
+  bool outputs_on_device = false;
+};
+
+ExecutionContext::ExecutionContext(std::shared_ptr<const Program> program)
+    : state_(std::make_unique<State>(std::move(program))) {
+  Executor& executor = state_->ready_executor();
+  if (const auto sizes = largest_sizes(*state_->program)) {
+    executor.reserve(*sizes);
+  }
+}
+
+ExecutionContext::ExecutionContext(ExecutionContext&& other) noexcept = default;
+ExecutionContext& ExecutionContext::operator=(ExecutionContext&& other) noexcept = default;
+ExecutionContext::~ExecutionContext() = default;
+
+Status ExecutionContext::set_input(std::string_view name, const Datum& value) {
+  return capture([&] {
+    const Program& program = *state_->program;
+    const size_t index = index_of(name, program.inputs, "input");
+    check_input(program.inputs[index], value, program.config.device);
+    state_->inputs[index] = value;
+  });
+}
+
+void ExecutionContext::reset_inputs() {
+  std::fill(state_->inputs.begin(), state_->inputs.end(), Tensor());
+}
+
+Status ExecutionContext::bind_output(std::string_view name, const Tensor& tensor) {
+  return capture([&] {
+    const Program& program = *state_->program;
+    const size_t index = index_of(name, program.outputs, "output");
+    if (!tensor.device().is_cpu() && tensor.device() != program.config.device) {
+      refuse("the output '{}' cannot be bound to a tensor on {}, since the plan is for {}", name,
+             tensor.device().to_string(), program.config.device.to_string());
+    }
+    state_->bound_outputs[index] = tensor;
+  });
+}
+
+void ExecutionContext::keep_outputs_on_device(bool keep) {
+  state_->outputs_on_device = keep && !state_->program->config.device.is_cpu();
+}
+
+void ExecutionContext::set_cancellation(std::function<bool()> is_cancelled) {
+  state_->lane.is_cancelled = std::move(is_cancelled);
+}
+
+Status ExecutionContext::execute() {
+  return state_->attempt([&] {
+    state_->queue_run();
+    state_->finish();
+  });
+}
+
+Status ExecutionContext::execute_async(void* native_stream) {
+  return state_->attempt([&] {
+    Lane& lane = state_->lane;
+    state_->program->backend->activate();
+    lane.stream().wait_for_native(native_stream);
+    state_->queue_run();
+    lane.stream().make_native_wait(native_stream);
+    lane.has_earlier_run = true;
+  });
+}
+
+Status ExecutionContext::synchronize() {
+  return state_->attempt([&] { state_->finish(); });
+}
+
+Result<RunTimes> ExecutionContext::execute_timed(bool each_step) {
+  return state_->attempt([&] {
+    Stream& stream = state_->lane.stream();
+    StepTimer timer(stream);
+
+    state_->queue_inputs();
+    const Stream::Object start = stream.record_event();
+    state_->executor->run_steps(each_step ? &timer : nullptr);
+    const Stream::Object stop = stream.record_event();
+    state_->queue_outputs();
+    state_->finish();
+
+    RunTimes times{stream.seconds_between(start, stop)};
+    if (each_step) {
+      times.step_seconds = timer.seconds(state_->program->steps.size());
+      state_->executor->describe_run(times);
+    }
+    return times;
+  });
+}
+
+Result<Datum> ExecutionContext::output_value(std::string_view name) const {
+  return capture([&] {
+    const size_t index = index_of(name, state_->program->outputs, "output");
+    if (index >= state_->outputs.size()) {
+      refuse("the output '{}' was asked for before a run had succeeded", name);
+    }
+    return state_->outputs[index];
+  });
+}
+
+Result<Tensor> ExecutionContext::output(std::string_view name) const {
+  return capture([&] {
+    Datum value = output_value(name).value();
+    if (!std::holds_alternative<Tensor>(value)) {
+      refuse("the output '{}' is a sequence or an optional: read it with output_value", name);
+    }
+    return std::get<Tensor>(std::move(value));
+  });
+}
+
+RunReport ExecutionContext::last_run() const {
+  return state_->lane.report;
+}
+
+void ExecutionContext::release_memory() {
+  state_->lane.stream().drain();
+  state_->outputs.clear();
+  state_->executor.reset();
+}
+
+}  // namespace mini_infer

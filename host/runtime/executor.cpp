@@ -1,0 +1,144 @@
+#include "host/runtime/executor.h"
+
+#include "host/runtime/control_runner.h"
+#include "host/runtime/late_step.h"
+
+namespace mini_infer {
+namespace {
+
+constexpr size_t kMaxStatesOfSegment = 64;
+
+}  // namespace
+
+Executor::Executor(const Program& program, Lane& lane)
+    : frame_(program, lane),
+      binder_(frame_),
+      states_(program.segments.size()),
+      output_copies_(program.outputs.size()) {}
+
+Executor::~Executor() = default;
+
+void Executor::reserve(const std::vector<int64_t>& symbols) {
+  frame_.reset();
+  std::copy(symbols.begin(), symbols.end(), frame_.symbols.begin());
+  state_of(0).reserve();
+}
+
+void Executor::set_inputs(std::span<const Datum> inputs) {
+  frame_.reset();
+  binder_.bind(inputs);
+}
+
+SegmentState& Executor::state_of(size_t segment) {
+  std::list<SegmentState>& states = states_[segment];
+  const auto found = std::find_if(states.begin(), states.end(), [&](const SegmentState& state) {
+    return state.symbols() == frame_.symbols;
+  });
+  if (found != states.end()) {
+    states.splice(states.begin(), states, found);
+    return states.front();
+  }
+
+  if (states.size() == kMaxStatesOfSegment) {
+    frame_.lane.stream().synchronize();
+    states.pop_back();
+  }
+  return states.emplace_front(frame_, frame_.program.segments[segment]);
+}
+
+void Executor::run_steps(StepTimer* timer) {
+  const Program& program = frame_.program;
+
+  for (size_t index = 0; index < program.segments.size(); ++index) {
+    const Segment& segment = program.segments[index];
+    if (!segment.is_late) {
+      state_of(index).run(timer);
+    } else if (const int step = segment.first_step; timer != nullptr) {
+      timer->time(step, program.steps[step].description, [&] { run_late_step(step); });
+    } else {
+      run_late_step(step);
+    }
+  }
+}
+
+void Executor::run_late_step(int index) {
+  const Step& step = frame_.program.steps[index];
+  frame_.lane.check_cancelled();
+  frame_.lane.stream().synchronize();
+  ++frame_.lane.report.unrecorded_steps;
+
+  with_context([&] { return step.description; },
+               [&] {
+                 if (step.plugin) {
+                   run_late_plugin(frame_, index);
+                   return;
+                 }
+                 std::unique_ptr<ControlRunner>& runner = controls_[index];
+                 if (!runner) {
+                   runner = std::make_unique<ControlRunner>(frame_, step);
+                 }
+                 runner->run();
+               });
+}
+
+Datum Executor::take_output(int index, bool on_device, const Tensor& bound) {
+  Lane& lane = frame_.lane;
+  const int slot = frame_.program.output_slots[index];
+
+  Evaluator evaluate = frame_.evaluator();
+  Datum result = frame_.datum_of(slot, evaluate);
+  const auto* tensor = std::get_if<Tensor>(&result);
+  if (bound && (!tensor || bound.dtype() != tensor->dtype() || bound.shape() != tensor->shape())) {
+    refuse("the output '{}' is {}, but is bound to {}{}", frame_.program.outputs[index].name,
+           tensor ? name_of(tensor->dtype()) + to_string(tensor->shape()) : "no tensor",
+           name_of(bound.dtype()), to_string(bound.shape()));
+  }
+  if (tensor == nullptr) {
+    return result;
+  }
+
+  // A result on the device is copied, so that the recorded steps can keep writing to one address.
+  const bool from_device = is_on_device(tensor->storage());
+  const bool is_ours = frame_.program.slots[slot].kind == Slot::Kind::kActivation;
+  if (!bound && is_ours && !from_device && !on_device) {
+    return result;
+  }
+
+  const Storage& destination =
+      bound ? bound.storage()
+            : output_copies_[index][on_device].acquire(lane, tensor->bytes(), on_device);
+  if (!from_device) {
+    lane.stream().synchronize();
+  }
+  lane.copy(destination, tensor->storage(), tensor->bytes());
+
+  // The source may be elements that were made for this copy alone.
+  if (!from_device && is_on_device(destination)) {
+    lane.stream().synchronize();
+  }
+  return Tensor::create(tensor->dtype(), tensor->shape(), destination).value();
+}
+
+void Executor::describe_run(RunTimes& times) const {
+  const Program& program = frame_.program;
+  Evaluator evaluate = frame_.evaluator();
+
+  for (const Step& step : program.steps) {
+    std::vector<Shape>& shapes = times.step_shapes.emplace_back();
+    for (const std::vector<int>* ports : {&step.inputs, &step.outputs}) {
+      for (const int slot : *ports) {
+        if (slot != kNoSlot) {
+          shapes.push_back(evaluate(program.slots[slot].dims));
+        }
+      }
+    }
+  }
+
+  for (const std::list<SegmentState>& states : states_) {
+    if (!states.empty()) {
+      states.front().list_arena(times.arena);
+    }
+  }
+}
+
+}  // namespace mini_infer

@@ -1,0 +1,75 @@
+#include "host/runtime/frame.h"
+
+namespace mini_infer {
+
+Frame::Frame(const Program& its_program, Lane& its_lane)
+    : program(its_program),
+      lane(its_lane),
+      symbols(program.dims->symbol_count(), kUnbound),
+      held_(program.slots.size()) {
+  plugins_.reserve(program.steps.size());
+  for (const Step& step : program.steps) {
+    plugins_.emplace_back();
+    if (step.plugin) {
+      plugins_.back() =
+          with_context([&] { return step.description; }, [&] { return step.plugin->clone(); });
+    }
+  }
+}
+
+Invocation Frame::invocation(int step, std::vector<const mi_tensor*> ports) {
+  const Step& planned = program.steps[step];
+  Stream* stream = planned.plugin && planned.plugin->on_device() ? &lane.stream() : nullptr;
+
+  Invocation call(std::move(ports), planned.inputs.size(), *program.pool, stream, planned.precision,
+                  planned.tactic);
+  call.seed = &lane.seed();
+  return call;
+}
+
+void Frame::reset() {
+  std::fill(symbols.begin(), symbols.end(), kUnbound);
+  for (const int slot : held_slots_) {
+    held_[slot] = Storage();
+  }
+  held_slots_.clear();
+  boxed_.clear();
+}
+
+void Frame::hold(int slot, Storage storage) {
+  held_slots_.push_back(slot);
+  held_[slot] = std::move(storage);
+}
+
+Storage Frame::storage_of(int slot, Evaluator& evaluate) {
+  const Slot& planned = program.slots[slot];
+  if (planned.kind == Slot::Kind::kConstant) {
+    return planned.constant;
+  }
+  if (planned.kind != Slot::Kind::kElements) {
+    return held_[slot];
+  }
+
+  const Tensor elements = tensor_of_elements(planned.representation.dtype, evaluate(planned.dims),
+                                             evaluate(planned.elements));
+  if (!planned.representation.on_device) {
+    return elements.storage();
+  }
+
+  const Storage& uploaded = buffer(slot).acquire(lane, elements.bytes(), true);
+  lane.copy(uploaded, elements.storage(), elements.bytes());
+  lane.stream().synchronize();
+  return uploaded;
+}
+
+Datum Frame::datum_of(int slot, Evaluator& evaluate) {
+  const Slot& planned = program.slots[slot];
+  if (planned.boxing) {
+    return boxed(slot);
+  }
+  return Tensor::create(planned.representation.dtype, evaluate(planned.dims),
+                        storage_of(slot, evaluate))
+      .value();
+}
+
+}  // namespace mini_infer

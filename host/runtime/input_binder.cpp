@@ -1,0 +1,136 @@
+#include "host/runtime/input_binder.h"
+
+namespace mini_infer {
+namespace {
+
+const char* name_of(ValueKind kind) {
+  constexpr std::array kNames = {"a tensor", "a sequence", "an optional", "an optional sequence"};
+  return kNames.at(static_cast<size_t>(kind));
+}
+
+bool fits(const TensorInfo& input, const Tensor& tensor) {
+  const auto matches = [&](const Extent& extent, int64_t size) {
+    const auto* fixed = std::get_if<int64_t>(&extent);
+    return input.kind != ValueKind::kTensor || (fixed ? size == *fixed : size <= kMaxSymbolValue);
+  };
+  return tensor.dtype() == input.dtype &&
+         (!input.has_rank || std::equal(input.shape.begin(), input.shape.end(),
+                                        tensor.shape().begin(), tensor.shape().end(), matches));
+}
+
+void check_tensor(const TensorInfo& input, const Tensor& tensor, const Device& device) {
+  if (!fits(input, tensor)) {
+    refuse("the input '{}' must be {}, but is {}{}", input.name, to_string(input),
+           sdk::name_of(tensor.dtype()), to_string(tensor.shape()));
+  }
+  if (!tensor.device().is_cpu() && tensor.device() != device) {
+    refuse("the input '{}' is on {}, but must be in host memory{}", input.name,
+           tensor.device().to_string(), device.is_cpu() ? "" : " or on " + device.to_string());
+  }
+}
+
+void check_container(const TensorInfo& input, const Container& container) {
+  const bool may_be_absent = input.kind != ValueKind::kSequence;
+  const bool count_fits = container.is_absent
+                              ? may_be_absent && container.items.empty()
+                              : input.kind != ValueKind::kOptional || container.items.size() == 1;
+  if (container.dtype != input.dtype || !count_fits) {
+    refuse("the input '{}' must be {}, but is {} with {} items of {}", input.name, to_string(input),
+           container.is_absent ? "absent" : "present", container.items.size(),
+           sdk::name_of(container.dtype));
+  }
+  for (const Tensor& item : container.items) {
+    check_tensor(input, item, Device());
+  }
+}
+
+}  // namespace
+
+void check_input(const TensorInfo& input, const Datum& value, const Device& device) {
+  const auto* container = std::get_if<Container>(&value);
+  const ValueKind kind = container != nullptr ? container->kind : ValueKind::kTensor;
+  if (kind != input.kind || (container != nullptr && kind == ValueKind::kTensor)) {
+    refuse("the input '{}' must be {}, but is {}", input.name, name_of(input.kind),
+           kind != input.kind ? name_of(kind) : "a container");
+  }
+
+  if (container != nullptr) {
+    check_container(input, *container);
+  } else {
+    check_tensor(input, std::get<Tensor>(value), device);
+  }
+}
+
+InputBinder::InputBinder(Frame& frame) : frame_(frame) {
+  const std::vector<Slot>& slots = frame.program.slots;
+  for (int slot = 0; slot < std::ssize(slots); ++slot) {
+    if (slots[slot].kind == Slot::Kind::kInput) {
+      targets_.push_back({slot});
+    }
+  }
+}
+
+void InputBinder::bind(std::span<const Datum> values) {
+  bind_symbols(values);
+
+  for (Target& target : targets_) {
+    const Slot& slot = frame_.program.slots[target.slot];
+    if (slot.boxing) {
+      frame_.box(target.slot, values[slot.input]);
+    } else {
+      frame_.hold(target.slot, place(target, std::get<Tensor>(values[slot.input])));
+    }
+  }
+}
+
+void InputBinder::bind_symbols(std::span<const Datum> values) {
+  const Program& program = frame_.program;
+
+  for (size_t input = 0; input < values.size(); ++input) {
+    const std::vector<Dim>& dims = program.input_dims[input];
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (is_number(dims[axis])) {
+        continue;
+      }
+
+      const Shape& shape = std::get<Tensor>(values[input]).shape();
+      int64_t& symbol = frame_.symbols[last_symbol(dims[axis])];
+      if (symbol != Frame::kUnbound && symbol != shape[axis]) {
+        refuse("the input '{}' must be {}, but is {}, while {} is {} in an earlier input or axis",
+               program.inputs[input].name, to_string(program.inputs[input]), to_string(shape),
+               to_string(dims[axis]), symbol);
+      }
+      symbol = shape[axis];
+    }
+  }
+}
+
+Storage InputBinder::place(Target& target, const Tensor& tensor) {
+  Lane& lane = frame_.lane;
+  const bool to_device = frame_.program.slots[target.slot].representation.on_device;
+  const bool from_device = is_on_device(tensor.storage());
+
+  if (!to_device && !from_device) {
+    return tensor.storage();
+  }
+  if (to_device && from_device) {
+    const void* last_address = std::exchange(target.last_address, tensor.data());
+    target.moves = target.moves || (last_address != nullptr && last_address != tensor.data());
+    if (!target.moves && reinterpret_cast<uintptr_t>(tensor.data()) % Allocator::kAlignment == 0) {
+      return tensor.storage();
+    }
+  }
+
+  const Storage* source = &tensor.storage();
+  if (!from_device) {
+    lane.finish_earlier_run();
+    source = &target.staging.acquire(lane, tensor.bytes(), false);
+    lane.copy(*source, tensor.storage(), tensor.bytes());
+  }
+
+  const Storage& copy = frame_.buffer(target.slot).acquire(lane, tensor.bytes(), to_device);
+  lane.copy(copy, *source, tensor.bytes());
+  return copy;
+}
+
+}  // namespace mini_infer

@@ -1,0 +1,36 @@
+// Checks a run's inputs, reads their sizes, and puts each where the program's steps want it.
+#pragma once
+
+#include "host/runtime/frame.h"
+
+namespace mini_infer {
+
+// Fails, naming the input and what was expected, unless the value suits it.
+void check_input(const TensorInfo& input, const Datum& value, const Device& device);
+
+class InputBinder {
+ public:
+  explicit InputBinder(Frame& frame);
+
+  // One checked value for each of the program's inputs.
+  void bind(std::span<const Datum> values);
+
+ private:
+  struct Target {
+    int slot = kNoSlot;
+    Buffer staging;
+
+    // A recording dies when an address in it changes. So once a caller's device tensor has moved,
+    // it is copied to a place that does not.
+    const void* last_address = nullptr;
+    bool moves = false;
+  };
+
+  void bind_symbols(std::span<const Datum> values);
+  Storage place(Target& target, const Tensor& tensor);
+
+  Frame& frame_;
+  std::vector<Target> targets_;
+};
+
+}  // namespace mini_infer
