@@ -9,3 +9,10 @@ include(cmake/MiniInferPack.cmake)
 
 install(TARGETS mini_infer_abi EXPORT MiniInferTargets)
 install(DIRECTORY include/ DESTINATION include)
+
+# What `mini-infer new-pack` copies. The build folder serves as a prefix too.
+install(DIRECTORY new_pack DESTINATION share/mini_infer)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/mini_infer)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/new_pack ${PROJECT_BINARY_DIR}/share/mini_infer/new_pack
+  SYMBOLIC)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include SYMBOLIC)

@@ -66,6 +66,14 @@ file(GLOB cold_sources importers/onnx_*.cpp config/*.cpp)
 set_source_files_properties(${cold_sources} ${generated}/mini_infer_onnx.pb.cc
   PROPERTIES COMPILE_OPTIONS -Og)
 
+# Likewise the validator, whose files all read the same headers and so compile as one.
+mini_infer_glob(validator_sources validator)
+add_library(mini_infer_validator OBJECT ${validator_sources})
+target_link_libraries(mini_infer_validator PRIVATE mini_infer_core)
+target_compile_options(mini_infer_validator PRIVATE -O0)
+set_target_properties(mini_infer_validator PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_link_libraries(mini_infer PRIVATE mini_infer_validator)
+
 install(TARGETS mini_infer EXPORT MiniInferTargets LIBRARY DESTINATION lib)
 install(DIRECTORY include/ DESTINATION include)
 

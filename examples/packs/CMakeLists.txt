@@ -2,6 +2,11 @@
 file(TOUCH ${CMAKE_FIND_PACKAGE_REDIRECTS_DIR}/MiniInferConfig.cmake)
 set(WITH_CUDA ${MINI_INFER_HAS_CUDA})
 
+# For a short build: light optimisation, and one GPU architecture, which later GPUs also run.
+get_directory_property(options COMPILE_OPTIONS)
+list(FILTER options EXCLUDE REGEX "code=sm_90a")
+set_directory_properties(PROPERTIES COMPILE_OPTIONS "${options};$<$<COMPILE_LANGUAGE:CXX>:-O1>")
+
 add_custom_target(example_packs)
 
 file(GLOB projects CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -7,10 +7,10 @@ target_include_directories(mini-infer PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(mini-infer PRIVATE MINI_INFER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(mini-infer PRIVATE
   MiniInfer::host CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
-set_target_properties(mini-infer PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+set_target_properties(mini-infer PROPERTIES EXPORT_NAME cli INSTALL_RPATH $ORIGIN/../lib)
 
 # The work is done in the library and the packs, so here the build's time counts for more.
 target_compile_options(mini-infer PRIVATE -Og)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-install(TARGETS mini-infer RUNTIME DESTINATION bin)
+install(TARGETS mini-infer EXPORT MiniInferTargets RUNTIME DESTINATION bin)

@@ -39,6 +39,10 @@ struct Options {
   int runs = 0;
   int warmup = 5;
   int streams = 1;
+
+  // check, whose cases are the folders, and new-pack
+  unsigned timeout_seconds = 60;
+  bool cuda = false;
 };
 
 // A fault in the command line itself, which has an exit status of its own.
@@ -54,5 +58,9 @@ void bench(const Options& options);
 void profile(const Options& options);
 void inspect(const Options& options);
 void list_packs(const Options& options);
+void check_pack(const Options& options);
+void new_pack(const Options& options);
+
+std::string installed_prefix();
 
 }  // namespace mini_infer::cli

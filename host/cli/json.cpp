@@ -235,6 +235,19 @@ void print_json(const Inspection& inspection) {
   print(json);
 }
 
+void print_json(const std::vector<Finding>& findings) {
+  constexpr const char* kOutcomes[] = {"passed", "skipped", "failed"};
+
+  Json checks = Json::array();
+  for (const Finding& finding : findings) {
+    checks.push_back({{"subject", finding.subject},
+                      {"check", finding.check},
+                      {"outcome", kOutcomes[static_cast<int>(finding.outcome)]},
+                      {"message", finding.message}});
+  }
+  print({{"checks", checks}});
+}
+
 void print_json(const PluginRegistry& registry) {
   print({{"folders", registry.folders()}, {"packs", list_of(registry.packs(), pack_json)}});
 }

@@ -37,6 +37,8 @@ class CommandLine {
     add_target(add_command("inspect", "Show the inputs, the outputs and the plan", inspect));
     add_target(add_command("packs", "List the packs and what they register", list_packs))
         ->required(false);
+    add_new_pack();
+    add_check();
   }
 
   int execute(int count, char** arguments) {
@@ -47,8 +49,7 @@ class CommandLine {
     }
 
     if (prefix_) {
-      const auto program = std::filesystem::read_symlink("/proc/self/exe");
-      fmt::print("{}\n", program.parent_path().parent_path().string());
+      fmt::print("{}\n", installed_prefix());
       return 0;
     }
     if (chosen_ == nullptr) {
@@ -147,6 +148,23 @@ class CommandLine {
         ->check(CLI::Range(1, kMostStreams));
   }
 
+  void add_new_pack() {
+    CLI::App& command = *app_.add_subcommand("new-pack", "Write a working pack project");
+    command.callback([this] { chosen_ = new_pack; });
+    command.add_option("folder", options_.target, "A new folder, which names the pack")->required();
+    command.add_flag("--cuda", options_.cuda, "Add a CUDA kernel");
+  }
+
+  void add_check() {
+    CLI::App& command = add_command("check", "Validate a pack", check_pack);
+    command.add_option("pack", options_.target, "The pack's .so file")->required();
+    add_repeatable(command, "--case", options_.folders, "DIR",
+                   "A folder in ONNX's test layout, whose nodes are checked too");
+    command.add_option("--timeout", options_.timeout_seconds, "Seconds until a check has hung")
+        ->check(CLI::Range(1, 86400))
+        ->capture_default_str();
+  }
+
   void add_settings_to_overrides() {
     for (const std::string& setting : settings_) {
       const size_t equals = setting.find('=');
@@ -183,6 +201,11 @@ int guarded_main(int count, char** arguments) noexcept {
 }
 
 }  // namespace
+
+std::string installed_prefix() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
+}
+
 }  // namespace mini_infer::cli
 
 int main(int count, char** arguments) {

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "host/cli/isolation.h"
 #include "mini_infer/mini_infer.h"
 
 namespace mini_infer::cli {
@@ -45,6 +46,9 @@ struct CaseVerdict {
   std::vector<SetVerdict> sets;
   std::string problem;  // The first one; empty if it passed.
 };
+
+// Runs a folder in ONNX's test layout once, with the default tolerance.
+CaseVerdict verify_case(const std::string& folder, const EngineConfig& config);
 
 // In milliseconds.
 struct Latency {
@@ -109,6 +113,7 @@ void print_text(const BenchResult& result);
 void print_text(const Profile& profile);
 void print_text(const Inspection& inspection);
 void print_text(const PluginRegistry& registry);
+void print_text(const std::vector<Finding>& findings_on_one_subject);
 
 void print_json(const std::vector<RunResult>& results, const std::vector<std::string>& skipped);
 void print_json(const std::vector<CaseVerdict>& verdicts);
@@ -116,6 +121,7 @@ void print_json(const BenchResult& result);
 void print_json(const Profile& profile);
 void print_json(const Inspection& inspection);
 void print_json(const PluginRegistry& registry);
+void print_json(const std::vector<Finding>& findings);
 
 // A line for each row of the output.
 std::string json_lines(const OutputResult& output, const std::vector<std::string>& images);

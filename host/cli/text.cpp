@@ -258,6 +258,29 @@ void print_text(const Inspection& inspection) {
   print_table(table);
 }
 
+void print_text(const std::vector<Finding>& findings_on_one_subject) {
+  const std::string& subject = findings_on_one_subject.front().subject;
+  std::vector<std::string> passed;
+  bool failed = false;
+
+  for (const Finding& finding : findings_on_one_subject) {
+    if (finding.outcome == Finding::Outcome::kPassed) {
+      passed.push_back(finding.check);
+    } else if (finding.outcome == Finding::Outcome::kFailed) {
+      say("FAIL  {} ({}): {}", subject, finding.check,
+          join(split(finding.message, "\n"), "\n        "));
+      failed = true;
+    }
+  }
+
+  if (!failed && passed.empty()) {
+    say("skip  {}: it ran on no made-up node. Give a model that has one with --case", subject);
+  } else if (!failed) {
+    say("ok    {}: {}", subject, join(passed));
+  }
+  std::fflush(stdout);
+}
+
 void print_text(const PluginRegistry& registry) {
   say("Folders searched\n  {}", join(registry.folders(), "\n  "));
 

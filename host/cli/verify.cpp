@@ -75,9 +75,9 @@ OutputVerdict compare(const Tensor& actual, const Tensor& expected, double toler
 
 class Verifier {
  public:
-  explicit Verifier(const Options& options)
+  Verifier(const Options& options, EngineConfig engine)
       : options_(options),
-        engine_(resolve_config(options).engine),
+        engine_(std::move(engine)),
         registry_(PluginRegistry::load(engine_).value()) {}
 
   CaseVerdict verify_folder(const std::string& folder) const {
@@ -150,8 +150,12 @@ class Verifier {
 
 }  // namespace
 
+CaseVerdict verify_case(const std::string& folder, const EngineConfig& config) {
+  return Verifier({}, config).verify_folder(folder);
+}
+
 void verify(const Options& options) {
-  const Verifier verifier(options);
+  const Verifier verifier(options, resolve_config(options).engine);
 
   std::vector<CaseVerdict> verdicts;
   size_t failures = 0;

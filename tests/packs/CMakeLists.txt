@@ -1,0 +1,22 @@
+# Packs that only the tests use. Each has a folder, since a run loads all that a folder holds.
+add_custom_target(fixture_packs)
+
+function(add_fixture name source)
+  mini_infer_add_pack(${name} fixtures/${source})
+  target_compile_definitions(${name} PRIVATE ${ARGN})
+  target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  add_dependencies(fixture_packs ${name})
+endfunction()
+
+add_fixture(faulty faulty.cpp)
+add_fixture(wrong_rewrite wrong_rewrite.cpp)
+add_fixture(faulty_toy faulty_toy.cpp)
+target_sources(faulty_toy PRIVATE ${PROJECT_SOURCE_DIR}/examples/packs/toy_device/device.cpp)
+target_include_directories(faulty_toy PRIVATE ${PROJECT_SOURCE_DIR})
+
+foreach(quirk none older newer needs_extension fails_late crashes_on_load crashes_on_unload)
+  string(TOUPPER ${quirk} constant)
+  add_fixture(quirk_${quirk} quirks.c QUIRK=${constant})
+endforeach()

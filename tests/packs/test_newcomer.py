@@ -1,0 +1,98 @@
+"""What a pack's author does, with an installed Mini-Infer and outside the checkout."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pack_support import EXAMPLE_SOURCES
+from support import PREFIX, ROOT, check, cli, make_model, node, operators, randn, refusal
+
+BLOCK = re.compile(r"(?:Save\s+this\s+as\s+`(\S+)`:\s+)?^```(\w+)\n(.*?)^```", re.M | re.S)
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("an installed tree")
+    subprocess.run(["cmake", "--install", PREFIX, "--prefix", folder], check=True)
+    return folder
+
+
+@pytest.fixture
+def shell(prefix, tmp_path):
+    def run(script):
+        path = f"{prefix / 'bin'}:{Path(sys.executable).parent}:{os.environ['PATH']}"
+        done = subprocess.run(
+            ["bash", "-euc", script],
+            cwd=tmp_path,
+            env=os.environ | {"PATH": path},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run
+
+
+def test_the_tutorial(shell, tmp_path):
+    script, promised, quoted = "", [], []
+    for file, language, text in BLOCK.findall((ROOT / "docs/tutorial.md").read_text()):
+        if file:
+            script += f"cat > {file} <<'END'\n{text}END\n"
+        elif language == "sh":
+            script += text
+        elif language == "text":
+            promised += text.splitlines()
+        else:
+            quoted.append(text)
+
+    output = shell(script + "ctest --test-dir build --no-tests=error\n")
+    assert len(promised) > 4
+    assert [line for line in promised if line not in output] == [], output
+
+    (quote,) = quoted
+    assert quote in (tmp_path / "soft_clip/cpu.cpp").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="no nvcc")
+def test_a_new_cuda_pack_builds_and_passes_its_tests(shell, tmp_path):
+    shell("mini-infer new-pack 'my kernels' --cuda")
+    steps = BLOCK.findall((tmp_path / "my kernels/README.md").read_text())[0][2]
+    assert "100% tests passed" in shell("cd 'my kernels'\n" + steps)
+    assert (tmp_path / "my kernels/build/my_kernels_cuda.so").exists()
+
+
+def test_new_pack_overwrites_nothing(tmp_path):
+    (tmp_path / "cpu.cpp").write_text("mine")
+    assert "already exists" in cli("new-pack", tmp_path, status=1).stderr
+    assert (tmp_path / "cpu.cpp").read_text() == "mine"
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="no clang")
+def test_a_pack_built_with_clang_and_libcxx(shell, tmp_path):
+    shutil.copytree(EXAMPLE_SOURCES / "gated_tanh", tmp_path / "source")
+    libraries = shell("""
+        export CXX=clang++ CXXFLAGS=-stdlib=libc++
+        cmake -S source -B build -DCMAKE_PREFIX_PATH="$(mini-infer --prefix)"
+        cmake --build build
+        mini-infer check build/custom_gated_tanh.so
+        readelf --dynamic build/custom_gated_tanh.so
+    """)
+    assert "libc++" in libraries
+    assert "libstdc++" not in libraries
+
+    settings = {"pack_dirs": [tmp_path / "build"]}
+    nodes = [node("Tanh", "x", "t"), node("Sigmoid", "x", "s"), node("Mul", "t s", "y")]
+    model = make_model(nodes, {"x": [40000]})
+    assert operators(model, **settings) == ["custom::customGatedTanh"]
+    check(model, {"x": randn(40000)}, **settings)
+
+    # The exception is thrown and caught by another C++ runtime than the host's.
+    mixed = node("customGatedTanh", "x g", "y", domain="custom")
+    model = make_model(mixed, {"x": [3], "g": (np.float16, [3])})
+    assert "the inputs' types differ" in refusal(model, **settings)
