@@ -1,12 +1,16 @@
 #include "host/backends/thread_pool.h"
 
+#include <linux/futex.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
 #include <fstream>
 #include <map>
 #include <mutex>
+#include <thread>
 
 namespace mini_infer {
 namespace {
@@ -16,6 +20,14 @@ constexpr std::chrono::microseconds kSpinTime{1000};
 
 // After so many pauses, a waiting thread lets others have its core.
 constexpr int kSpinsPerYield = 256;
+
+std::mutex pools_mutex;
+std::map<int, std::weak_ptr<ThreadPool>> pools;
+
+// std::atomic's own wait keeps a table for the whole process, which a fork would leave stale.
+void futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
+  syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
+}
 
 void relax(int spin) {
   if (spin % kSpinsPerYield == 0) {
@@ -43,48 +55,67 @@ int available_cores() {
 }
 
 std::shared_ptr<ThreadPool> ThreadPool::shared(int size) {
-  static std::mutex mutex;
-  static std::map<int, std::weak_ptr<ThreadPool>> pools;
+  [[maybe_unused]] static const int registered = pthread_atfork(
+      [] { pools_mutex.lock(); }, [] { pools_mutex.unlock(); }, forget_workers_after_fork);
 
-  const std::scoped_lock lock(mutex);
+  const std::scoped_lock lock(pools_mutex);
   std::shared_ptr<ThreadPool> pool = pools[size].lock();
   if (!pool) {
-    pool = std::make_shared<ThreadPool>(size);
+    pool.reset(new ThreadPool(size));
     pools[size] = pool;
   }
   return pool;
 }
 
-ThreadPool::ThreadPool(int size) : shares_(size) {
-  try {
-    for (int worker = 1; worker < size; ++worker) {
-      workers_.emplace_back([this, worker] { serve(worker); });
+void ThreadPool::forget_workers_after_fork() {
+  for (const auto& [size, entry] : pools) {
+    if (const std::shared_ptr<ThreadPool> pool = entry.lock()) {
+      pool->workers_.clear();
+      pool->started_ = pool->sleepers_ = pool->joined_ = 0;
+      pool->open_ = pool->busy_ = false;
     }
-  } catch (...) {
-    stop();
-    throw;
+  }
+  pools_mutex.unlock();
+}
+
+// Where the system gives fewer threads, the others take over the shares that are left.
+void ThreadPool::start() {
+  const auto serve_pool = [](void* pool) -> void* {
+    static_cast<ThreadPool*>(pool)->serve(++static_cast<ThreadPool*>(pool)->started_);
+    return nullptr;
+  };
+
+  pthread_t thread{};
+  while (std::ssize(workers_) + 1 < size() &&
+         pthread_create(&thread, nullptr, serve_pool, this) == 0) {
+    workers_.push_back(thread);
   }
 }
 
 ThreadPool::~ThreadPool() {
-  stop();
+  stopping_ = true;
+  announce_job();
+  for (const pthread_t worker : workers_) {
+    pthread_join(worker, nullptr);
+  }
 }
 
-void ThreadPool::stop() {
-  stopping_ = true;
+void ThreadPool::announce_job() {
   ++job_;
-  job_.notify_all();
-  for (std::thread& worker : workers_) {
-    worker.join();
+  if (sleepers_ > 0) {
+    futex(job_, FUTEX_WAKE_PRIVATE, INT32_MAX);
   }
 }
 
 void ThreadPool::run(int64_t task_count, Task task, void* user) {
-  if (task_count <= 1 || workers_.empty() || busy_.exchange(true, std::memory_order_acquire)) {
+  if (task_count <= 1 || size() == 1 || busy_.exchange(true, std::memory_order_acquire)) {
     for (int64_t index = 0; index < task_count; ++index) {
       task(user, index, 0);
     }
     return;
+  }
+  if (workers_.empty()) {
+    start();
   }
 
   const auto start_of = [&](int worker) { return (task_count * worker + size() - 1) / size(); };
@@ -95,8 +126,7 @@ void ThreadPool::run(int64_t task_count, Task task, void* user) {
   task_ = task;
   user_ = user;
   open_.store(true, std::memory_order_release);
-  ++job_;
-  job_.notify_all();
+  announce_job();
 
   work(0);
 
@@ -126,7 +156,9 @@ uint32_t ThreadPool::await_job(uint32_t last_job) {
     }
     relax(spin);
     if (spin % kSpinsPerYield == 0 && std::chrono::steady_clock::now() > bedtime) {
-      job_.wait(last_job);
+      ++sleepers_;
+      futex(job_, FUTEX_WAIT_PRIVATE, last_job);
+      --sleepers_;
     }
   }
 }

@@ -1,10 +1,11 @@
 // The threads that every pack shares.
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <thread>
 #include <vector>
 
 namespace mini_infer {
@@ -17,11 +18,9 @@ class ThreadPool {
  public:
   using Task = void (*)(void* user, int64_t index, int32_t worker);
 
-  // Plans that ask for the same size share one pool.
+  // Plans that ask for the same size share one pool. The thread that calls run() counts as one.
   static std::shared_ptr<ThreadPool> shared(int size);
 
-  // The thread that calls run() counts as one.
-  explicit ThreadPool(int size);
   ~ThreadPool();
 
   int size() const { return static_cast<int>(shares_.size()); }
@@ -38,16 +37,23 @@ class ThreadPool {
     int64_t end = 0;
   };
 
-  void stop();
+  explicit ThreadPool(int size) : shares_(size) {}
+
+  // A child process has none of its parent's threads, so it starts its own at its first job.
+  static void forget_workers_after_fork();
+  void start();
+  void announce_job();
   void serve(int worker);
   uint32_t await_job(uint32_t last_job);
   void work(int worker);
 
   std::vector<Share> shares_;
-  std::vector<std::thread> workers_;
+  std::vector<pthread_t> workers_;
 
   // A worker may join a job only while it is open, so the caller never waits for a late one.
   alignas(kCacheLine) std::atomic<uint32_t> job_ = 0;
+  std::atomic<int> sleepers_ = 0;
+  std::atomic<int> started_ = 0;
   std::atomic<bool> open_ = false;
   std::atomic<bool> stopping_ = false;
   Task task_ = nullptr;

@@ -23,6 +23,14 @@ bool any_port(const ir::Node& node, bool (*test)(const ir::Value&)) {
 
 }  // namespace
 
+int checked_axis(int axis, size_t rank) {
+  const auto count = static_cast<int>(rank);
+  if (axis < -count || axis >= count) {
+    refuse("axis {} is outside a tensor of rank {}", axis, rank);
+  }
+  return axis < 0 ? axis + count : axis;
+}
+
 Tensor tensor_of_elements(DataType dtype, const Shape& shape,
                           const std::vector<int64_t>& elements) {
   Tensor tensor = Tensor::create(dtype, shape).value();
@@ -68,6 +76,10 @@ const Tensor& Value::contents() const {
 const mi_tensor* Value::contents_view() const {
   contents();
   return loaded_view_.get();
+}
+
+Dim Node::add_late_dim(DimPool& dims) {
+  return late_dims.emplace_back(dims.add_symbol(fmt::format("{}#{}", name, late_dims.size())));
 }
 
 bool Node::has_containers() const {
@@ -148,6 +160,18 @@ void Graph::remove(Node& node) {
       }
     }
   }
+}
+
+void Graph::drop_constant_inputs(Node& node, size_t first) {
+  const auto drops = [&](Value* input) {
+    if (!input->constant) {
+      return false;
+    }
+    input->consumers.erase(std::find(input->consumers.begin(), input->consumers.end(), &node));
+    return true;
+  };
+  node.inputs.erase(std::remove_if(node.inputs.begin() + first, node.inputs.end(), drops),
+                    node.inputs.end());
 }
 
 void Graph::replace_uses(Value& value, Value& replacement) {

@@ -13,6 +13,7 @@ struct mi_value {};
 
 namespace mini_infer {
 
+struct Control;
 struct Schema;
 
 struct OperatorName {
@@ -83,6 +84,10 @@ struct Node : mi_node {
   FieldMap fields;
   Quantizations quantizations;
 
+  // Of If, Loop and Scan: closed bodies, until analysis has made a Control of them.
+  std::map<std::string, std::shared_ptr<const mini_infer::Graph>> bodies;
+  std::shared_ptr<const Control> control;
+
   Precision precision = Precision::kFp32;
   std::string pinned_pack;
   std::list<std::string> sources;  // The names of the model's nodes that it stands for.
@@ -92,17 +97,19 @@ struct Node : mi_node {
   bool keeps_range = false;
   std::vector<Dim> late_dims;
   std::vector<int> needed_contents;
+  std::vector<Dim> operations;  // Factors; none where the schema does not say.
 
   // Greater than that of every node that it depends on.
   int64_t order = 0;
   bool linked = false;
 
+  Dim add_late_dim(DimPool& dims);
   bool decides_sizes() const { return !late_dims.empty(); }
   bool has_containers() const;
   bool has_boxes() const;
 
   // Whether it can be prepared only when its inputs exist.
-  bool is_late() const { return decides_sizes() || has_boxes(); }
+  bool is_late() const { return control || decides_sizes() || has_boxes(); }
 
   // "node 'stem' (Conv)"
   std::string describe() const;
@@ -147,6 +154,9 @@ class Graph {
   // Whether it can go: nothing reads its outputs, and no size waits for it.
   static bool is_unused(const Node& node);
 
+  // Takes the constants out of the node's inputs, from this one on.
+  void drop_constant_inputs(Node& node, size_t first);
+
   void replace_uses(Value& value, Value& replacement);
 
   // Sets every node's order anew, moving as few as it can. Fails on a cycle.
@@ -158,6 +168,9 @@ class Graph {
 };
 
 }  // namespace ir
+
+// Counts an axis from the start. Fails if it is outside the rank.
+int checked_axis(int axis, size_t rank);
 
 // A host tensor of integers or bools with these elements.
 Tensor tensor_of_elements(DataType dtype, const Shape& shape, const std::vector<int64_t>& elements);

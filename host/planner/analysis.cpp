@@ -1,6 +1,11 @@
 #include "host/planner/analysis.h"
 
+#include <unordered_set>
+
+#include "host/graph/closure.h"
 #include "host/planner/candidates.h"
+#include "host/planner/control_flow.h"
+#include "host/planner/deferral.h"
 #include "host/planner/solo_call.h"
 #include "host/registry/inference.h"
 
@@ -37,7 +42,7 @@ size_t known_bytes(const std::vector<ir::Value*>& values) {
 
 bool is_worth_folding(const ir::Node& node, bool optimize) {
   const auto is_constant = [](const ir::Value* input) { return !input || input->constant; };
-  if ((node.schema->table.flags & MI_SCHEMA_RANDOM) != 0 || node.has_boxes() ||
+  if (node.control || (node.schema->table.flags & MI_SCHEMA_RANDOM) != 0 || node.has_boxes() ||
       !std::all_of(node.inputs.begin(), node.inputs.end(), is_constant)) {
     return false;
   }
@@ -88,21 +93,58 @@ bool try_fold(const Planning& planning, ir::Node& node) {
 
 // Lists every missing operator before the first of them stops the inference.
 void require_schemas(const Registry& registry, const std::vector<ir::Node*>& nodes) {
-  std::vector<const ir::Node*> missing;
-  bool any_undefined = false;
-
+  std::deque<ir::Node> in_bodies;
+  std::vector<const ir::Node*> missing(nodes.begin(), nodes.end());
   for (const ir::Node* node : nodes) {
-    const bool undefined = registry.find_schema(node->op, node->version) == nullptr;
-    any_undefined = any_undefined || undefined;
-    if (undefined || !registry.implements(node->op, node->version)) {
-      missing.push_back(node);
+    for (const auto& [role, body] : node->bodies) {
+      for_each_node(*body, [&](const Node& inner) {
+        missing.push_back(&in_bodies.emplace_back(ir::Node{
+            .name = inner.name, .op = {inner.domain, inner.op_type}, .version = inner.version}));
+      });
     }
   }
+
+  bool any_undefined = false;
+  std::erase_if(missing, [&](const ir::Node* node) {
+    if (is_control_flow(node->op.domain, node->op.type)) {
+      return true;
+    }
+    const bool undefined = registry.find_schema(node->op, node->version) == nullptr;
+    any_undefined = any_undefined || undefined;
+    return !undefined && registry.implements(node->op, node->version);
+  });
 
   // An operator with only a schema may yet be folded or rewritten away.
   if (any_undefined) {
     refuse_missing(registry, missing);
   }
+}
+
+void analyse_operator(const Planning& planning, ir::Node& node) {
+  if (!node.bodies.empty()) {
+    fail(StatusCode::kNotImplemented, "{}: only If, Loop and Scan can have a body",
+         node.describe());
+  }
+
+  const Schema& schema = *planning.registry.find_schema(node.op, node.version);
+  for (Guard& guard : analyse_node(planning, node, schema)) {
+    planning.graph.guards.push_back(std::move(guard));
+  }
+  if (is_resolved(node)) {
+    planning.graph.remove(node);
+  }
+}
+
+// Returns whether the node has given way to those of a branch.
+bool analyse_or_inline(const Planning& planning, ir::Node& node) {
+  return with_context([&] { return node.describe(); },
+                      [&] {
+                        if (inline_decided_branch(planning, node)) {
+                          return true;
+                        }
+                        analyse_control_flow(planning, node);
+                        return false;
+                      });
 }
 
 }  // namespace
@@ -133,17 +175,36 @@ void fold_remaining(const Planning& planning) {
 
 void analyse_graph(const Planning& planning) {
   ir::Graph& graph = planning.graph;
-  const std::vector<ir::Node*> nodes = graph.nodes();
-  require_schemas(planning.registry, nodes);
+  require_schemas(planning.registry, graph.nodes());
 
-  for (ir::Node* node : nodes) {
-    const Schema& schema = *planning.registry.find_schema(node->op, node->version);
-    for (Guard& guard : analyse_node(planning, *node, schema)) {
-      graph.guards.push_back(std::move(guard));
+  std::unordered_set<const ir::Node*> waiting;
+  const auto must_wait = [&](const ir::Value* input) {
+    return input != nullptr && (input->has_late_rank() || waiting.contains(input->producer));
+  };
+
+  // An inlined branch brings new nodes, so the sweep starts again, passing over those that are
+  // done.
+  for (bool is_complete = false; !is_complete;) {
+    is_complete = true;
+    for (ir::Node* node : graph.nodes()) {
+      if (!node->linked || node->schema != nullptr || node->control) {
+        continue;
+      }
+      if (std::any_of(node->inputs.begin(), node->inputs.end(), must_wait)) {
+        waiting.insert(node);
+      } else if (!is_control_flow(node->op.domain, node->op.type)) {
+        analyse_operator(planning, *node);
+      } else if (analyse_or_inline(planning, *node)) {
+        is_complete = false;
+        break;
+      }
     }
-    if (is_resolved(*node)) {
-      graph.remove(*node);
-    }
+  }
+
+  std::vector<ir::Node*> rest = graph.nodes();
+  std::erase_if(rest, [&](const ir::Node* node) { return !waiting.contains(node); });
+  if (!rest.empty()) {
+    defer(planning, rest);
   }
 }
 

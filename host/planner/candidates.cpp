@@ -11,12 +11,15 @@ bool may_store(DataType in_model, DataType stored, Precision precision) {
          (is_16_bit_float(in_model) && stored == DataType::kFloat32);
 }
 
-bool is_allowed(const Format& format, const ir::Node& node) {
+bool is_allowed(const Format& format, const ir::Node& node, bool on_cpu) {
+  // The CPU has no arithmetic on 16-bit floats, so storing them would only add conversions.
+  const Precision precision = on_cpu ? Precision::kFp32 : node.precision;
+
   if (node.has_boxes()) {
     return is_as_in_model(format, node);
   }
   const auto allowed = [&](const ir::Value* value, const Port& port) {
-    return value == nullptr || may_store(value->dtype, port.dtype, node.precision);
+    return value == nullptr || may_store(value->dtype, port.dtype, precision);
   };
   return std::equal(node.inputs.begin(), node.inputs.end(), format.inputs.begin(), allowed) &&
          std::equal(node.outputs.begin(), node.outputs.end(), format.outputs.begin(), allowed);
@@ -38,7 +41,7 @@ std::optional<Candidate> ask(const Creator& creator, const Registry& registry, c
 
   std::vector<Format> formats = plugin->formats(node, registry);
   std::erase_if(formats, [&](const Format& format) {
-    return !is_allowed(format, node) || (filter && !filter(format));
+    return !is_allowed(format, node, creator.device == "cpu") || (filter && !filter(format));
   });
   if (formats.empty()) {
     return std::nullopt;

@@ -70,7 +70,7 @@ class FormatSearch {
   }
 
   Representation as_produced(const ir::Value& value) const {
-    if (value.producer == nullptr) {
+    if (value.producer == nullptr || value.producer->control) {
       return {value.dtype};
     }
     const std::vector<ir::Value*>& outputs = value.producer->outputs;

@@ -2,54 +2,106 @@
 
 #include <fnmatch.h>
 
+#include <set>
 #include <unordered_map>
 
 #include "host/core/error.h"
 #include "host/core/text.h"
+#include "host/graph/closure.h"
 
 namespace mini_infer {
 namespace {
 
+std::string symbol_name(const TensorInfo& input, size_t axis) {
+  const auto& name = std::get<std::string>(input.shape[axis]);
+  return name.empty() ? fmt::format("{}[{}]", input.name, axis) : name;
+}
+
+bool matches(const NodeOverride& setting, const std::string& name) {
+  return name == setting.pattern || fnmatch(setting.pattern.c_str(), name.c_str(), 0) == 0;
+}
+
+void check_dim_settings(const Graph& model, const EngineConfig& config) {
+  std::set<std::string> names;
+  for (const TensorInfo& input : model.inputs) {
+    for (size_t axis = 0; axis < input.shape.size(); ++axis) {
+      if (std::holds_alternative<std::string>(input.shape[axis])) {
+        names.insert(symbol_name(input, axis));
+      }
+    }
+  }
+
+  for (const auto& [name, range] : config.dims) {
+    if (!names.contains(name)) {
+      refuse("dims: no input has a dim named '{}' (the model has {})", name,
+             names.empty() ? "only fixed sizes" : join(names));
+    }
+    if (std::min(range.opt, range.max) < 0 || std::max(range.opt, range.max) > kMaxSymbolValue) {
+      refuse("dims: the sizes of '{}' must be from 1 to {}", name, kMaxSymbolValue);
+    }
+  }
+}
+
 class GraphBuilder {
  public:
-  GraphBuilder(const Graph& model, const EngineConfig& config) : model_(model), config_(config) {}
+  GraphBuilder(const Graph& model, const EngineConfig& config, ir::Graph& graph)
+      : model_(model), config_(config), graph_(graph) {}
 
-  ir::Graph build() && {
+  void build() {
     for (const TensorInfo& input : model_.inputs) {
       with_context([&] { return fmt::format("the input '{}'", input.name); },
                    [&] { add_input(input); });
     }
-    check_dim_settings();
-
-    // Every output exists before any input is looked up, so the nodes may come in any order.
-    std::vector<ir::Node*> nodes;
-    nodes.reserve(model_.nodes.size());
-    for (const Node& node : model_.nodes) {
-      nodes.push_back(&add_node(node));
-    }
-    for (size_t index = 0; index < nodes.size(); ++index) {
-      connect(*nodes[index], model_.nodes[index].inputs);
-    }
-    for (const NodeOverride& setting : config_.nodes) {
-      apply_override(setting, nodes);
-    }
+    add_nodes(0);
 
     for (const std::string& name : model_.outputs) {
       ir::Value& value = find(name, "the graph's outputs");
       ++value.graph_output_count;
       graph_.outputs.push_back({name, &value});
     }
+    finish();
+  }
 
+  void build_in_place_of(ir::Node& replaced, std::span<ir::Value* const> arguments) {
+    for (size_t index = 0; index < arguments.size(); ++index) {
+      values_[model_.inputs[index].name] = arguments[index];
+    }
+    add_nodes(replaced.order);
+
+    for (size_t index = 0; index < replaced.outputs.size(); ++index) {
+      if (ir::Value* output = replaced.outputs[index]) {
+        graph_.replace_uses(*output, find(model_.outputs[index], "the branch's outputs"));
+      }
+    }
+    graph_.remove(replaced);
+    finish();
+  }
+
+ private:
+  // Every output exists before any input is looked up, so the nodes may come in any order.
+  void add_nodes(int64_t order) {
+    std::vector<std::vector<std::string>> inputs;
+    for (const Node& source : model_.nodes) {
+      const std::optional<Node> closed =
+          source.bodies.empty() ? std::nullopt : std::optional(close_bodies(source));
+      nodes_.push_back(&add_node(closed ? *closed : source));
+      nodes_.back()->order = order;
+      inputs.push_back(closed ? closed->inputs : source.inputs);
+    }
+    for (size_t index = 0; index < nodes_.size(); ++index) {
+      connect(*nodes_[index], inputs[index]);
+    }
+  }
+
+  void finish() {
     graph_.sort();
-    for (ir::Node* node : nodes) {
+    for (ir::Node* node : nodes_) {
       if (node->linked && ir::Graph::is_unused(*node)) {
         graph_.remove(*node);
       }
     }
-    return std::move(graph_);
   }
 
- private:
   ir::Value& define(const std::string& name) {
     ir::Value& value = graph_.add_value(name);
     if (!values_.emplace(name, &value).second) {
@@ -74,7 +126,8 @@ class GraphBuilder {
   }
 
   void add_input(const TensorInfo& input) {
-    ir::Value& value = define(input.name);
+    // A branch has no name for a captured value that only the other one reads.
+    ir::Value& value = input.name.empty() ? graph_.add_value("") : define(input.name);
     value.dtype = input.dtype;
 
     graph_.inputs.push_back(&value);
@@ -91,13 +144,8 @@ class GraphBuilder {
       const auto* name = std::get_if<std::string>(&extent);
       fixed_part.push_back(name == nullptr ? std::get<int64_t>(extent) : 1);
 
-      if (name == nullptr) {
-        value.dims.push_back(number(fixed_part.back()));
-      } else if (name->empty()) {
-        value.dims.push_back(symbol(fmt::format("{}[{}]", input.name, value.dims.size())));
-      } else {
-        value.dims.push_back(symbol(*name));
-      }
+      value.dims.push_back(name == nullptr ? number(fixed_part.back())
+                                           : symbol(symbol_name(input, value.dims.size())));
     }
     byte_size(input.dtype, fixed_part).status().check();
   }
@@ -110,19 +158,6 @@ class GraphBuilder {
     return entry->second;
   }
 
-  void check_dim_settings() const {
-    for (const auto& [name, range] : config_.dims) {
-      if (!symbols_.contains(name)) {
-        const std::string known = join(symbols_, ", ", [](auto& each) { return each.first; });
-        refuse("dims: no input has a dim named '{}' (the model has {})", name,
-               known.empty() ? "only fixed sizes" : known);
-      }
-      if (std::min(range.opt, range.max) < 0 || std::max(range.opt, range.max) > kMaxSymbolValue) {
-        refuse("dims: the sizes of '{}' must be from 1 to {}", name, kMaxSymbolValue);
-      }
-    }
-  }
-
   ir::Node& add_node(const Node& source) {
     ir::Node& node = graph_.add_node();
     node.name = source.name;
@@ -130,8 +165,14 @@ class GraphBuilder {
     node.version = source.version;
     node.precision = config_.precision;
     node.sources = {source.name};
-    node.order = node.id;
+    node.bodies = source.bodies;
 
+    for (const NodeOverride& setting : config_.nodes) {
+      if (matches(setting, node.name)) {
+        node.precision = setting.precision.value_or(node.precision);
+        node.pinned_pack = setting.pack.empty() ? node.pinned_pack : setting.pack;
+      }
+    }
     for (const auto& [name, value] : source.fields) {
       set_field(node.fields, name, value);
     }
@@ -155,32 +196,38 @@ class GraphBuilder {
     graph_.link(node);
   }
 
-  static void apply_override(const NodeOverride& setting, const std::vector<ir::Node*>& nodes) {
-    bool matched = false;
-    for (ir::Node* node : nodes) {
-      if (node->name == setting.pattern ||
-          fnmatch(setting.pattern.c_str(), node->name.c_str(), 0) == 0) {
-        matched = true;
-        node->precision = setting.precision.value_or(node->precision);
-        node->pinned_pack = setting.pack.empty() ? node->pinned_pack : setting.pack;
-      }
-    }
-    if (!matched) {
-      log(LogLevel::kWarning, fmt::format("nodes: no node's name matches '{}'", setting.pattern));
-    }
-  }
-
   const Graph& model_;
   const EngineConfig& config_;
-  ir::Graph graph_;
+  ir::Graph& graph_;
+  std::vector<ir::Node*> nodes_;
   std::unordered_map<std::string, ir::Value*> values_;
   std::map<std::string, Dim> symbols_;
 };
 
 }  // namespace
 
+void check_settings(const Graph& model, const EngineConfig& config) {
+  check_dim_settings(model, config);
+
+  for (const NodeOverride& setting : config.nodes) {
+    bool matched = false;
+    for_each_node(model,
+                  [&](const Node& node) { matched = matched || matches(setting, node.name); });
+    if (!matched) {
+      log(LogLevel::kWarning, fmt::format("nodes: no node's name matches '{}'", setting.pattern));
+    }
+  }
+}
+
 ir::Graph build_graph(const Graph& model, const EngineConfig& config) {
-  return GraphBuilder(model, config).build();
+  ir::Graph graph;
+  GraphBuilder(model, config, graph).build();
+  return graph;
+}
+
+void inline_graph(const Graph& body, const EngineConfig& config,
+                  std::span<ir::Value* const> arguments, ir::Node& replaced, ir::Graph& graph) {
+  GraphBuilder(body, config, graph).build_in_place_of(replaced, arguments);
 }
 
 }  // namespace mini_infer

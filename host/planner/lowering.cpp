@@ -10,6 +10,12 @@ namespace {
 // A late rule may read any constant input up to this size without having asked for it.
 constexpr size_t kRuleConstantBytes = 4096;
 
+ir::Node without_ports(ir::Node node) {
+  node.inputs.clear();
+  node.outputs.clear();
+  return node;
+}
+
 class Lowering {
  public:
   Lowering(const Planning& planning, Program& program)
@@ -25,7 +31,8 @@ class Lowering {
     Step step{.precision = node.precision,
               .quantizations = node.quantizations,
               .description = describe(node, choice.plugin.creator()),
-              .sources = {node.sources.begin(), node.sources.end()}};
+              .sources = {node.sources.begin(), node.sources.end()},
+              .operations = node.operations};
 
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       step.inputs.push_back(input_slot(node.inputs[index], choice.format.inputs[index]));
@@ -53,13 +60,36 @@ class Lowering {
     release_constants(node);
   }
 
-  // An output is in the model's own form, wherever it was computed.
-  void add_output(const ir::Value& value) {
-    const bool on_device = value.producer && slot(slots_of_[value.id][0]).representation.on_device;
-    program_.output_slots.push_back(slot_for(value, {value.dtype, &Layout::linear(), on_device}));
+  void add_control_flow(const ir::Node& node) {
+    Step step{.kind = StepInfo::Kind::kControlFlow,
+              .late = std::make_unique<LateRule>(LateRule{without_ports(node)}),
+              .description = node.describe(),
+              .sources = {node.sources.begin(), node.sources.end()}};
+
+    for (const ir::Value* input : node.inputs) {
+      step.inputs.push_back(input != nullptr ? plain_slot(*input) : kNoSlot);
+    }
+    for (const ir::Value* output : node.outputs) {
+      // Integers that leave a body are mostly counts and sizes, which the host will want.
+      const bool on_device = output != nullptr && !planning_.config.device.is_cpu() &&
+                             !output->boxing && is_float(output->dtype);
+      step.outputs.push_back(output != nullptr
+                                 ? add_slot(*output, {output->dtype, &Layout::linear(), on_device})
+                                 : kNoSlot);
+    }
+    add_step(std::move(step));
+    release_constants(node);
   }
 
+  void add_output(const ir::Value& value) { program_.output_slots.push_back(plain_slot(value)); }
+
  private:
+  // The value in the model's own form, wherever it was computed.
+  int plain_slot(const ir::Value& value) {
+    const bool on_device = value.producer && slot(slots_of_[value.id][0]).representation.on_device;
+    return slot_for(value, {value.dtype, &Layout::linear(), on_device});
+  }
+
   Slot& slot(int index) { return program_.slots[index]; }
 
   int add_slot(const ir::Value& value, const Representation& representation,
@@ -182,10 +212,7 @@ class Lowering {
   }
 
   std::unique_ptr<LateRule> make_late_rule(const ir::Node& node) {
-    auto rule = std::make_unique<LateRule>();
-    rule->node = node;
-    rule->node.inputs.clear();
-    rule->node.outputs.clear();
+    auto rule = std::make_unique<LateRule>(LateRule{without_ports(node)});
 
     for (int index = 0; index < std::ssize(node.inputs); ++index) {
       LateRule::Input& input = rule->inputs.emplace_back();
@@ -260,8 +287,13 @@ class Lowering {
 
 void lower(const Planning& planning, std::vector<Choice> choices, Program& program) {
   Lowering lowering(planning, program);
-  for (Choice& choice : choices) {
-    lowering.add_operator(std::move(choice));
+  auto choice = choices.begin();
+  for (const ir::Node* node : planning.graph.nodes()) {
+    if (node->control) {
+      lowering.add_control_flow(*node);
+    } else {
+      lowering.add_operator(std::move(*choice++));
+    }
   }
   for (const ir::Graph::Output& output : planning.graph.outputs) {
     lowering.add_output(*output.value);

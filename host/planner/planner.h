@@ -5,7 +5,6 @@
 
 namespace mini_infer {
 
-std::shared_ptr<const Program> plan(const Graph& model, const EngineConfig& config,
-                                    std::shared_ptr<const Registry> registry);
+std::shared_ptr<const Program> plan(const Graph& model, const Platform& platform);
 
 }  // namespace mini_infer

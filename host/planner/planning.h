@@ -1,6 +1,7 @@
 // What every pass of the planner works with.
 #pragma once
 
+#include "host/planner/platform.h"
 #include "host/registry/plugin.h"
 
 namespace mini_infer {
@@ -13,6 +14,7 @@ struct Planning {
   Stream& stream;
   WeightStore& weights;
   ir::Graph& graph;
+  const Platform* platform = nullptr;  // For planning bodies.
 
   const std::string& device_type() const { return config.device.type; }
 

@@ -7,6 +7,13 @@ size_t Program::weight_bytes() const {
   for (const Slot& slot : slots) {
     total += slot.constant.bytes();
   }
+  for (const Step& step : steps) {
+    if (step.kind == StepInfo::Kind::kControlFlow) {
+      for (const auto& body : step.late->node.control->bodies) {
+        total += body->weight_bytes();
+      }
+    }
+  }
   return total;
 }
 

@@ -1,6 +1,7 @@
 // What the planner hands to the runtime. It never changes, and its sizes are still symbolic.
 #pragma once
 
+#include "host/planner/control.h"
 #include "host/registry/plugin.h"
 #include "mini_infer/runtime/inference_plan.h"
 
@@ -45,7 +46,7 @@ struct LateRule {
 
 struct Step {
   StepInfo::Kind kind = StepInfo::Kind::kOperator;
-  std::optional<Plugin> plugin;  // None for a copy.
+  std::optional<Plugin> plugin;  // None for a copy, and for control flow, which is late.
   std::vector<int> inputs;
   std::vector<int> outputs;
   Precision precision = Precision::kFp32;
@@ -55,6 +56,7 @@ struct Step {
 
   std::string description;  // For messages.
   std::vector<std::string> sources;
+  std::vector<Dim> operations;  // As in its node.
 
   bool recordable = false;
   bool waits_for_device = false;  // It touches host memory that queued work may still be using.
@@ -80,14 +82,12 @@ struct Segment {
   std::vector<Guard> guards;
 };
 
-struct Program {
-  // First, so that the packs and the device outlast all that needs them.
-  std::shared_ptr<const Registry> registry;
-  std::shared_ptr<DeviceBackend> backend;
-  std::shared_ptr<ThreadPool> pool;
-  std::unique_ptr<WeightStore> weights;
+// As its base, the packs and the device outlast all that needs them.
+struct Program : Platform {
+  explicit Program(const Platform& platform)
+      : Platform(platform), weights(std::make_unique<WeightStore>(backend)) {}
 
-  EngineConfig config;
+  std::unique_ptr<WeightStore> weights;
   std::shared_ptr<const DimPool> dims;
 
   std::vector<TensorInfo> inputs;

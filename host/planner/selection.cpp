@@ -73,9 +73,11 @@ std::vector<Candidate> find_candidates(const Planning& planning,
       candidate = find_candidate(registry, *node, planning.device_type());
     }
     if (!candidate) {
-      node->precision = Precision::kFp32;
+      if (!planning.config.device.is_cpu()) {
+        node->precision = Precision::kFp32;
+      }
       candidate = find_candidate(registry, *node, "cpu");
-      if (candidate && tries_device) {
+      if (candidate && tries_device && !node->has_containers()) {
         fallbacks.push_back(node);
       }
     }
@@ -99,7 +101,8 @@ std::vector<Candidate> find_candidates(const Planning& planning,
 }  // namespace
 
 std::vector<Choice> select_plugins(const Planning& planning) {
-  const std::vector<ir::Node*> nodes = planning.graph.nodes();
+  std::vector<ir::Node*> nodes = planning.graph.nodes();
+  std::erase_if(nodes, [](const ir::Node* node) { return node->control != nullptr; });
   widen_where_range_matters(nodes, planning.graph.value_count());
 
   std::vector<Candidate> candidates = find_candidates(planning, nodes);

@@ -11,7 +11,7 @@ struct Choice {
   Format format;
 };
 
-// In the order in which the nodes run.
+// In the order in which the nodes run. Control flow has no plugin, and so no choice.
 std::vector<Choice> select_plugins(const Planning& planning);
 
 }  // namespace mini_infer

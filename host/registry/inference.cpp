@@ -64,9 +64,7 @@ mi_status require(mi_inference* inference, mi_relation relation, mi_dim a, mi_di
 }
 
 mi_dim late_dim(mi_inference* inference) {
-  std::vector<Dim>& late = inference->node.late_dims;
-  const std::string name = fmt::format("{}#{}", inference->node.name, late.size());
-  return late.emplace_back(inference->dims.add_symbol(name));
+  return inference->node.add_late_dim(inference->dims);
 }
 
 void need_contents(mi_inference* inference, int32_t input) {
@@ -75,6 +73,10 @@ void need_contents(mi_inference* inference, int32_t input) {
 
 void keep_range(mi_inference* inference) {
   inference->node.keeps_range = true;
+}
+
+mi_status set_operations(mi_inference* inference, int32_t count, const mi_dim* factors) {
+  return guarded([&] { inference->node.operations.assign(factors, factors + count); });
 }
 
 void check_arity(std::vector<ir::Value*>& ports, int fewest, int most, const char* noun) {
@@ -159,6 +161,8 @@ void check_outputs(ir::Node& node) {
 
 const mi_inference_api kInferenceApi = {
     sizeof(mi_inference_api), set_output, require, late_dim, need_contents, keep_range};
+
+const mi_work_api kWorkApi = {sizeof(mi_work_api), set_operations};
 
 void set_boxed_output(mi_inference& inference, int index, DataType dtype, ir::Boxing boxing) {
   if (has_output(inference, index)) {

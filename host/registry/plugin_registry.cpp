@@ -3,6 +3,7 @@
 #include <set>
 
 #include "host/core/error.h"
+#include "host/graph/closure.h"
 #include "host/registry/registry.h"
 
 namespace mini_infer {
@@ -73,12 +74,13 @@ std::vector<PackInfo> PluginRegistry::packs() const {
 
 std::vector<std::string> PluginRegistry::missing_operators(const Graph& graph) const {
   std::set<std::string> missing;
-  for (const Node& node : graph.nodes) {
+  for_each_node(graph, [&](const Node& node) {
     const OperatorName op{node.domain, node.op_type};
-    if (!registry_->find_schema(op, node.version) || !registry_->implements(op, node.version)) {
+    if (!is_control_flow(node.domain, node.op_type) &&
+        (!registry_->find_schema(op, node.version) || !registry_->implements(op, node.version))) {
       missing.insert(op.to_string());
     }
-  }
+  });
   return {missing.begin(), missing.end()};
 }
 

@@ -91,9 +91,9 @@ struct ExecutionContext::State {
     }
   }
 
-  void queue_run() {
+  void queue_run(StepWatcher* watcher = nullptr) {
     queue_inputs();
-    executor->run_steps();
+    executor->run_steps(watcher);
     queue_outputs();
   }
 
@@ -196,7 +196,7 @@ Status ExecutionContext::synchronize() {
 Result<RunTimes> ExecutionContext::execute_timed(bool each_step) {
   return state_->attempt([&] {
     Stream& stream = state_->lane.stream();
-    StepTimer timer(stream);
+    StepTimer timer(*state_->program, stream);
 
     state_->queue_inputs();
     const Stream::Object start = stream.record_event();
@@ -207,10 +207,18 @@ Result<RunTimes> ExecutionContext::execute_timed(bool each_step) {
 
     RunTimes times{stream.seconds_between(start, stop)};
     if (each_step) {
-      times.step_seconds = timer.seconds(state_->program->steps.size());
+      times.step_seconds = timer.seconds();
       state_->executor->describe_run(times);
     }
     return times;
+  });
+}
+
+Status ExecutionContext::execute_observed(const StepObserver& observer) {
+  return state_->attempt([&] {
+    StepReader reader(*state_->program, state_->lane, observer);
+    state_->queue_run(&reader);
+    state_->finish();
   });
 }
 

@@ -46,19 +46,42 @@ SegmentState& Executor::state_of(size_t segment) {
   return states.emplace_front(frame_, frame_.program.segments[segment]);
 }
 
-void Executor::run_steps(StepTimer* timer) {
+void Executor::run_steps(StepWatcher* watcher) {
   const Program& program = frame_.program;
 
   for (size_t index = 0; index < program.segments.size(); ++index) {
     const Segment& segment = program.segments[index];
     if (!segment.is_late) {
-      state_of(index).run(timer);
-    } else if (const int step = segment.first_step; timer != nullptr) {
-      timer->time(step, program.steps[step].description, [&] { run_late_step(step); });
+      state_of(index).run(watcher);
+    } else if (watcher != nullptr) {
+      watch_late_step(segment.first_step, *watcher);
     } else {
-      run_late_step(step);
+      run_late_step(segment.first_step);
     }
   }
+}
+
+void Executor::watch_late_step(int index, StepWatcher& watcher) {
+  std::deque<TensorView> views;
+  std::vector<const mi_tensor*> outputs;
+
+  watcher.watch(index, [&] {
+    run_late_step(index);
+
+    Evaluator evaluate = frame_.evaluator();
+    for (const int slot : frame_.program.steps[index].outputs) {
+      outputs.push_back(nullptr);
+      if (slot != kNoSlot && !frame_.program.slots[slot].boxing) {
+        const Slot& output = frame_.program.slots[slot];
+        outputs.back() =
+            views
+                .emplace_back(output.representation.dtype, evaluate(output.dims),
+                              output.representation.layout->name.c_str(), frame_.held(slot).data())
+                .get();
+      }
+    }
+    return StepWatcher::Outputs(outputs);
+  });
 }
 
 void Executor::run_late_step(int index) {
@@ -124,6 +147,11 @@ void Executor::describe_run(RunTimes& times) const {
   Evaluator evaluate = frame_.evaluator();
 
   for (const Step& step : program.steps) {
+    double& operations = times.step_operations.emplace_back(step.operations.empty() ? 0 : 1);
+    for (const Dim factor : step.operations) {
+      operations *= static_cast<double>(evaluate(factor));
+    }
+
     std::vector<Shape>& shapes = times.step_shapes.emplace_back();
     for (const std::vector<int>* ports : {&step.inputs, &step.outputs}) {
       for (const int slot : *ports) {

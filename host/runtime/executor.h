@@ -22,7 +22,7 @@ class Executor {
 
   // A run is these three in turn, the last for each output. They only queue the device's work.
   void set_inputs(std::span<const Datum> inputs);
-  void run_steps(StepTimer* timer = nullptr);
+  void run_steps(StepWatcher* watcher = nullptr);
   Datum take_output(int index, bool on_device, const Tensor& bound = {});
 
   // Adds the last run's shapes and arena.
@@ -31,6 +31,7 @@ class Executor {
  private:
   SegmentState& state_of(size_t segment);
   void run_late_step(int index);
+  void watch_late_step(int index, StepWatcher& watcher);
 
   Frame frame_;
   InputBinder binder_;

@@ -50,7 +50,8 @@ Result<InferencePlan> InferencePlan::build(const Graph& graph, const EngineConfi
 
 Result<InferencePlan> InferencePlan::build(const Graph& graph, const EngineConfig& config,
                                            const PluginRegistry& registry) {
-  return capture([&] { return InferencePlan(plan(graph, config, registry.registry_)); });
+  return capture(
+      [&] { return InferencePlan(plan(graph, Platform::open(config, registry.registry_))); });
 }
 
 Result<ExecutionContext> InferencePlan::create_context() const {

@@ -46,6 +46,16 @@ void check_container(const TensorInfo& input, const Container& container) {
 
 }  // namespace
 
+bool suits(const TensorInfo& input, const Datum& value) {
+  if (const auto* tensor = std::get_if<Tensor>(&value)) {
+    return input.kind == ValueKind::kTensor && fits(input, *tensor);
+  }
+  const auto& [kind, dtype, items, is_absent] = std::get<Container>(value);
+  return kind == input.kind && dtype == input.dtype &&
+         (!input.has_rank || std::all_of(items.begin(), items.end(),
+                                         [&](const Tensor& item) { return fits(input, item); }));
+}
+
 void check_input(const TensorInfo& input, const Datum& value, const Device& device) {
   const auto* container = std::get_if<Container>(&value);
   const ValueKind kind = container != nullptr ? container->kind : ValueKind::kTensor;

@@ -5,6 +5,8 @@
 
 namespace mini_infer {
 
+bool suits(const TensorInfo& input, const Datum& value);
+
 // Fails, naming the input and what was expected, unless the value suits it.
 void check_input(const TensorInfo& input, const Datum& value, const Device& device);
 

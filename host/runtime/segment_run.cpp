@@ -11,7 +11,7 @@ void SegmentState::reserve() {
   }
 }
 
-void SegmentState::run(StepTimer* timer) {
+void SegmentState::run(StepWatcher* watcher) {
   bind();
 
   Lane& lane = frame_.lane;
@@ -19,11 +19,11 @@ void SegmentState::run(StepTimer* timer) {
   lane.report.unplanned_bytes += unplanned_bytes_;
 
   // The first run lets libraries load and allocate what they would not while being recorded.
-  const bool replays = has_run_at_these_addresses_ && timer == nullptr;
+  const bool replays = has_run_at_these_addresses_ && watcher == nullptr;
 
   for (Stretch& stretch : stretches_) {
     if (!stretch.recordable || !replays) {
-      enqueue(stretch.tasks, timer);
+      enqueue(stretch.tasks, watcher);
       lane.report.unrecorded_steps += static_cast<int>(stretch.tasks.size());
       continue;
     }
@@ -72,7 +72,7 @@ void SegmentState::forget_recordings() {
   }
 }
 
-void SegmentState::enqueue(std::span<Task> tasks, StepTimer* timer) {
+void SegmentState::enqueue(std::span<Task> tasks, StepWatcher* watcher) {
   for (Task& task : tasks) {
     const auto describe = [&]() -> const std::string& {
       return frame_.program.steps[task.step].description;
@@ -83,10 +83,13 @@ void SegmentState::enqueue(std::span<Task> tasks, StepTimer* timer) {
       frame_.lane.stream().synchronize();
     }
     with_context(describe, [&] {
-      if (timer == nullptr) {
+      if (watcher == nullptr) {
         enqueue(task);
       } else {
-        timer->time(task.step, describe(), [&] { enqueue(task); });
+        watcher->watch(task.step, [&] {
+          enqueue(task);
+          return StepWatcher::Outputs(task.call.outputs, task.call.output_count);
+        });
       }
     });
   }

@@ -7,7 +7,7 @@
 #include "host/runtime/aliasing.h"
 #include "host/runtime/arena_plan.h"
 #include "host/runtime/frame.h"
-#include "host/runtime/step_timer.h"
+#include "host/runtime/step_watcher.h"
 
 namespace mini_infer {
 
@@ -23,7 +23,7 @@ class SegmentState {
   // Gives the frame's buffers the sizes that a run needs.
   void reserve();
 
-  void run(StepTimer* timer);
+  void run(StepWatcher* watcher);
 
   void list_arena(std::vector<ArenaBlock>& blocks) const;
 
@@ -81,7 +81,7 @@ class SegmentState {
 
   void bind();
   void forget_recordings();
-  void enqueue(std::span<Task> tasks, StepTimer* timer);
+  void enqueue(std::span<Task> tasks, StepWatcher* watcher);
   void enqueue(Task& task);
 
   Frame& frame_;

@@ -32,8 +32,13 @@ struct RunTimes {
   // If asked for.
   std::vector<double> step_seconds;             // One for each of the plan's steps().
   std::vector<std::vector<Shape>> step_shapes;  // Each step's inputs', then its outputs'.
+  std::vector<double> step_operations;          // Arithmetic; 0 where the schema does not say.
   std::vector<ArenaBlock> arena;
 };
+
+// Gets an index into the plan's steps(), and linear host copies of that step's outputs in their
+// stored types. One that is no tensor, or has a blocked layout, is default-constructed.
+using StepObserver = std::function<void(size_t step, const std::vector<Tensor>& outputs)>;
 
 // The memory and the stream for running a plan. One thread uses it at a time.
 class MINI_INFER_API ExecutionContext {
@@ -73,6 +78,9 @@ class MINI_INFER_API ExecutionContext {
   // Executes, and times the steps without the copies of inputs and outputs. Timing each step
   // runs them one by one, with no recording.
   Result<RunTimes> execute_timed(bool each_step = false);
+
+  // Executes, and shows the result of each step that does any work.
+  Status execute_observed(const StepObserver& observer);
 
   // In host memory unless it was bound or kept on the device. No later run overwrites an output
   // that is not bound, so letting go of it before the next but one saves an allocation.

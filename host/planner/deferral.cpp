@@ -1,0 +1,102 @@
+#include "host/planner/deferral.h"
+
+#include <set>
+#include <unordered_map>
+
+#include "host/planner/control.h"
+
+namespace mini_infer {
+namespace {
+
+// Writes nodes back in the form in which a model has them.
+class RestWriter {
+ public:
+  void add(const ir::Node& node) {
+    Node& copy =
+        graph.nodes.emplace_back(Node{node.name, node.op.domain, node.op.type, node.version});
+    copy.bodies = node.bodies;
+    for (const auto& [name, field] : node.fields) {
+      copy.fields[name] = field->value();
+    }
+
+    for (ir::Value* input : node.inputs) {
+      copy.inputs.push_back(input != nullptr ? read(*input) : "");
+    }
+    for (ir::Value* output : node.outputs) {
+      copy.outputs.push_back(output != nullptr ? name(*output) : "");
+      if (output != nullptr && output->graph_output_count > 0) {
+        graph.outputs.push_back(copy.outputs.back());
+        outputs.push_back(output);
+      }
+    }
+  }
+
+  Graph graph;
+  Signature signature;
+  std::vector<ir::Value*> inputs;
+  std::vector<ir::Value*> outputs;
+
+ private:
+  // Two inlined branches may have used the same name.
+  const std::string& name(const ir::Value& value) {
+    std::string unique = value.name;
+    while (unique.empty() || !taken_.insert(unique).second) {
+      unique += '\'';
+    }
+    return names_[&value] = unique;
+  }
+
+  std::string read(ir::Value& value) {
+    if (const auto known = names_.find(&value); known != names_.end()) {
+      return known->second;
+    }
+
+    const std::string& unique = name(value);
+    if (value.constant) {
+      graph.constants[unique] = *value.constant;
+    } else {
+      graph.inputs.push_back({unique});
+      signature.push_back(writer_.describe(value));
+      inputs.push_back(&value);
+    }
+    return unique;
+  }
+
+  SignatureWriter writer_;
+  std::unordered_map<const ir::Value*, std::string> names_;
+  std::set<std::string> taken_;
+};
+
+}  // namespace
+
+void defer(const Planning& planning, const std::vector<ir::Node*>& nodes) {
+  ir::Graph& graph = planning.graph;
+  RestWriter writer;
+  ir::Node& rest = graph.add_node();
+  for (const ir::Node* node : nodes) {
+    writer.add(*node);
+    rest.sources.push_back(node->name);
+  }
+
+  rest.name = nodes.front()->name;
+  rest.op = {"", "and all that follows it"};
+  rest.order = graph.nodes().back()->order + 1;
+  rest.inputs = writer.inputs;
+  rest.outputs = writer.outputs;
+  rest.control = std::make_shared<Control>(
+      Control{.bodies = {std::make_shared<Body>(*planning.platform, std::move(writer.graph),
+                                                std::move(writer.signature))}});
+
+  graph.link(rest);
+  for (ir::Value* output : rest.outputs) {
+    output->producer = &rest;
+    output->boxing.emplace();
+  }
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if ((*node)->linked) {
+      graph.remove(**node);
+    }
+  }
+}
+
+}  // namespace mini_infer

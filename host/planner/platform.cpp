@@ -1,0 +1,48 @@
+#include "host/planner/platform.h"
+
+#include "host/core/error.h"
+
+namespace mini_infer {
+namespace {
+
+constexpr int kMaxThreads = 4096;
+
+int thread_count(const EngineConfig& config) {
+  if (config.threads < 0 || config.threads > kMaxThreads) {
+    refuse("threads is {}, but must be from 1 to {}, or 0 for every core", config.threads,
+           kMaxThreads);
+  }
+  return config.threads > 0 ? config.threads : available_cores();
+}
+
+// The CPU always stores float32 as it is. With bf16, a pack may round the factors of its products.
+void limit_to_cpu(EngineConfig& config) {
+  const auto limit = [](Precision& precision) {
+    if (precision == Precision::kTf32 || precision == Precision::kFp16) {
+      log(LogLevel::kWarning, fmt::format("the CPU has no {}, so it runs in fp32",
+                                          precision == Precision::kTf32 ? "tf32" : "fp16"));
+      precision = Precision::kFp32;
+    }
+  };
+
+  limit(config.precision);
+  for (NodeOverride& node : config.nodes) {
+    if (node.precision) {
+      limit(*node.precision);
+    }
+  }
+}
+
+}  // namespace
+
+Platform Platform::open(const EngineConfig& config, std::shared_ptr<const Registry> registry) {
+  Platform platform{.registry = std::move(registry), .config = config};
+  platform.backend = platform.registry->open_backend(config.device);
+  platform.pool = ThreadPool::shared(thread_count(config));
+  if (config.device.is_cpu()) {
+    limit_to_cpu(platform.config);
+  }
+  return platform;
+}
+
+}  // namespace mini_infer

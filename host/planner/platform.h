@@ -1,0 +1,20 @@
+// What a model is planned for. The bodies of its loops and branches share it.
+#pragma once
+
+#include "host/backends/thread_pool.h"
+#include "host/registry/registry.h"
+
+namespace mini_infer {
+
+struct Platform {
+  std::shared_ptr<const Registry> registry;
+  std::shared_ptr<DeviceBackend> backend;
+  std::shared_ptr<ThreadPool> pool;
+  EngineConfig config;
+  int depth = 0;  // Of a body, in the graphs around it.
+
+  // Opens the device.
+  static Platform open(const EngineConfig& config, std::shared_ptr<const Registry> registry);
+};
+
+}  // namespace mini_infer

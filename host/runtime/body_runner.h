@@ -1,0 +1,32 @@
+// Calls a body like a function, in one context.
+#pragma once
+
+#include "host/planner/body.h"
+#include "host/runtime/executor.h"
+
+namespace mini_infer {
+
+class BodyRunner {
+ public:
+  BodyRunner(const Body& body, Lane& lane) : body_(body), lane_(lane) {}
+
+  // Returns when the results exist, each wherever it was computed.
+  std::vector<Datum> call(const std::vector<Datum>& inputs);
+
+ private:
+  struct Variant {
+    Variant(std::shared_ptr<const Program> planned, Lane& lane)
+        : program(std::move(planned)), executor(*program, lane) {}
+
+    std::shared_ptr<const Program> program;
+    Executor executor;
+  };
+
+  Variant& variant_for(const std::vector<Datum>& inputs);
+
+  const Body& body_;
+  Lane& lane_;
+  std::list<Variant> variants_;
+};
+
+}  // namespace mini_infer

@@ -1,0 +1,228 @@
+#include "host/runtime/control_runner.h"
+
+#include "host/runtime/late_step.h"
+
+namespace mini_infer {
+namespace {
+
+Tensor filled_like(const TensorInfo& input, int64_t value) {
+  return tensor_of_elements(input.dtype, Shape(input.shape.size(), 1), {value});
+}
+
+}  // namespace
+
+ControlRunner::ControlRunner(Frame& frame, const Step& step)
+    : frame_(frame), step_(step), control_(*step.late->node.control) {
+  for (const auto& body : control_.bodies) {
+    bodies_.emplace_back(*body, frame.lane);
+  }
+}
+
+void ControlRunner::run() {
+  Evaluator evaluate = frame_.evaluator();
+  Values inputs;
+  for (const int slot : step_.inputs) {
+    inputs.push_back(slot != kNoSlot ? frame_.datum_of(slot, evaluate) : Tensor());
+  }
+
+  Values results;
+  switch (control_.kind) {
+    case Control::Kind::kIf:
+      results = run_if(std::move(inputs));
+      break;
+    case Control::Kind::kLoop:
+      results = run_loop(std::move(inputs));
+      break;
+    case Control::Kind::kScan:
+      results =
+          control_.is_batched ? run_batched_scan(std::move(inputs)) : run_scan(std::move(inputs));
+      break;
+    case Control::Kind::kRest:
+      results = bodies_[0].call(inputs);
+      break;
+  }
+
+  for (int output = 0; output < std::ssize(step_.outputs); ++output) {
+    if (step_.outputs[output] != kNoSlot) {
+      keep(output, results[output]);
+    }
+  }
+}
+
+ControlRunner::Values ControlRunner::run_if(Values inputs) {
+  const bool holds = scalar_of<bool>(inputs[0], "condition");
+  inputs.erase(inputs.begin());
+  return bodies_[holds ? 0 : 1].call(inputs);
+}
+
+ControlRunner::Values ControlRunner::run_loop(Values inputs) {
+  const int64_t limit =
+      step_.inputs[0] != kNoSlot ? scalar_of<int64_t>(inputs[0], "trip count") : INT64_MAX;
+  bool goes_on = step_.inputs[1] == kNoSlot || scalar_of<bool>(inputs[1], "condition");
+
+  // The node's inputs are laid out as the body's are.
+  const Signature& signature = control_.bodies[0]->signature();
+  const std::span<Datum> carried = std::span(inputs).subspan(2, control_.carried_count);
+  inputs[0] = filled_like(signature[0], 0);
+  inputs[1] = filled_like(signature[1], 1);
+
+  std::vector<Stack> stacks(control_.stacked.size());
+  for (int64_t turn = 0; turn < limit && goes_on; ++turn) {
+    std::get<Tensor>(inputs[0]).elements<int64_t>()[0] = turn;
+    Values results = bodies_[0].call(inputs);
+    goes_on = scalar_of<bool>(results[0], "body's condition");
+    take_turn(std::span(results).subspan(1), carried, stacks);
+  }
+
+  Values results(carried.begin(), carried.end());
+  for (const Stack& stack : stacks) {
+    const size_t output = results.size();
+    results.push_back(stack.empty() ? empty_stack(output, output + 1) : stack.finish({}));
+  }
+  return results;
+}
+
+ControlRunner::Values ControlRunner::run_scan(Values inputs, std::optional<int64_t> length) {
+  const std::span<Datum> carried = std::span(inputs).first(control_.carried_count);
+  const std::span<Datum> slices =
+      std::span(inputs).subspan(carried.size(), control_.scanned.size());
+
+  std::vector<Tensor> sources;
+  int64_t turns = 0;
+  for (size_t index = 0; index < slices.size(); ++index) {
+    const int64_t size =
+        sources.emplace_back(on_host(slices[index])).shape()[control_.scanned[index].axis];
+    if (index > 0 && size != turns) {
+      refuse("its scanned inputs have {} and {} slices", turns, size);
+    }
+    turns = size;
+  }
+  if (length && (*length < 1 || *length > turns)) {
+    refuse("a sequence's length is {}, but must be from 1 to {}", *length, turns);
+  }
+
+  std::vector<Stack> stacks(control_.stacked.size());
+  for (int64_t turn = 0; turn < length.value_or(turns); ++turn) {
+    for (size_t index = 0; index < slices.size(); ++index) {
+      const auto [axis, reversed] = control_.scanned[index];
+      slices[index] =
+          slice_of(sources[index], axis, reversed ? length.value_or(turns) - 1 - turn : turn);
+    }
+    take_turn(bodies_[0].call(inputs), carried, stacks);
+  }
+
+  Values results(carried.begin(), carried.end());
+  for (size_t index = 0; index < stacks.size(); ++index) {
+    const Control::Axis along = control_.stacked[index];
+    results.push_back(turns == 0 ? empty_stack(results.size(), results.size())
+                                 : stacks[index].finish(along, turns));
+  }
+  return results;
+}
+
+ControlRunner::Values ControlRunner::run_batched_scan(Values inputs) {
+  const Tensor lengths = step_.inputs[0] != kNoSlot ? on_host(inputs[0]) : Tensor();
+  inputs.erase(inputs.begin());
+
+  std::vector<Tensor> batches;
+  while (batches.size() < control_.carried_count + control_.scanned.size()) {
+    batches.push_back(on_host(inputs[batches.size()]));
+  }
+  const int64_t batch_size = batches[0].shape()[0];
+  const auto has_other_size = [&](const Tensor& each) { return each.shape()[0] != batch_size; };
+  if (batch_size == 0 || std::any_of(batches.begin(), batches.end(), has_other_size) ||
+      (lengths && lengths.shape() != Shape{batch_size})) {
+    refuse("its inputs must all have the same batch size, which is not 0");
+  }
+
+  std::vector<Stack> stacks(control_.carried_count + control_.stacked.size());
+  for (int64_t item = 0; item < batch_size; ++item) {
+    for (size_t index = 0; index < batches.size(); ++index) {
+      inputs[index] = slice_of(batches[index], 0, item);
+    }
+    const auto length = lengths ? std::optional(lengths.elements<int64_t>()[item]) : std::nullopt;
+    take_turn(run_scan(inputs, length), {}, stacks);
+  }
+
+  Values results;
+  for (const Stack& stack : stacks) {
+    results.push_back(stack.finish({}));
+  }
+  return results;
+}
+
+void ControlRunner::take_turn(std::span<const Datum> results, std::span<Datum> carried,
+                              std::vector<Stack>& stacks) {
+  std::copy_n(results.begin(), carried.size(), carried.begin());
+  for (size_t index = 0; index < stacks.size(); ++index) {
+    stacks[index].push(on_host(results[carried.size() + index]));
+  }
+}
+
+// With no turn to give its slices' shape, it has the sizes that planning could tell, and else 0.
+Tensor ControlRunner::empty_stack(size_t output, size_t body_output) {
+  const std::shared_ptr<const Program> body = control_.bodies[0]->program();
+  const TensorInfo& slice = body->outputs[body_output];
+
+  Shape shape(slice.shape.size() + 1);
+  if (output < step_.outputs.size() && step_.outputs[output] != kNoSlot) {
+    const std::vector<Dim>& dims = frame_.program.slots[step_.outputs[output]].dims;
+    const std::vector<Dim>& late = step_.late->node.late_dims;
+    for (size_t index = 0; index < dims.size(); ++index) {
+      const bool is_late = std::find(late.begin(), late.end(), dims[index]) != late.end();
+      shape.at(index) = is_late ? 0 : frame_.evaluator()(dims[index]);
+    }
+  }
+  return Tensor::create(slice.dtype, shape).value();
+}
+
+Tensor ControlRunner::on_host(const Datum& value) {
+  const auto* tensor = std::get_if<Tensor>(&value);
+  if (tensor == nullptr) {
+    refuse("a sequence or an optional stands where a tensor must");
+  }
+  if (!is_on_device(tensor->storage())) {
+    return *tensor;
+  }
+
+  Tensor copy = Tensor::create(tensor->dtype(), tensor->shape()).value();
+  frame_.lane.copy(copy.storage(), tensor->storage(), tensor->bytes());
+  frame_.lane.stream().synchronize();
+  return copy;
+}
+
+template <class T>
+T ControlRunner::scalar_of(const Datum& value, const char* role) {
+  const Tensor tensor = on_host(value);
+  if (tensor.dtype() != sdk::kDataTypeOf<T> || tensor.size() != 1) {
+    refuse("its {} must be one {}, but is {}{}", role, name_of(sdk::kDataTypeOf<T>),
+           name_of(tensor.dtype()), to_string(tensor.shape()));
+  }
+  return tensor.elements<T>()[0];
+}
+
+// A tensor is copied: it may be an input or a weight, which must not reach the user as an output.
+void ControlRunner::keep(int output, const Datum& value) {
+  const int index = step_.outputs[output];
+  const Slot& slot = frame_.program.slots[index];
+  const auto* tensor = std::get_if<Tensor>(&value);
+  if (tensor == nullptr) {
+    frame_.box(index, value);
+    return;
+  }
+
+  Lane& lane = frame_.lane;
+  const bool on_device = slot.representation.on_device;
+  const Storage& copy = frame_.buffer(index).acquire(lane, tensor->bytes(), on_device);
+  lane.copy(copy, tensor->storage(), tensor->bytes());
+  lane.stream().synchronize();
+
+  if (slot.boxing) {
+    frame_.box(index, Tensor::create(tensor->dtype(), tensor->shape(), copy).value());
+  } else {
+    bind_late_dims(frame_, step_, output, tensor->shape());
+    frame_.hold(index, copy);
+  }
+}
+
+}  // namespace mini_infer

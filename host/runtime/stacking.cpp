@@ -1,0 +1,77 @@
+#include "host/runtime/stacking.h"
+
+#include <numeric>
+
+#include "host/core/error.h"
+
+namespace mini_infer {
+namespace {
+
+// A slice is so many runs of so many bytes.
+struct Runs {
+  int64_t count;
+  size_t bytes;
+};
+
+Runs runs_of(DataType dtype, const Shape& slice, int axis) {
+  const auto split = slice.begin() + axis;
+  return {std::accumulate(slice.begin(), split, int64_t{1}, std::multiplies()),
+          std::accumulate(split, slice.end(), size_of(dtype), std::multiplies())};
+}
+
+}  // namespace
+
+Tensor slice_of(const Tensor& tensor, int axis, int64_t index) {
+  Shape shape = tensor.shape();
+  shape.erase(shape.begin() + axis);
+  const auto [count, bytes] = runs_of(tensor.dtype(), shape, axis);
+
+  if (count == 1) {
+    return Tensor::create(tensor.dtype(), shape, tensor.storage().slice(index * bytes, bytes))
+        .value();
+  }
+
+  Tensor slice = Tensor::create(tensor.dtype(), shape).value();
+  for (int64_t run = 0; run < count && bytes > 0; ++run) {
+    std::copy_n(
+        static_cast<std::byte*>(tensor.data()) + (run * tensor.shape()[axis] + index) * bytes,
+        bytes, static_cast<std::byte*>(slice.data()) + run * bytes);
+  }
+  return slice;
+}
+
+void Stack::push(const Tensor& slice) {
+  if (count_ > 0 && (slice.dtype() != dtype_ || slice.shape() != shape_)) {
+    refuse("an output that is stacked was {}{} at first, and is {}{} at turn {}", name_of(dtype_),
+           to_string(shape_), name_of(slice.dtype()), to_string(slice.shape()), count_);
+  }
+
+  dtype_ = slice.dtype();
+  shape_ = slice.shape();
+  ++count_;
+  const auto* data = static_cast<const std::byte*>(slice.data());
+  bytes_.insert(bytes_.end(), data, data + slice.bytes());
+}
+
+Tensor Stack::finish(Control::Axis along, int64_t count) const {
+  count = std::max(count, count_);
+  const int axis = checked_axis(along.axis, shape_.size() + 1);
+  const Runs runs = runs_of(dtype_, shape_, axis);
+
+  Shape shape = shape_;
+  shape.insert(shape.begin() + axis, count);
+  Tensor stacked = Tensor::create(dtype_, shape).value();
+  auto* destination = static_cast<std::byte*>(stacked.data());
+  std::fill_n(destination, count > count_ ? stacked.bytes() : 0, std::byte{0});
+
+  for (int64_t turn = 0; turn < count_ && runs.bytes > 0; ++turn) {
+    const int64_t index = along.reversed ? count_ - 1 - turn : turn;
+    for (int64_t run = 0; run < runs.count; ++run) {
+      std::copy_n(bytes_.data() + (turn * runs.count + run) * runs.bytes, runs.bytes,
+                  destination + (run * count + index) * runs.bytes);
+    }
+  }
+  return stacked;
+}
+
+}  // namespace mini_infer
