@@ -1,4 +1,4 @@
-"""Writes case/: a model with the operator, an input, and the answer. It needs `pip install onnx`."""
+"""Writes case/: a model with the operator, an input and the answer. It needs the onnx package."""
 
 from pathlib import Path
 

@@ -75,7 +75,7 @@ class Graph:
         with np.errstate(all="ignore"):
             check(model, self.feeds(), peer=peer)
 
-        planned = operators(model)
+        planned = [op.rpartition("::")[2] for op in operators(model)]
         assert plan is None or sorted(planned) == sorted(plan)
         assert set(has) <= set(planned), planned
         assert not set(lacks) & set(planned), planned

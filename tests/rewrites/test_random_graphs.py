@@ -144,6 +144,8 @@ def test_plans_give_the_reference_answers(cases, target, optimize):
 
 
 def test_the_graphs_exercise_the_fusions(cases):
-    planned = Counter(op for case in cases for op in operators(case / "model.onnx"))
+    planned = Counter(
+        op.rpartition("::")[2] for case in cases for op in operators(case / "model.onnx")
+    )
     for op in ("FusedConv", "FusedLinear", "FusedAttention", "AddLayerNorm", "RMSNormalization"):
         assert planned[op] > 0, planned
