@@ -7,6 +7,14 @@ namespace {
 // Changes either the layout or the type. The host chains the two.
 class Converter : public MovingPlugin<Converter> {
  public:
+  // A 16-bit float that the model itself asks for overflows as ONNX says.
+  bool accept(Node node) {
+    saturates_ = node.precision() != Precision::kFp32 &&
+                 node.input(0).dtype() == DataType::kFloat32 &&
+                 is_16_bit_float(node.output().dtype());
+    return true;
+  }
+
   static void formats(Formats& formats) {
     const Node node = formats.node();
     if (formats.dtype() != node.input(0).dtype()) {
@@ -29,18 +37,21 @@ class Converter : public MovingPlugin<Converter> {
     return loop;
   }
 
-  static void enqueue(const Call& call, const StridedLoop& loop) {
+  void enqueue(const Call& call, const StridedLoop& loop) const {
     const Tensor x = call.input(0);
     const OutputTensor y = call.output();
     if (x.dtype() == y.dtype()) {
       cpu::copy_strided(loop, element_bytes(x), x.raw(), y.raw(), parallel_of(call));
-    } else if (x.dtype() == DataType::kFloat32 && is_16_bit_float(y.dtype())) {
+    } else if (saturates_) {
       cpu::map_elements(cpu::saturating_cast_kernel(scalar_type(y)), x.size(), x.raw(), y.raw(),
                         parallel_of(call));
     } else {
       cast_elements(call, x, scalar_type(y), y.raw());
     }
   }
+
+ private:
+  bool saturates_ = false;
 };
 
 REGISTER_CONVERTER(Converter, "Convert");

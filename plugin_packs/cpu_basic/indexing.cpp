@@ -122,7 +122,8 @@ class Scatter : public ComputingPlugin<Scatter, ScatterParam> {
   bool accept(Node node) {
     of_slices_ = node.is("ScatterND");
     data_is_updates_ = node.input(0) == node.input(kUpdates);
-    if (param().kind() != ScatterReduction::kNone) {
+    averages_ = param().kind() == ScatterReduction::kMean;
+    if (param().kind() != ScatterReduction::kNone && !averages_) {
       combine_ = cpu::find_kernel(combination(node.output().dtype()), computed_type(node.output()));
     }
     return true;
@@ -139,12 +140,10 @@ class Scatter : public ComputingPlugin<Scatter, ScatterParam> {
   void enqueue(const Call& call, const Addressing& addressing) const {
     const int64_t* offsets = find_offsets(call, addressing);
     copy_input_to_output(call);
-    cpu::scatter_slices({.offsets = offsets,
-                         .count = addressing.places.size(),
-                         .slice_length = addressing.slice_length,
-                         .element_bytes = element_bytes(call.output()),
-                         .combine = combine_},
-                        call.input(kUpdates).raw(), call.output().raw());
+    const cpu::SliceScatter scatter{offsets, addressing.places.size(), addressing.slice_length,
+                                    scalar_type(call.output()), combine_};
+    const auto run = averages_ ? cpu::scatter_means : cpu::scatter_slices;
+    run(scatter, call.input(kUpdates).raw(), call.output().raw());
   }
 
  private:
@@ -162,6 +161,7 @@ class Scatter : public ComputingPlugin<Scatter, ScatterParam> {
   }
 
   bool of_slices_ = false;
+  bool averages_ = false;
   bool data_is_updates_ = false;
   cpu::RowKernel combine_;
 };

@@ -43,16 +43,6 @@ class Softmax : public RealPlugin<Softmax> {
 
 MINI_INFER_ON_LOAD add_plugins<Softmax>({"Softmax", "LogSoftmax"});
 
-// Whether the inputs all come in one type, once 16-bit floats are widened.
-bool has_one_computed_type(Node node) {
-  for (int index = 1; index < node.input_count(); ++index) {
-    if (node.input(index) && computed_type(node.input(index)) != computed_type(node.input(0))) {
-      return false;
-    }
-  }
-  return true;
-}
-
 // LayerNormalization and RMSNormalization.
 class LayerNorm : public ComputingPlugin<LayerNorm, LayerNormParam> {
  public:

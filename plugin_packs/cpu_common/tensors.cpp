@@ -4,6 +4,15 @@
 
 namespace mini_infer::cpu_packs {
 
+bool has_one_computed_type(Node node) {
+  for (int index = 1; index < node.input_count(); ++index) {
+    if (node.input(index) && computed_type(node.input(index)) != computed_type(node.input(0))) {
+      return false;
+    }
+  }
+  return true;
+}
+
 Element Element::of(double value, ScalarType type) {
   Element element;
   cpu::cast_kernel(ScalarType::kFloat64, type)(element.bytes, 1, &value);

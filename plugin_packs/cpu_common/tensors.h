@@ -31,6 +31,9 @@ inline ScalarType computed_type(Value value) {
   return is_16_bit_float(value.dtype()) ? ScalarType::kFloat32 : scalar_type(value.dtype());
 }
 
+// Whether the inputs all come in one type, once 16-bit floats are widened.
+bool has_one_computed_type(Node node);
+
 inline int64_t element_bytes(const Tensor& tensor) {
   return static_cast<int64_t>(size_of(tensor.dtype()));
 }

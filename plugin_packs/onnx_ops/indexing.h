@@ -18,7 +18,7 @@ struct GatherNDParam {
   void fields(Fields& field) { field("batch_dims", batch_dims); }
 };
 
-enum class ScatterReduction { kNone, kAdd, kMul, kMax, kMin };
+enum class ScatterReduction { kNone, kAdd, kMul, kMax, kMin, kMean };
 
 // For ScatterElements and, without the axis, ScatterND.
 struct ScatterParam {
@@ -31,7 +31,8 @@ struct ScatterParam {
   }
 
   ScatterReduction kind() const {
-    return choice<ScatterReduction>("reduction", reduction, {"none", "add", "mul", "max", "min"});
+    return choice<ScatterReduction>("reduction", reduction,
+                                    {"none", "add", "mul", "max", "min", "mean"});
   }
 };
 
@@ -73,7 +74,9 @@ struct SelectionParam {
     field("sorted", sorted);
   }
 
-  AxisSplit split(const Tensor& x) const { return axis ? split_at(x, *axis) : split_at(x, 0, x.rank()); }
+  AxisSplit split(const Tensor& x) const {
+    return axis ? split_at(x, *axis) : split_at(x, 0, x.rank());
+  }
 };
 
 // Returns the index counted from the start.

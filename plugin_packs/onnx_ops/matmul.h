@@ -6,6 +6,7 @@
 namespace mini_infer::onnx_ops {
 
 // Y = alpha * A' * B' + beta * C, where C is optional and broadcasts to [m, n].
+// From version 29 A may have any rank. A plugin may decline that: it then becomes a MatMul.
 struct GemmParam {
   float alpha = 1;
   float beta = 1;

@@ -86,6 +86,35 @@ void cast_through_float(const Row& row) {
   }
 }
 
+template <typename Stored>
+Stored quantize(float steps, Stored zero_point) {
+  // Adding this leaves no bits for a fraction, so the addition rounds.
+  constexpr float kRounder = 0x1.8p23F;
+  const auto low = static_cast<float>(std::numeric_limits<Stored>::min() - zero_point);
+  const auto high = static_cast<float>(std::numeric_limits<Stored>::max() - zero_point);
+  const float raised = steps > low ? steps : low;
+  const float rounded = ((raised < high ? raised : high) + kRounder) - kRounder;
+  return static_cast<Stored>(static_cast<int32_t>(rounded) + zero_point);
+}
+
+template <typename Stored>
+RowKernel quantize_kernel_for(ScalarType precision) {
+  using Kernel = MakeKernel<Stored, float, float, Stored>;
+  switch (precision) {
+    case ScalarType::kFloat16:
+      return Kernel::from([](float x, float scale, Stored zero_point) {
+        return quantize(half_to_float(float_to_half(x / scale)), zero_point);
+      });
+    case ScalarType::kBFloat16:
+      return Kernel::from([](float x, float scale, Stored zero_point) {
+        return quantize(bfloat_to_float(float_to_bfloat(x / scale)), zero_point);
+      });
+    default:
+      return Kernel::from(
+          [](float x, float scale, Stored zero_point) { return quantize(x / scale, zero_point); });
+  }
+}
+
 }  // namespace
 
 RowKernel cast_kernel(ScalarType from, ScalarType to) {
@@ -115,6 +144,28 @@ RowKernel saturating_cast_kernel(ScalarType to) {
   return to == ScalarType::kFloat16
              ? Kernel::from([](float x) { return float_to_half(saturate(x, 65504.0F)); })
              : Kernel::from([](float x) { return float_to_bfloat(saturate(x, 0x1.fep127F)); });
+}
+
+RowKernel quantize_kernel(ScalarType stored, ScalarType precision) {
+  return with_type(stored, [&]<typename Stored>(Stored) -> RowKernel {
+    if constexpr (sizeof(Stored) <= 2) {
+      return quantize_kernel_for<Stored>(precision);
+    }
+    return {};
+  });
+}
+
+RowKernel dequantize_kernel(ScalarType stored) {
+  return with_type(stored, []<typename Stored>(Stored) -> RowKernel {
+    if constexpr (sizeof(Stored) <= 2 || std::is_same_v<Stored, int32_t>) {
+      using Wide = std::conditional_t<sizeof(Stored) <= 2, int32_t, int64_t>;
+      return MakeKernel<float, Stored, float, Stored>::from(
+          [](Stored x, float scale, Stored zero_point) {
+            return static_cast<float>(Wide{x} - zero_point) * scale;
+          });
+    }
+    return {};
+  });
 }
 
 }  // namespace mini_infer::cpu

@@ -122,6 +122,11 @@ RowKernel cast_kernel(ScalarType from, ScalarType to);
 // From float32 to a 16-bit float, with the largest finite value for any that is too large.
 RowKernel saturating_cast_kernel(ScalarType to);
 
+// Both take (x, scale, zero_point), of which the real numbers are float32. The first stores 8 or 16
+// bits, after rounding x / scale to `precision` and then to even.
+RowKernel quantize_kernel(ScalarType stored, ScalarType precision);
+RowKernel dequantize_kernel(ScalarType stored);
+
 // The loop's output must be dense. An input that is dense too may be the output.
 void map_elements(const RowKernel& kernel, const StridedLoop& loop,
                   const std::array<const void*, kMaxOperands - 1>& inputs, void* output,

@@ -2,6 +2,8 @@
 
 #include <cstring>
 #include <mutex>
+#include <numeric>
+#include <span>
 
 namespace mini_infer::cpu {
 namespace {
@@ -19,6 +21,22 @@ std::optional<int64_t> add_index_range(const Index* indices, int64_t step, int64
     offsets[i] += (index < 0 ? index + size : index) * stride;
   }
   return std::nullopt;
+}
+
+// `updates` lists those that go to this one element.
+template <typename T>
+T mean_with_updates(T element, const T* values, int64_t stride, std::span<const int64_t> updates) {
+  using Sum = std::conditional_t<std::is_integral_v<T>, __int128_t, long double>;
+  Sum sum = +element;
+  for (const int64_t update : updates) {
+    sum += values[update * stride];
+  }
+
+  const Sum count = std::ssize(updates) + 1;
+  if constexpr (std::is_integral_v<T>) {
+    sum -= sum < 0 ? count - 1 : 0;
+  }
+  return static_cast<T>(sum / count);
 }
 
 }  // namespace
@@ -61,14 +79,14 @@ void scatter_slices(const SliceScatter& scatter, const void* updates, void* targ
   const int64_t* offsets = scatter.offsets;
   const int64_t count = scatter.count;
   if (scatter.slice_length == 1 && !scatter.combine) {
-    return with_size(scatter.element_bytes, [&]<typename T>(T) {
+    return with_size(bytes_of(scatter.type), [&]<typename T>(T) {
       for (int64_t i = 0; i < count; ++i) {
         static_cast<T*>(target)[offsets[i]] = static_cast<const T*>(updates)[i];
       }
     });
   }
 
-  const int64_t bytes = scatter.slice_length * scatter.element_bytes;
+  const int64_t bytes = scatter.slice_length * bytes_of(scatter.type);
   for (int64_t i = 0; i < count; ++i) {
     void* slice = advance(target, offsets[i] * bytes);
     if (scatter.combine) {
@@ -76,6 +94,28 @@ void scatter_slices(const SliceScatter& scatter, const void* updates, void* targ
     } else {
       std::memcpy(slice, advance(updates, i * bytes), bytes);
     }
+  }
+}
+
+void scatter_means(const SliceScatter& scatter, const void* updates, void* target) {
+  const auto by_offset = [&](int64_t a, int64_t b) {
+    return scatter.offsets[a] < scatter.offsets[b];
+  };
+  std::vector<int64_t> order(scatter.count);
+  std::iota(order.begin(), order.end(), 0);
+  std::sort(order.begin(), order.end(), by_offset);
+
+  const int64_t length = scatter.slice_length;
+  for (auto first = order.begin(); first != order.end();) {
+    const auto last = std::upper_bound(first, order.end(), *first, by_offset);
+    with_type(scatter.type, [&]<typename T>(T) {
+      T* slice = static_cast<T*>(target) + scatter.offsets[*first] * length;
+      for (int64_t i = 0; i < length; ++i) {
+        slice[i] =
+            mean_with_updates(slice[i], static_cast<const T*>(updates) + i, length, {first, last});
+      }
+    });
+    first = last;
   }
 }
 

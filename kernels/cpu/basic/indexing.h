@@ -28,10 +28,13 @@ struct SliceScatter {
   const int64_t* offsets = nullptr;
   int64_t count = 0;
   int64_t slice_length = 1;
-  int64_t element_bytes = 0;
+  ScalarType type = ScalarType::kFloat32;
   RowKernel combine;  // without it, the update replaces the slice
 };
 
 void scatter_slices(const SliceScatter& scatter, const void* updates, void* target);
+
+// Each slice becomes the mean of itself and its updates, without overflow. Integers round down.
+void scatter_means(const SliceScatter& scatter, const void* updates, void* target);
 
 }  // namespace mini_infer::cpu

@@ -263,6 +263,13 @@ void scan(const Scan& kind, const AxisView& view, const void* input, void* outpu
   });
 }
 
+void list_ranks(ScalarType type, const void* input, int64_t count, uint64_t* ranks) {
+  with_type(type, [&]<typename T>(T) {
+    std::transform(static_cast<const T*>(input), static_cast<const T*>(input) + count, ranks,
+                   rank_of<T>);
+  });
+}
+
 void arg_extremum(const Extremum& kind, const AxisView& view, const void* input, int64_t* output,
                   const Parallel& parallel) {
   for_each_strip(view, parallel, [&](int64_t outer, int64_t column, int64_t width) {

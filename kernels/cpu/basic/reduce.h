@@ -44,6 +44,9 @@ struct Extremum {
   bool last_of_equals = false;
 };
 
+// Integers that order as the elements do.
+void list_ranks(ScalarType type, const void* input, int64_t count, uint64_t* ranks);
+
 // The axis is not empty, and the output is [outer][inner].
 void arg_extremum(const Extremum& kind, const AxisView& view, const void* input, int64_t* output,
                   const Parallel& parallel);

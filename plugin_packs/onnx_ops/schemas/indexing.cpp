@@ -90,6 +90,9 @@ void set_scattered_output(ShapeContext& node, const ScatterParam& param, const S
   if (param.kind() == ScatterReduction::kAdd || param.kind() == ScatterReduction::kMul) {
     node.keep_range();
   }
+  if (param.kind() == ScatterReduction::kMean) {
+    require_type(node, 0, TypeClass::kNumber);
+  }
   require(node.input(2).dtype() == data.dtype(), "the updates are ", node.input(2).dtype(),
           ", but the data is ", data.dtype());
   node.require_same_shape(node.input(2).shape(), updates,
@@ -190,10 +193,19 @@ REGISTER_SCHEMA("", "Gather", infer_gather).inputs(2).carries_range();
 REGISTER_SCHEMA("", "GatherElements", infer_gather_elements).versions(11).inputs(2).carries_range();
 REGISTER_SCHEMA("", "GatherND", infer_gather_nd).versions(11).inputs(2).carries_range();
 REGISTER_SCHEMA("", "Scatter", infer_scatter_elements).versions(9).inputs(3).carries_range();
-REGISTER_SCHEMA("", "ScatterElements", infer_scatter_elements).versions(11).inputs(3).carries_range();
+REGISTER_SCHEMA("", "ScatterElements", infer_scatter_elements)
+    .versions(11)
+    .inputs(3)
+    .carries_range();
 REGISTER_SCHEMA("", "ScatterND", infer_scatter_nd).versions(11).inputs(3).carries_range();
-REGISTER_SCHEMA("", "TensorScatter", infer_tensor_scatter).versions(24).inputs(2, 3).carries_range();
-REGISTER_SCHEMA("", "ReverseSequence", infer_reverse_sequence).versions(10).inputs(2).carries_range();
+REGISTER_SCHEMA("", "TensorScatter", infer_tensor_scatter)
+    .versions(24)
+    .inputs(2, 3)
+    .carries_range();
+REGISTER_SCHEMA("", "ReverseSequence", infer_reverse_sequence)
+    .versions(10)
+    .inputs(2)
+    .carries_range();
 REGISTER_SCHEMA("", "OneHot", infer_one_hot).versions(9).inputs(3);
 REGISTER_SCHEMA("", "NonZero", infer_non_zero).versions(9).carries_range();
 REGISTER_SCHEMA("", "Compress", infer_compress).versions(9).inputs(2).carries_range();

@@ -13,12 +13,17 @@ void infer_matmul(ShapeContext& node) {
 
 void infer_gemm(ShapeContext& node, const GemmParam& param) {
   const DataType dtype = common_type(node, TypeClass::kNumber);
-  require_rank(node, 0, 2);
+  const bool any_rank = node.version() >= 29;
+  require_rank(node, 0, any_rank ? 1 : 2, any_rank ? kUnbounded : 2);
   require_rank(node, 1, 2);
-  const ProductSizes<Dim> sizes = gemm_sizes(param, node.input(0).shape(), node.input(1).shape());
-  node.require(sizes.k == sizes.k_of_b, "A's columns must be as many as B's rows");
 
-  const Shape shape = {sizes.m, sizes.n};
+  Shape shape = node.input(0).shape();
+  if (param.transpose_a && shape.size() > 1) {
+    std::swap(shape[shape.size() - 2], shape.back());
+  }
+  node.require(shape.back() == node.input(1).dim(param.transpose_b ? 1 : 0),
+               "A's columns must be as many as B's rows");
+  shape.back() = node.input(1).dim(param.transpose_b ? 0 : 1);
   require_broadcasts(node, 2, shape);
   node.set_output(0, dtype, shape);
 }
@@ -40,7 +45,8 @@ Shape extended_cache(const ShapeContext& node, int past, const HeadSizes<Dim>& a
   if (const Value cache = node.input(past)) {
     require_rank(node, past, 4);
     shape[2] = cache.dim(2);
-    node.require_same_shape(cache.shape(), shape, "the past keys or values do not fit the new ones");
+    node.require_same_shape(cache.shape(), shape,
+                            "the past keys or values do not fit the new ones");
   }
   shape[2] += added.length;
   return shape;
@@ -90,9 +96,8 @@ void infer_attention(ShapeContext& node, const AttentionParam& param) {
   check_attention_mask(node, scores);
 
   node.set_output(AttentionParam::kResult, dtype,
-                  node.input(kQuery).rank() == 4
-                      ? Shape{q.batch, q.heads, q.length, v.head_size}
-                      : Shape{q.batch, q.length, q.heads * v.head_size});
+                  node.input(kQuery).rank() == 4 ? Shape{q.batch, q.heads, q.length, v.head_size}
+                                                 : Shape{q.batch, q.length, q.heads * v.head_size});
   node.set_output(AttentionParam::kPresentKey, dtype, keys);
   node.set_output(AttentionParam::kPresentValue, value_type, values);
   node.set_output(AttentionParam::kScores, dtype, scores);

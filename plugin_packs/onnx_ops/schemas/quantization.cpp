@@ -39,8 +39,8 @@ void infer_quantize(ShapeContext& node, const QuantizeParam& param) {
                          : zero_point            ? zero_point.dtype()
                                                  : DataType::kUInt8;
   require(!zero_point || zero_point.dtype() == dtype, "the zero point's type is not output_dtype");
-  require(TypeList<int8_t, uint8_t, int16_t, uint16_t, int32_t>::contains(dtype),
-          "cannot quantise to ", dtype);
+  require(TypeList<int8_t, uint8_t, int16_t, uint16_t>::contains(dtype), "cannot quantise to ",
+          dtype);
   node.keep_range();
   node.set_output(0, dtype, node.input(0).shape());
 }

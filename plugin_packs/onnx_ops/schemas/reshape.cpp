@@ -1,4 +1,5 @@
 // The operators that read a tensor's shape, or give the same elements another.
+#include "mini_infer/sdk/containers.h"
 #include "plugin_packs/onnx_ops/schemas/contents.h"
 
 namespace mini_infer::onnx_ops {
@@ -141,6 +142,9 @@ void infer_unsqueeze(ShapeContext& node, const AxesParam& param) {
 }
 
 void infer_identity(ShapeContext& node) {
+  if (const Value input = node.input(0); kind_of(input) != MI_KIND_TENSOR) {
+    return set_container(node, 0, kind_of(input), input.dtype(), item_rank(input));
+  }
   set_view(node, node.input(0).shape());
 }
 
@@ -170,7 +174,7 @@ REGISTER_SCHEMA("", "Reshape", infer_reshape).versions(5).inputs(2).carries_rang
 REGISTER_SCHEMA("", "Flatten", infer_flatten).carries_range();
 REGISTER_SCHEMA("", "Squeeze", infer_squeeze).inputs(1, 2).carries_range();
 REGISTER_SCHEMA("", "Unsqueeze", infer_unsqueeze).inputs(1, 2).carries_range();
-REGISTER_SCHEMA("", "Identity", infer_identity).carries_range();
+REGISTER_SCHEMA("", "Identity", infer_identity).containers().carries_range();
 REGISTER_SCHEMA("", "Dropout", infer_dropout)
     .versions(7)
     .inputs(1, 3)

@@ -1,0 +1,3 @@
+add_stock_pack(cpu_extra mini_infer_cpu_common mini_infer_cpu_kernels)
+set_target_properties(cpu_extra PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+target_compile_options(cpu_extra PRIVATE -fopenmp-simd)

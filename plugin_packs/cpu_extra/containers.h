@@ -1,0 +1,47 @@
+// What the operators on sequences and on optionals share.
+#pragma once
+
+#include "mini_infer/sdk/containers.h"
+#include "plugin_packs/cpu_extra/rules.h"
+
+namespace mini_infer::cpu_packs {
+
+// Items keep the model's type, so there is only the one format.
+template <class Derived, class Param = NoParam>
+class ContainerPlugin : public MovingPlugin<Derived, Param> {
+ public:
+  static constexpr bool kContainers = true;
+
+  static void formats(Formats& formats) {
+    const Node node = formats.node();
+    if (formats.dtype() == (node.input(0) ? node.input(0) : node.output()).dtype()) {
+      formats.add();
+    }
+  }
+};
+
+// The output is a tensor whose sizes only a run will tell.
+inline void set_late_tensor(ShapeContext& node, DataType dtype, int rank) {
+  if (rank == kLateRank) {
+    node.set_late_rank(0, dtype);
+  } else {
+    node.set_output(0, dtype, node.late_shape(rank));
+  }
+}
+
+// Output 0 becomes a copy of the item.
+inline void give_item(const Call& call, const Tensor& item) {
+  // A scalar has no size to be late.
+  const OutputTensor y =
+      call.output().rank() == 0 ? call.output() : call.allocate_output(0, item.dims().to_vector());
+  cpu::copy_bytes(item.raw(), y.raw(), static_cast<int64_t>(item.bytes()), parallel_of(call));
+}
+
+// Appends input 0's items in [first, last) to output 0.
+inline void append_items(const Containers& containers, int64_t first, int64_t last) {
+  for (int64_t index = first; index < last; ++index) {
+    containers.append_item(0, 0, index);
+  }
+}
+
+}  // namespace mini_infer::cpu_packs
