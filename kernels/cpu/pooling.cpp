@@ -113,6 +113,31 @@ void pool_part_of_line(const PoolShape& shape, const float* input, float* output
   pool(shape, input, output, line, pixels, channels);
 }
 
+// Flipping their top bits puts signed bytes in the order of unsigned ones.
+void max_pool_line_of_bytes(const PoolShape& shape, const uint8_t* input, uint8_t flip,
+                            uint8_t* output, int64_t index) {
+  const hn::Repartition<uint8_t, Floats> bytes;
+  const WindowAxis& width = shape.window.width;
+  const int64_t channels = shape.channels;
+  const OutputLine line(shape.window, index);
+  output += index * width.output * channels;
+
+  for (int64_t x = 0; x < width.output; ++x, output += channels) {
+    const Range taps = width.taps_inside(x);
+    for (int64_t channel = 0; channel < channels; channel += hn::Lanes(bytes)) {
+      const int64_t count = channels - channel;
+      auto best = hn::Zero(bytes);
+      line.for_each_input_line([&](int64_t first_pixel, int64_t /*first_tap*/) HWY_ATTR {
+        for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+          const uint8_t* from = input + (first_pixel + width.position(x, tap)) * channels + channel;
+          best = hn::Max(best, hn::Xor(load_lanes(bytes, from, count), hn::Set(bytes, flip)));
+        }
+      });
+      store_lanes(hn::Xor(best, hn::Set(bytes, flip)), bytes, output + channel, count);
+    }
+  }
+}
+
 }  // namespace mini_infer::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -145,6 +170,20 @@ void pool_channels_last(const PoolShape& shape, const float* input, float* outpu
     for_each_line_part({begin, end}, window.width.output, [&](int64_t line, Range part) {
       pool(shape, input, output, line, part, {0, shape.channels});
     });
+  });
+}
+
+void max_pool_bytes_channels_last(const PoolShape& shape, const void* input, bool is_signed,
+                                  void* output, const Parallel& parallel) {
+  constexpr int64_t kBytesPerTask = 65536;
+  const auto pool = MINI_INFER_DISPATCH(max_pool_line_of_bytes);
+  const Window& window = shape.window;
+  const int64_t grain = kBytesPerTask / (window.width.output * window.taps() * shape.channels + 1);
+  parallel.for_ranges(shape.batch * window.output_lines(), grain, [&](int64_t begin, int64_t end) {
+    for (int64_t line = begin; line < end; ++line) {
+      pool(shape, static_cast<const uint8_t*>(input), is_signed ? 0x80 : 0,
+           static_cast<uint8_t*>(output), line);
+    }
   });
 }
 

@@ -33,6 +33,9 @@ struct PoolShape {
 void pool_channels_last(const PoolShape& shape, const float* input, float* output,
                         const Parallel& parallel);
 
+void max_pool_bytes_channels_last(const PoolShape& shape, const void* input, bool is_signed,
+                                  void* output, const Parallel& parallel);
+
 // Calls visit(line, x, output_index) for each output of a planar (NCHW) pooling. The line's
 // `image` counts planes.
 template <typename Visit>

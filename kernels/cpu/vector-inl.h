@@ -78,6 +78,30 @@ HWY_INLINE void store_up_to(Vector value, float* to, int64_t count) {
   }
 }
 
+// The same for lanes of any type.
+template <typename Lanes>
+HWY_INLINE auto load_lanes(Lanes lanes, const hn::TFromD<Lanes>* from, int64_t count) {
+  constexpr int64_t kCount = hn::MaxLanes(Lanes());
+  if (HWY_LIKELY(count >= kCount)) {
+    return hn::LoadU(lanes, from);
+  }
+  hn::TFromD<Lanes> part[kCount] = {};
+  std::memcpy(part, from, count * sizeof(*from));
+  return hn::LoadU(lanes, part);
+}
+
+template <typename Lanes>
+HWY_INLINE void store_lanes(hn::Vec<Lanes> value, Lanes lanes, hn::TFromD<Lanes>* to,
+                            int64_t count) {
+  constexpr int64_t kCount = hn::MaxLanes(Lanes());
+  if (HWY_LIKELY(count >= kCount)) {
+    return hn::StoreU(value, lanes, to);
+  }
+  hn::TFromD<Lanes> part[kCount];
+  hn::StoreU(value, lanes, part);
+  std::memcpy(to, part, count * sizeof(*to));
+}
+
 HWY_INLINE float sum_of_lanes(Vector value) {
   return hn::GetLane(hn::SumOfLanes(kFloats, value));
 }

@@ -1,4 +1,4 @@
-// MaxPool, AveragePool and their global forms. Only float32 without indices is vectorised.
+// MaxPool, AveragePool and their global forms. Doubles and indices are not vectorised.
 
 #include "kernels/cpu/pooling.h"
 
@@ -16,16 +16,19 @@ constexpr float kPlanarCost = 4;
 constexpr int kIndices = 1;
 
 bool can_vectorize(const sdk::Formats& formats) {
-  return formats.dtype() == sdk::DataType::kFloat32 && !formats.node().output(kIndices);
+  return formats.dtype() != sdk::DataType::kFloat64 && !formats.node().output(kIndices);
 }
 
 template <class T>
 void pool(const sdk::Call& call, const PoolShape& shape) {
   const T* input = call.input(0).data<T>();
   T* output = call.output().data<T>();
-  if constexpr (std::is_same_v<T, float>) {
-    if (call.input(0).layout() == sdk::kChannelsLast) {
+  if (call.input(0).layout() == sdk::kChannelsLast) {
+    if constexpr (std::is_same_v<T, float>) {
       return pool_channels_last(shape, input, output, parallel_of(call));
+    } else {
+      return max_pool_bytes_channels_last(shape, input, std::is_signed_v<T>, output,
+                                          parallel_of(call));
     }
   }
   if constexpr (std::is_floating_point_v<T>) {

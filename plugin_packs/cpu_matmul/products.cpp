@@ -147,6 +147,9 @@ struct MatMul : Product<MatMul, sdk::NoParam> {
 struct Gemm : Product<Gemm, onnx_ops::GemmParam> {
   using Types = sdk::TypeList<float, double>;
 
+  // onnx_ops spells out a Gemm of any other rank.
+  bool accept(sdk::Node node) { return node.input(kA).rank() == 2 && Product::accept(node); }
+
   MatmulShape describe_b(const sdk::Tensor& b) const {
     MatmulShape shape = describe_matrix(b, param().transpose_b);
     shape.scale = param().alpha;

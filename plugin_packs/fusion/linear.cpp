@@ -58,7 +58,8 @@ void matmul_to_linear(const Target& target, Node node, Patch& patch) {
 
 void gemm_to_linear(const Target& target, Node node, Patch& patch) {
   const auto gemm = node.param<GemmParam>();
-  if (!has_constant_matrix(node) || gemm.transpose_a || gemm.alpha != 1) {
+  if (!has_constant_matrix(node) || node.input(kInput).rank() != 2 || gemm.transpose_a ||
+      gemm.alpha != 1) {
     return;
   }
   const Value bias = as_bias(patch, node.input(kBias), node.output());

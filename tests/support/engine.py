@@ -77,10 +77,9 @@ def inspect(model, **settings):
 
 
 def operators(model, **settings):
-    """The operator of each step in the plan, without conversions and copies."""
-    return [
-        step["op"] for step in inspect(model, **settings)["steps"] if step["kind"] == "operator"
-    ]
+    """The operator of each step in the plan, without its domain. Conversions are left out."""
+    steps = inspect(model, **settings)["steps"]
+    return [step["op"].rpartition("::")[2] for step in steps if step["kind"] == "operator"]
 
 
 def refusal(model, inputs=None, **settings):

@@ -13,17 +13,20 @@
 namespace mini_infer::cpu {
 
 enum class Encoding {
-  // Bytes less their zero points. AVX2's product of bytes saturates, and this one never does.
+  // Bytes less their zero points. It holds any weights.
   kInt16Pairs,
   // Unsigned inputs and signed weights, for VNNI. The weights' zero points must be 0.
   kByteQuads,
+  // The same without VNNI, where each pair of products is first summed in 16 bits, with saturation.
+  // The few weights that could cause that are reduced, and their excess is added separately.
+  kLimitedByteQuads,
   kBFloat16Pairs,
 };
 
 inline constexpr int64_t kWordBytes = 4;
 
 constexpr int64_t element_bytes(Encoding encoding) {
-  return encoding == Encoding::kByteQuads ? 1 : 2;
+  return encoding == Encoding::kByteQuads || encoding == Encoding::kLimitedByteQuads ? 1 : 2;
 }
 
 constexpr int64_t elements_per_word(Encoding encoding) {

@@ -56,11 +56,11 @@ void make_real(const Sums& sums, const float* bias, Patch patch) {
     }
     const Vector scale =
         hn::Mul(load_up_to(sums.weight_scales + column, count), splat(sums.input_scale));
-    const Integers excess = hn::Mul(load_lanes(kIntegers, sums.weight_sums + column, count),
+    const Integers offset = hn::Mul(load_lanes(kIntegers, sums.weight_sums + column, count),
                                     hn::Set(kIntegers, sums.input_zero_point));
     HWY_UNROLL(2)
     for (int64_t row = 0; row < patch.rows; ++row, values += patch.stride) {
-      const Integers sum = hn::Sub(hn::BitCast(kIntegers, load(values)), excess);
+      const Integers sum = hn::Sub(hn::BitCast(kIntegers, load(values)), offset);
       store(hn::MulAdd(hn::ConvertTo(kFloats, sum), scale, shift), values);
     }
   }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <memory>
-#include <span>
+#include <vector>
 
 #include "kernels/cpu/conv/convolution.h"
 #include "kernels/cpu/narrow/encoding.h"
@@ -19,7 +19,7 @@ struct NarrowWeights {
   const void* data = nullptr;
   bool filters_last = false;
   // One for each filter. Without any, the weights are floats.
-  std::span<const Quantization> quantizations;
+  std::vector<Quantization> quantizations;
 
   int32_t steps_from_zero(int64_t filter, int64_t index) const {
     const Quantization& quantization = quantizations[filter];
@@ -49,7 +49,8 @@ class NarrowLayer {
 };
 
 // The fastest that holds these weights exactly.
-Encoding integer_encoding_for(std::span<const Quantization> weights);
+Encoding integer_encoding_for(const ConvShape& shape, const NarrowWeights& weights,
+                              const Parallel& parallel);
 
 // Not a depthwise layer, nor one whose words reach past a window: a NaN there would get in.
 bool suits_bfloat16(const ConvShape& shape);

@@ -1,16 +1,12 @@
-// A narrow layer as a product of its windows and its weights. Each segment of a window is rounded
-// up to whole words, in which the extra elements meet weights of zero.
-//
-// The packed weights are each group's panels, then every filter's scale, then its sum.
+// A narrow layer as a product of its windows and its weights.
 
 #include <algorithm>
 #include <cstring>
-#include <vector>
 
 #include "kernels/cpu/conv/padded_image.h"
 #include "kernels/cpu/narrow/layer.h"
 #include "kernels/cpu/narrow/strip.h"
-#include "kernels/cpu/packing.h"
+#include "kernels/cpu/narrow/weights.h"
 #include "kernels/cpu/partition.h"
 
 namespace mini_infer::cpu {
@@ -21,8 +17,38 @@ constexpr int64_t kBandColumns = 64;
 constexpr int64_t kSumsBytes = kMaxBlockRows * kBandColumns * kWordBytes;
 
 bool can_read_in_place(const ConvShape& shape, Encoding encoding, bool signed_input) {
-  return encoding == Encoding::kByteQuads && !signed_input &&
+  return element_bytes(encoding) == 1 && !signed_input &&
          segment_length_of(shape) % elements_per_word(encoding) == 0;
+}
+
+template <int kRows>
+void add_excesses_to_rows(const NarrowStrip& strip, int64_t first_row,
+                          std::span<const Excess> excesses) {
+  const std::byte* rows[kRows];
+  std::copy_n(&strip.rows[first_row], kRows, rows);
+  const int64_t* segment_offsets = strip.segment_offsets.data();
+  const int64_t shift = strip.shift;
+  auto* sums = reinterpret_cast<int32_t*>(strip.sums) + first_row * kBandColumns;
+
+  for (const Excess excess : excesses) {
+    const int64_t offset = segment_offsets[excess.segment] + shift + excess.position;
+#pragma GCC unroll 6
+    for (int row = 0; row < kRows; ++row) {
+      sums[row * kBandColumns + excess.column] +=
+          static_cast<uint8_t>(rows[row][offset]) * excess.amount;
+    }
+  }
+}
+
+void add_excesses(const NarrowStrip& strip, std::span<const Excess> excesses) {
+  const int64_t rows = excesses.empty() ? 0 : std::ssize(strip.rows);
+  int64_t row = 0;
+  for (; row + kTileRows <= rows; row += kTileRows) {
+    add_excesses_to_rows<kTileRows>(strip, row, excesses);
+  }
+  for (; row < rows; ++row) {
+    add_excesses_to_rows<1>(strip, row, excesses);
+  }
 }
 
 class NarrowProduct final : public NarrowLayer {
@@ -35,22 +61,14 @@ class NarrowProduct final : public NarrowLayer {
         windows_(image_.windows()),
         group_inputs_(shape.input_channels / shape.groups),
         group_outputs_(shape.output_channels / shape.groups),
-        segment_words_(divide_up(windows_.segment_length, elements_per_word(encoding))),
-        depth_(windows_.segments() * segment_words_),
-        layout_(depth_, group_outputs_),
+        packing_(shape, encoding),
         group_bands_(divide_up(group_outputs_, kBandColumns)) {}
 
-  int64_t packed_bytes() const override {
-    return (panel_words() + 2 * shape_.output_channels) * kWordBytes;
-  }
+  int64_t packed_bytes() const override { return packing_.bytes(); }
 
   void pack(const NarrowWeights& weights, std::byte* packed,
             const Parallel& parallel) const override {
-    const std::vector<int64_t> order = depth_order();
-    const int64_t panels = layout_.panels();
-    parallel.for_each(shape_.groups * panels, [&](int64_t task, int32_t /*worker*/) {
-      pack_panel(weights, order, task / panels, task % panels, reinterpret_cast<uint32_t*>(packed));
-    });
+    packing_.pack(weights, packed, parallel);
   }
 
   int64_t workspace_bytes() const override {
@@ -66,8 +84,8 @@ class NarrowProduct final : public NarrowLayer {
     }
 
     const Partition partition({.rows = windows_.rows(),
-                               .depth = depth_,
-                               .block_depth = depth_,
+                               .depth = packing_.depth(),
+                               .block_depth = packing_.depth(),
                                .columns = group_outputs_,
                                .groups = shape_.groups,
                                .panels = shape_.groups * group_bands_},
@@ -79,62 +97,9 @@ class NarrowProduct final : public NarrowLayer {
   }
 
  private:
-  int64_t panel_words() const { return shape_.groups * layout_.size(); }
-
-  // The index within a filter of each element of a window, or -1 for those that fill a word.
-  std::vector<int64_t> depth_order() const {
-    const int64_t padded_length = segment_words_ * elements_per_word(encoding_);
-    std::vector<int64_t> order(windows_.segments() * padded_length, -1);
-    for (int64_t i = 0; i < windows_.depth(); ++i) {
-      const int64_t place =
-          i / windows_.segment_length * padded_length + i % windows_.segment_length;
-      order[place] = i % group_inputs_ * shape_.window.taps() + i / group_inputs_;
-    }
-    return order;
-  }
-
-  void pack_panel(const NarrowWeights& weights, std::span<const int64_t> order, int64_t group,
-                  int64_t panel, uint32_t* packed) const {
-    const int64_t filters = shape_.output_channels;
-    const int64_t first_filter = group * group_outputs_ + layout_.first_column(panel);
-    const int64_t filter_stride = weights.filters_last ? 1 : windows_.depth();
-    const int64_t element_stride = weights.filters_last ? filters : 1;
-    const int64_t per_word = elements_per_word(encoding_);
-    const int64_t bits = 8 * element_bytes(encoding_);
-    const int64_t columns = layout_.columns(panel);
-    const int64_t width = layout_.padded_columns(panel);
-
-    uint32_t* words = packed + group * layout_.size() + layout_.offset(panel);
-    auto* scales = reinterpret_cast<float*>(packed + panel_words()) + first_filter;
-    auto* sums = reinterpret_cast<int32_t*>(packed + panel_words() + filters) + first_filter;
-    std::fill_n(words, depth_ * width, 0);
-    for (int64_t column = 0; column < columns; ++column) {
-      scales[column] = is_integer() ? weights.quantizations[first_filter + column].scale : 1;
-      sums[column] = 0;
-    }
-
-    for (int64_t place = 0; place < std::ssize(order); ++place) {
-      uint32_t* row = words + place / per_word * width;
-      const int64_t shift = place % per_word * bits;
-      for (int64_t column = 0; column < columns && order[place] >= 0; ++column) {
-        const int64_t filter = first_filter + column;
-        const int64_t index = filter * filter_stride + order[place] * element_stride;
-        uint32_t element = 0;
-        if (is_integer()) {
-          const int32_t steps = weights.steps_from_zero(filter, index);
-          sums[column] += steps;
-          element = steps & ((1U << bits) - 1);
-        } else {
-          element = to_bfloat16(static_cast<const float*>(weights.data)[index]);
-        }
-        row[column] |= element << shift;
-      }
-    }
-  }
-
   // What stands for zero in the staged image. Only bytes keep their zero point.
   int32_t staged_zero(const NarrowInput& input) const {
-    return encoding_ == Encoding::kByteQuads ? input.quantization->unsigned_zero_point() : 0;
+    return element_bytes(encoding_) == 1 ? input.quantization->unsigned_zero_point() : 0;
   }
 
   void stage(const NarrowInput& input, std::byte* staged, const Parallel& parallel) const {
@@ -159,20 +124,21 @@ class NarrowProduct final : public NarrowLayer {
     windows_.for_each_row(
         block.rows, [&](int64_t offset) { *next++ = input + offset * element_bytes(encoding_); });
 
-    const auto* packed = reinterpret_cast<const uint32_t*>(operands.packed_weights);
-    const uint32_t* end = packed + panel_words();
+    const std::byte* packed = operands.packed_weights;
+    const std::span<const uint32_t> words = packing_.words(packed);
+    const PanelLayout& layout = packing_.layout();
     NarrowStrip strip{.encoding = encoding_,
                       .rows = {rows, next},
                       .segment_offsets = windows_.segment_offsets,
-                      .segment_words = segment_words_,
+                      .segment_words = packing_.segment_words(),
                       .sums_stride = kBandColumns};
     Sums sums{.data = block_sums,
               .stride = kBandColumns,
               .rows = block.rows,
               .output_stride = shape_.output_channels};
-    if (is_integer()) {
-      sums.weight_scales = reinterpret_cast<const float*>(end);
-      sums.weight_sums = reinterpret_cast<const int32_t*>(end + shape_.output_channels);
+    if (encoding_ != Encoding::kBFloat16Pairs) {
+      sums.weight_scales = packing_.scales(packed);
+      sums.weight_sums = packing_.sums(packed);
       sums.input_scale = operands.input.quantization->scale;
       sums.input_zero_point = staged_zero(operands.input);
     }
@@ -181,20 +147,22 @@ class NarrowProduct final : public NarrowLayer {
     for (int64_t band = block.panels.begin; band < block.panels.end; ++band) {
       const int64_t group = band / group_bands_;
       const int64_t first_panel = band % group_bands_ * band_panels;
-      const int64_t first_column = layout_.first_column(first_panel);
+      const int64_t first_column = layout.first_column(first_panel);
       strip.shift = group * group_inputs_;
 
-      const int64_t end_panel = std::min(first_panel + band_panels, layout_.panels());
+      const int64_t end_panel = std::min(first_panel + band_panels, layout.panels());
       for (int64_t panel = first_panel; panel < end_panel; ++panel) {
-        strip.panel = packed + group * layout_.size() + layout_.offset(panel);
-        strip.columns = layout_.padded_columns(panel);
-        strip.sums = block_sums + layout_.first_column(panel) - first_column;
+        const int64_t offset = group * layout.size() + layout.offset(panel);
+        strip.panel = &words[offset];
+        strip.columns = layout.padded_columns(panel);
+        strip.sums = block_sums + layout.first_column(panel) - first_column;
         if (prefetches) {
-          const int64_t size = depth_ * strip.columns;
-          const uint32_t* following = strip.panel + size;
-          strip.upcoming = {following, following + std::min<int64_t>(size, end - following)};
+          const size_t size = packing_.depth() * strip.columns;
+          strip.upcoming =
+              words.subspan(offset + size, std::min(size, words.size() - offset - size));
         }
         multiply_narrow_strip(strip);
+        add_excesses(strip, packing_.excesses(packed, group, panel));
       }
 
       sums.columns.begin = group * group_outputs_ + first_column;
@@ -203,8 +171,6 @@ class NarrowProduct final : public NarrowLayer {
     }
   }
 
-  bool is_integer() const { return encoding_ != Encoding::kBFloat16Pairs; }
-
   ConvShape shape_;
   Encoding encoding_;
   int64_t threads_;
@@ -212,21 +178,11 @@ class NarrowProduct final : public NarrowLayer {
   RowGrid windows_;
   int64_t group_inputs_;
   int64_t group_outputs_;
-  int64_t segment_words_;
-  int64_t depth_;  // in words
-  PanelLayout layout_;
+  NarrowPacking packing_;
   int64_t group_bands_;
 };
 
 }  // namespace
-
-Encoding integer_encoding_for(std::span<const Quantization> weights) {
-  const bool symmetric = std::all_of(weights.begin(), weights.end(), [](const Quantization& each) {
-    return each.unsigned_zero_point() == 128;
-  });
-  return symmetric && is_native(Encoding::kByteQuads) ? Encoding::kByteQuads
-                                                      : Encoding::kInt16Pairs;
-}
 
 bool suits_bfloat16(const ConvShape& shape) {
   return segment_length_of(shape) % 2 == 0 && !supports(ConvAlgorithm::kDepthwise, shape);

@@ -18,30 +18,6 @@ inline constexpr hn::Rebind<uint8_t, Floats> kLaneBytes;
 using Integers = hn::Vec<hn::RebindToSigned<Floats>>;
 using Words = hn::Vec<hn::RebindToUnsigned<Floats>>;
 
-// As load_up_to and store_up_to, for lanes of any type.
-template <typename Lanes>
-HWY_INLINE auto load_lanes(Lanes lanes, const hn::TFromD<Lanes>* from, int64_t count) {
-  constexpr int64_t kCount = hn::MaxLanes(Lanes());
-  if (HWY_LIKELY(count >= kCount)) {
-    return hn::LoadU(lanes, from);
-  }
-  hn::TFromD<Lanes> part[kCount] = {};
-  std::memcpy(part, from, count * sizeof(*from));
-  return hn::LoadU(lanes, part);
-}
-
-template <typename Lanes>
-HWY_INLINE void store_lanes(hn::Vec<Lanes> value, Lanes lanes, hn::TFromD<Lanes>* to,
-                            int64_t count) {
-  constexpr int64_t kCount = hn::MaxLanes(Lanes());
-  if (HWY_LIKELY(count >= kCount)) {
-    return hn::StoreU(value, lanes, to);
-  }
-  hn::TFromD<Lanes> part[kCount];
-  hn::StoreU(value, lanes, part);
-  std::memcpy(to, part, count * sizeof(*to));
-}
-
 // Its methods take a value in steps: the real one divided by the scale.
 class Quantizer {
  public:

@@ -1,5 +1,7 @@
 #include "kernels/cpu/narrow/strip.h"
 
+#include <array>
+
 #include "kernels/cpu/tiles.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -25,7 +27,7 @@ template <Encoding kEncoding>
 HWY_INLINE Integers add_products_portably(Integers sum, Integers a, Integers b) {
   if constexpr (kEncoding == Encoding::kInt16Pairs) {
     return add_int16_products(sum, a, b);
-  } else if constexpr (kEncoding == Encoding::kByteQuads) {
+  } else if constexpr (element_bytes(kEncoding) == 1) {
     const hn::Repartition<int16_t, Floats> shorts;
     const auto high_signed = [&](Integers x) HWY_ATTR {
       return hn::BitCast(kIntegers, hn::ShiftRight<8>(hn::BitCast(shorts, x)));
@@ -41,6 +43,12 @@ HWY_INLINE Integers add_products_portably(Integers sum, Integers a, Integers b) 
   }
 }
 
+[[maybe_unused]] HWY_ALIGN constexpr auto kPairsOfOnes = [] {
+  std::array<int16_t, 2 * kLanes> ones{};
+  ones.fill(1);
+  return ones;
+}();
+
 // Assembly keeps the sums in their registers, and needs no Highway target for each extension.
 template <Encoding kEncoding>
 HWY_INLINE void add_products(Integers& sum, Integers a, Integers b) {
@@ -50,6 +58,12 @@ HWY_INLINE void add_products(Integers& sum, Integers a, Integers b) {
     asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
         : "+v"(sum.raw), "=&v"(products.raw)
         : "v"(a.raw), "v"(b.raw));
+  } else if constexpr (kEncoding == Encoding::kLimitedByteQuads) {
+    // No register is left for the ones.
+    Integers products;
+    asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+        : "+v"(sum.raw), "=&v"(products.raw)
+        : "v"(a.raw), "v"(b.raw), "m"(kPairsOfOnes));
   } else if constexpr (kEncoding == Encoding::kBFloat16Pairs) {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
   } else if constexpr (HWY_TARGET == HWY_AVX3) {
@@ -163,16 +177,16 @@ TileFunction tile_function(int64_t rows, int64_t vectors) {
 }  // namespace
 
 void multiply_narrow_strip(const NarrowStrip& strip) {
-  const auto choose_tile =
-      strip.encoding == Encoding::kInt16Pairs  ? tile_function<Encoding::kInt16Pairs>
-      : strip.encoding == Encoding::kByteQuads ? tile_function<Encoding::kByteQuads>
-                                               : tile_function<Encoding::kBFloat16Pairs>;
+  static constexpr std::array kByEncoding = {
+      tile_function<Encoding::kInt16Pairs>, tile_function<Encoding::kByteQuads>,
+      tile_function<Encoding::kLimitedByteQuads>, tile_function<Encoding::kBFloat16Pairs>};
   const int64_t rows = std::ssize(strip.rows);
   const int64_t turns = divide_up(rows, kTileRows) * std::ssize(strip.segment_offsets) *
                         (strip.segment_words / kStepsPerTurn);
   Prefetcher prefetcher(std::as_bytes(strip.upcoming), turns);
   for_each_tile_height(rows, [&](int64_t height, Range range) HWY_ATTR {
-    choose_tile(height, strip.columns / kLanes)(strip, range, prefetcher);
+    kByEncoding[static_cast<int>(strip.encoding)](height, strip.columns / kLanes)(strip, range,
+                                                                                  prefetcher);
   });
 }
 
@@ -189,6 +203,9 @@ bool is_native(Encoding encoding) {
     return active == InstructionSet::kAvx512
                ? __builtin_cpu_supports("avx512vnni")
                : active == InstructionSet::kAvx2 && __builtin_cpu_supports("avxvnni");
+  }
+  if (encoding == Encoding::kLimitedByteQuads) {
+    return active >= InstructionSet::kAvx2;
   }
   if (encoding == Encoding::kBFloat16Pairs) {
     return active == InstructionSet::kAvx512 && __builtin_cpu_supports("avx512bf16");

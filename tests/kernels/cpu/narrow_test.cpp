@@ -2,7 +2,7 @@
 #include <bit>
 #include <cmath>
 
-#include "kernels/cpu/narrow/layer.h"
+#include "kernels/cpu/narrow/weights.h"
 #include "tests/kernels/cpu/harness.h"
 
 namespace mini_infer::cpu {
@@ -58,6 +58,22 @@ class NarrowTest : public KernelTest {
     }
   }
 
+  // Halves weights, until the pairs that could saturate are few enough for the encoding.
+  void thin_out_excesses(const ConvShape& shape, Operand& weights,
+                         const std::vector<Quantization>& quantizations) {
+    const NarrowWeights stored{weights.bytes.begin(), false, quantizations};
+    const int64_t size = std::ssize(weights.real);
+    while (!NarrowPacking(shape, Encoding::kLimitedByteQuads).has_few_excesses(stored, {})) {
+      for (int64_t halved = 0; halved <= size / 4; ++halved) {
+        const int64_t i = between(0, size - 1);
+        const int64_t filter = i / (size / shape.output_channels);
+        const Quantization& quantization = quantizations[filter];
+        weights.bytes.begin()[i] = quantization.zero_point + stored.steps_from_zero(filter, i) / 2;
+        weights.real[i] = real_value(weights.bytes.begin()[i], quantization);
+      }
+    }
+  }
+
   ConvShape random_shape() {
     const int64_t groups = one_of({1, 1, 1, 2, 3});
     return {between(1, 2), groups * one_of({1, 3, 4, 10}), groups * one_of({1, 5, 16, 37, 70}),
@@ -91,7 +107,9 @@ class NarrowTest : public KernelTest {
     std::vector<Quantization> of_weights(filters);
     for (Quantization& each : of_weights) {
       each = random_quantization(-5);
-      each.zero_point = encoding == Encoding::kByteQuads ? 128 - each.sign_flip() : each.zero_point;
+      if (encoding && element_bytes(*encoding) == 1) {
+        each.zero_point = 128 - each.sign_flip();
+      }
     }
     Operand input(shape.batch * shape.window.input_pixels() * shape.input_channels);
     Operand weights(filters * filter_size);
@@ -100,6 +118,9 @@ class NarrowTest : public KernelTest {
     Operand output(output_size);
     fill(input, {&of_input, 1}, 1);
     fill(weights, of_weights, filter_size);
+    if (encoding == Encoding::kLimitedByteQuads) {
+      thin_out_excesses(shape, weights, of_weights);
+    }
     fill(residual, {&of_residual, 1}, 1);
     fill(bias, {&of_residual, 1}, 1);
 
@@ -160,6 +181,10 @@ TEST_P(NarrowTest, Int16Pairs) {
 
 TEST_P(NarrowTest, ByteQuads) {
   check_products(Encoding::kByteQuads);
+}
+
+TEST_P(NarrowTest, LimitedByteQuads) {
+  check_products(Encoding::kLimitedByteQuads);
 }
 
 TEST_P(NarrowTest, Depthwise) {

@@ -1,0 +1,141 @@
+"""One engine's turn at one model, for cpu.py, which runs this in a process of its own.
+
+It saves the answers and prints what it measured as JSON.
+"""
+
+import argparse
+import importlib
+import json
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Tensors = dict[str, npt.NDArray[Any]]
+Session = Callable[[Tensors], list[npt.NDArray[Any]]]
+
+WARMUP_SHARE = 0.2
+
+
+def open_mini_infer(module: Any, args: argparse.Namespace, _: Tensors | None) -> Session:
+    session = module.InferenceSession(args.model, threads=args.threads, precision=args.precision)
+    return lambda inputs: list(session.run(None, inputs))
+
+
+def open_onnxruntime(module: Any, args: argparse.Namespace, _: Tensors | None) -> Session:
+    module.disable_telemetry_events()
+    options = module.SessionOptions()
+    options.intra_op_num_threads = args.threads
+    options.log_severity_level = 3
+    session = module.InferenceSession(args.model, options, providers=["CPUExecutionProvider"])
+    return lambda inputs: list(session.run(None, inputs))
+
+
+def open_openvino(module: Any, args: argparse.Namespace, only_request: Tensors | None) -> Session:
+    core = module.Core()
+    graph = core.read_model(args.model)
+    if only_request is not None:
+        # It is at its fastest when it compiles for fixed shapes.
+        graph.reshape({name: list(array.shape) for name, array in only_request.items()})
+    settings = {
+        "INFERENCE_NUM_THREADS": args.threads,
+        "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[args.precision],
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    request = core.compile_model(graph, "CPU", settings).create_infer_request()
+    shares = only_request is not None
+    return lambda inputs: list(request.infer(inputs, shares, shares).values())
+
+
+ENGINES = {
+    "mini_infer": open_mini_infer,
+    "onnxruntime": open_onnxruntime,
+    "openvino": open_openvino,
+}
+
+
+def serve(session: Session, requests: list[Tensors], tokens: int) -> list[npt.NDArray[Any]]:
+    """Runs the requests, or decodes from the first. Returns the last run's outputs."""
+    if not tokens:
+        for request in requests:
+            outputs = session(request)
+        return outputs
+
+    inputs = dict(requests[0])
+    past = [name for name in inputs if name.startswith("past")]
+    for token in range(tokens):
+        outputs = session(inputs)
+        # The tokens are given, so that a near tie cannot send the engines different ways.
+        inputs["input_ids"] = np.full_like(inputs["input_ids"], 1000 + token)
+        inputs["attention_mask"] = np.pad(inputs["attention_mask"], [(0, 0), (0, 1)], "edge")
+        inputs.update(zip(past, outputs[1:], strict=True))
+    return outputs
+
+
+def time_calls(call: Callable[[], object], seconds: float) -> list[float]:
+    """At least one call is made."""
+    times: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while not times or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def memory_bytes(field: str) -> int:
+    """Unlike getrusage, this does not count what the parent process held before the exec."""
+    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("engine", choices=ENGINES)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("folder", type=Path, help="holds request*.npz, and receives ENGINE.npz")
+    parser.add_argument("--threads", type=int, required=True)
+    parser.add_argument("--seconds", type=float, required=True)
+    parser.add_argument("--precision", default="fp32")
+    parser.add_argument("--tokens", type=int, default=0)
+    args = parser.parse_args()
+
+    requests = [dict(np.load(file)) for file in sorted(args.folder.glob("request*.npz"))]
+    runs = args.tokens or len(requests)
+
+    # OpenVINO reports usage when it is imported, unless it cannot import this.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    module = importlib.import_module(args.engine)
+    memory_before = memory_bytes("VmRSS")
+
+    start = time.perf_counter()
+    session = ENGINES[args.engine](module, args, requests[0] if runs == 1 else None)
+    session(requests[0])
+    first_answer = time.perf_counter() - start
+
+    outputs: list[npt.NDArray[Any]] = []
+
+    def one_pass() -> None:
+        outputs[:] = serve(session, requests, args.tokens)
+
+    # A stream of requests is timed from its start, since meeting new shapes is its cost.
+    if len(requests) == 1:
+        time_calls(one_pass, args.seconds * WARMUP_SHARE)
+    times = time_calls(one_pass, args.seconds if len(requests) == 1 else 0)
+
+    report = {
+        "run_ms": statistics.median(times) / runs * 1000,
+        "first_answer_ms": first_answer * 1000,
+        "memory_bytes": memory_bytes("VmHWM") - memory_before,
+    }
+    np.savez(args.folder / f"{args.engine}.npz", *outputs)
+    print(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+add_stock_pack(cpu_low_precision mini_infer_cpu_narrow_kernels mini_infer_fusion)

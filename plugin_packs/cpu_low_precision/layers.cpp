@@ -1,0 +1,211 @@
+// The schemas and the plugin of the four layers in operators.h.
+
+#include "kernels/cpu/narrow/layer.h"
+#include "plugin_packs/cpu_glue.h"
+#include "plugin_packs/cpu_low_precision/operators.h"
+#include "plugin_packs/cpu_window.h"
+#include "plugin_packs/stock_pack.h"
+
+STOCK_PACK("cpu", "onnx_ops,cpu_basic");
+
+namespace mini_infer::cpu {
+namespace {
+
+using namespace onnx_ops;
+using fusion::kBias;
+using fusion::kInput;
+using fusion::kResidual;
+using fusion::kWeights;
+
+Shape linear_output_shape(const ShapeContext& node, const LayerParam& param) {
+  require_rank(node, kInput, 1, kUnbounded);
+  require_rank(node, kWeights, 2);
+  const Value weights = node.input(kWeights);
+  Shape shape = node.input(kInput).shape();
+  node.require(shape.back() == weights.dim(param.transposed ? 1 : 0),
+               "the input's last dim differs from what the weights expect");
+  shape.back() = weights.dim(param.transposed ? 0 : 1);
+  require_vector(node, kBias, shape.back(), "output column");
+  return shape;
+}
+
+void infer_layer(ShapeContext& node, const LayerParam& param) {
+  const bool convolves = is_convolution(node);
+  const Shape shape = convolves ? conv_output_shape(node, param) : linear_output_shape(node, param);
+  fusion::check_epilogue(node, shape, param.activation);
+  require(node.input(kWeights).is_constant(), "the weights must be a constant");
+
+  require_scalar(node, kInputScale);
+  require_scalar(node, kInputZeroPoint);
+  for (const int index : {kWeightScale, kWeightZeroPoint}) {
+    if (const Value value = node.input(index)) {
+      const Dim count = product(value.shape());
+      require(value.is_constant() && (count.is(1) || count.is(convolves ? shape[1] : shape.back())),
+              "'", value.name(), "' must be a constant with one element, or one for each channel");
+    }
+  }
+  node.set_output(0, type_from_code(param.output.dtype), shape);
+}
+
+// A scalar that is read on every run, so without the allocation of Tensor::scalar.
+int32_t zero_point_of(const sdk::Tensor& tensor) {
+  return tensor.dtype() == DataType::kInt8 ? int32_t{*tensor.data<int8_t>()}
+                                           : int32_t{*tensor.data<uint8_t>()};
+}
+
+class Layer : public sdk::CPUPlugin<Layer, LayerParam> {
+ public:
+  using Types = sdk::AnyType;
+
+  bool accept(sdk::Node node) {
+    const DataType input = node.input(kInput).dtype();
+    const DataType weights = node.input(kWeights).dtype();
+    convolves_ = is_convolution(node);
+    activation_ = param().activation.get().as<Activation>();
+    quantized_ = node.input(kInputScale) && node.input(kWeightScale);
+    weight_dims_ = *numbers(node.input(kWeights).shape());
+    weight_count_ = *product(node.input(kWeights).shape()).number();
+
+    const auto storage_of_residual = static_cast<DataType>(param().residual.dtype);
+    if (std::ssize(weight_dims_) > kMaxWindowedRank || weight_count_ == 0 ||
+        (node.input(kResidual) && node.input(kResidual).dtype() != storage_of_residual)) {
+      return false;
+    }
+    if (quantized_) {
+      return is_byte(input) && is_byte(weights) && weight_count_ / filters() <= kMaxIntegerDepth;
+    }
+    return input == DataType::kFloat32 && weights == DataType::kFloat32 &&
+           is_native(Encoding::kBFloat16Pairs) && suits_bfloat16(filter_shape());
+  }
+
+  void formats(sdk::Formats& formats) const {
+    if (formats.dtype() != formats.node().input(kInput).dtype()) {
+      return;
+    }
+    sdk::Format& format = formats.add();
+    if (convolves_) {
+      format.input(kInput, kChannelsLast).input(kResidual, kChannelsLast).output(0, kChannelsLast);
+    }
+    format.packed(kWeights);
+  }
+
+  void initialize(const sdk::Setup& setup) {
+    const std::string instruction_set(name_of(active_instruction_set()));
+    if (quantized_) {
+      // The choice reads every weight, so it is kept as they are.
+      const std::string name =
+          sdk::concat("encoding.", instruction_set, is_native(Encoding::kByteQuads) ? ".vnni" : "");
+      encoding_ = *setup.pack<Encoding>(MI_WHOLE_NODE, name, 1, [&](Encoding* chosen) {
+        *chosen = integer_encoding_for(shape_of(setup), weights_of(setup), parallel_of(setup));
+      });
+    }
+
+    const auto layer = make_layer(setup);
+    const std::string name =
+        sdk::concat("words", static_cast<int>(encoding_), ".", instruction_set);
+    packed_weights_ = setup.pack<std::byte>(
+        MI_WHOLE_NODE, name, layer->packed_bytes(),
+        [&](std::byte* packed) { layer->pack(weights_of(setup), packed, parallel_of(setup)); });
+  }
+
+  std::unique_ptr<NarrowLayer> configure(const sdk::Setup& setup) const {
+    auto layer = make_layer(setup);
+    setup.reserve_workspace(layer->workspace_bytes());
+    return layer;
+  }
+
+  void enqueue(const sdk::Call& call, const std::unique_ptr<NarrowLayer>& layer) const {
+    NarrowOperands operands{
+        .input = {call.input(kInput).raw()},
+        .packed_weights = packed_weights_,
+        .epilogue = {.bias = optional_floats(call, kBias),
+                     .rounding = param().rounding.quantization(),
+                     .activation = activation_,
+                     .output = {call.output().raw(), param().output.quantization()}},
+        .workspace = call.workspace<std::byte>()};
+    if (quantized_) {
+      operands.input.quantization = {
+          *call.input(kInputScale).data<float>(),
+          call.has_input(kInputZeroPoint) ? zero_point_of(call.input(kInputZeroPoint)) : 0,
+          call.input(kInput).dtype() == DataType::kInt8};
+    }
+    if (call.has_input(kResidual)) {
+      operands.epilogue.residual = {call.input(kResidual).raw(), param().residual.quantization()};
+    }
+    layer->run(operands, parallel_of(call));
+  }
+
+ private:
+  int64_t filters() const { return weight_dims_[convolves_ || param().transposed ? 0 : 1]; }
+
+  // The layer's shape for an image of one window.
+  ConvShape filter_shape() const {
+    if (!convolves_) {
+      return {.input_channels = weight_count_ / filters(), .output_channels = filters()};
+    }
+    const int64_t dilation = param().dilations.empty() ? 1 : param().dilations.back();
+    return {.input_channels = weight_dims_[1] * param().group,
+            .output_channels = filters(),
+            .groups = param().group,
+            .window = {.width = {.kernel = weight_dims_.back(), .dilation = dilation}}};
+  }
+
+  NarrowWeights weights_of(const sdk::Setup& setup) const {
+    const sdk::Tensor stored = setup.original(kWeights);
+    NarrowWeights weights{stored.raw(), !convolves_ && !param().transposed};
+    if (quantized_) {
+      const auto scales = setup.original(kWeightScale).to_vector<float>();
+      const auto zero_points = setup.has_input(kWeightZeroPoint)
+                                   ? setup.original(kWeightZeroPoint).to_vector<int32_t>()
+                                   : std::vector<int32_t>{0};
+      for (int64_t i = 0; i < filters(); ++i) {
+        weights.quantizations.push_back({scales[i % scales.size()],
+                                         zero_points[i % zero_points.size()],
+                                         stored.dtype() == DataType::kInt8});
+      }
+    }
+    return weights;
+  }
+
+  ConvShape shape_of(const sdk::Call& call) const {
+    const sdk::Tensor input = call.input(kInput);
+    if (convolves_) {
+      return conv_shape(param(), input, call.input(kWeights));
+    }
+    ConvShape shape = filter_shape();
+    const int64_t rows = std::max<int64_t>(input.size(0, input.rank() - 1), 1);
+    shape.window.width = {.input = rows, .output = rows};
+    return shape;
+  }
+
+  std::unique_ptr<NarrowLayer> make_layer(const sdk::Call& call) const {
+    const sdk::Tensor input = call.input(kInput);
+    const ConvShape shape = shape_of(call);
+    if (convolves_ && input.rank() < kMaxWindowedRank &&
+        supports(ConvAlgorithm::kDepthwise, shape)) {
+      return make_quantized_depthwise(shape, call.thread_count());
+    }
+    return make_narrow_product(shape, encoding_, input.dtype() == DataType::kInt8,
+                               call.thread_count());
+  }
+
+  bool convolves_ = false;
+  bool quantized_ = false;
+  Integers weight_dims_;
+  int64_t weight_count_ = 0;
+  Activation activation_;
+  Encoding encoding_ = Encoding::kBFloat16Pairs;
+  const std::byte* packed_weights_ = nullptr;
+};
+
+REGISTER_SCHEMA(kDomain, kQuantizedConv, infer_layer).inputs(7, 8);
+REGISTER_SCHEMA(kDomain, kQuantizedLinear, infer_layer).inputs(7, 8);
+REGISTER_SCHEMA(kDomain, kBFloat16Conv, infer_layer).inputs(2, 4);
+REGISTER_SCHEMA(kDomain, kBFloat16Linear, infer_layer).inputs(2, 4);
+REGISTER_PLUGIN(Layer, kDomain, kQuantizedConv);
+REGISTER_PLUGIN(Layer, kDomain, kQuantizedLinear);
+REGISTER_PLUGIN(Layer, kDomain, kBFloat16Conv);
+REGISTER_PLUGIN(Layer, kDomain, kBFloat16Linear);
+
+}  // namespace
+}  // namespace mini_infer::cpu

@@ -1,0 +1,88 @@
+// The operators that this pack's rewrites make.
+//
+//   QuantizedConv and QuantizedLinear (X, W, bias?, residual?, X's scale and zero point?,
+//                                      W's scale and zero point?) -> Y
+//   BFloat16Conv and BFloat16Linear (X, W, bias?, residual?) -> Y
+//
+//   Y = activation(round(product(X, W) + bias) + residual)
+//
+// W is a constant. So are its scale and zero point, which are scalars or have one number for each
+// output channel. X's are scalars, and may be computed during the run.
+#pragma once
+
+#include "kernels/cpu/narrow/quantization.h"
+#include "plugin_packs/fusion/epilogue.h"
+#include "plugin_packs/onnx_ops/window.h"
+
+namespace mini_infer::cpu {
+
+inline constexpr const char* kDomain = fusion::kCpu.domain;
+inline constexpr const char* kQuantizedConv = "QuantizedConv";
+inline constexpr const char* kQuantizedLinear = "QuantizedLinear";
+inline constexpr const char* kBFloat16Conv = "BFloat16Conv";
+inline constexpr const char* kBFloat16Linear = "BFloat16Linear";
+
+// After those of fusion::EpilogueInput.
+enum ScaleInput : int { kInputScale = 4, kInputZeroPoint, kWeightScale, kWeightZeroPoint };
+
+// The float layers would claim the products, and the generic quantised nodes come before what is
+// left over.
+inline constexpr int32_t kPhaseIntegers = fusion::kPhaseEpilogue - 5;
+inline constexpr int32_t kPhaseRemainder = MI_PHASE_QUANTIZE + 10;
+
+inline bool is_byte(sdk::DataType dtype) {
+  return dtype == sdk::DataType::kInt8 || dtype == sdk::DataType::kUInt8;
+}
+
+// How a tensor is stored: as floats, or as bytes with one constant scale.
+struct StorageParam {
+  int64_t dtype = MI_FLOAT32;
+  float scale = 1;
+  int64_t zero_point = 0;
+
+  bool operator==(const StorageParam&) const = default;
+
+  std::optional<Quantization> quantization() const {
+    if (dtype == MI_FLOAT32) {
+      return std::nullopt;
+    }
+    return Quantization{scale, static_cast<int32_t>(zero_point), dtype == MI_INT8};
+  }
+
+  void fields(sdk::Fields& field, const char* dtype_name = "dtype",
+              const char* scale_name = "scale", const char* zero_point_name = "zero_point") {
+    field(dtype_name, dtype);
+    field(scale_name, scale);
+    field(zero_point_name, zero_point);
+  }
+};
+
+struct LayerParam : onnx_ops::ConvParam {
+  bool transposed = false;  // A linear layer's W is [N, K] rather than [K, N].
+  fusion::ActivationParam activation;
+  StorageParam rounding;
+  StorageParam residual;
+  StorageParam output;
+
+  void fields(sdk::Fields& field) {
+    ConvParam::fields(field);
+    field("transposed", transposed);
+    activation.fields(field);
+    rounding.fields(field, "rounding_dtype", "rounding_scale", "rounding_zero_point");
+    residual.fields(field, "residual_dtype", "residual_scale", "residual_zero_point");
+    output.fields(field, "output_dtype", "output_scale", "output_zero_point");
+  }
+};
+
+inline bool is_convolution(sdk::Node node) {
+  return node.op_type().ends_with("Conv");
+}
+
+// The storage that a scale and a zero point describe, if they are constant scalars.
+std::optional<StorageParam> constant_storage(sdk::DataType dtype, sdk::Value scale,
+                                             sdk::Value zero_point);
+
+// The same for a QuantizeLinear from float32, or a DequantizeLinear to it.
+std::optional<StorageParam> storage_of(sdk::Node conversion);
+
+}  // namespace mini_infer::cpu
