@@ -8,7 +8,6 @@ inputs:
     mean: [0.286]
     std: [0.353]
 batch: 32
-on_error: skip
 
 outputs:
   logits:

@@ -1,49 +1,14 @@
-// The commands that measure: bench and profile.
-#include <algorithm>
-#include <chrono>
 #include <fstream>
-#include <numeric>
 #include <thread>
 
 #include "host/cli/inputs.h"
 #include "host/cli/output_files.h"
+#include "host/cli/timing.h"
 #include "host/cli/workload.h"
 #include "host/core/error.h"
 
 namespace mini_infer::cli {
 namespace {
-
-class Stopwatch {
- public:
-  double milliseconds() const {
-    return std::chrono::duration<double, std::milli>(Clock::now() - start_).count();
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  Clock::time_point start_ = Clock::now();
-};
-
-// Calls the body --runs times, or else for --seconds and at least once.
-template <class Body>
-void repeat_runs(const Options& options, const Body& body) {
-  const Stopwatch elapsed;
-  int64_t runs = 0;
-  do {
-    body();
-    ++runs;
-  } while (options.runs > 0 ? runs < options.runs : elapsed.milliseconds() < options.seconds * 1e3);
-}
-
-Latency summarise(std::vector<double> times) {
-  std::sort(times.begin(), times.end());
-  const auto percentile = [&](size_t percent) {
-    return times[(times.size() * percent + 99) / 100 - 1];
-  };
-  return {times.front(), percentile(50), percentile(90), percentile(99),
-          std::accumulate(times.begin(), times.end(), 0.0) / static_cast<double>(times.size())};
-}
 
 // getrusage would report the parent's memory, if that was larger at the fork.
 size_t peak_rss_bytes() {
@@ -55,12 +20,6 @@ size_t peak_rss_bytes() {
   size_t kibibytes = 0;
   status >> kibibytes;
   return kibibytes << 10;
-}
-
-void warm_up(ExecutionContext& context, const Options& options) {
-  for (int run = 0; run < options.warmup; ++run) {
-    context.execute().check();
-  }
 }
 
 std::vector<double> time_runs(ExecutionContext& context, const Options& options) {
@@ -141,8 +100,7 @@ void add_case(const Session& session, const std::string& sizes, double session_m
   BenchCase result{.dims = workload.dims};
 
   const Stopwatch load;
-  const InferencePlan plan =
-      InferencePlan::build(session.graph, workload.engine, session.registry).value();
+  const InferencePlan plan = session.plan(workload.engine).value();
   result.load_ms = session_ms + load.milliseconds();
   result.weight_bytes = plan.weight_bytes();
 
@@ -166,8 +124,10 @@ void add_case(const Session& session, const std::string& sizes, double session_m
     const std::string folder = options.dims.size() > 1
                                    ? fmt::format("{}/{}", options.output_dir, results.cases.size())
                                    : options.output_dir;
-    for (const auto& [name, path] : npy_paths(folder, plan.outputs())) {
-      write_npy(path, context.output(name).value()).check();
+    const std::vector<std::string> names = output_names(plan);
+    const std::vector<std::string> paths = npy_paths(folder, names);
+    for (size_t index = 0; index < names.size(); ++index) {
+      write_npy(paths[index], context.output(names[index]).value()).check();
     }
   }
 
@@ -199,41 +159,6 @@ void bench(const Options& options) {
     print_json(results);
   } else {
     print_text(results);
-  }
-}
-
-void profile(const Options& options) {
-  if (options.dims.size() > 1) {
-    throw WrongCall("--dims: profile takes one case, such as batch=8,seq=128");
-  }
-
-  const Session session(options);
-  const Workload workload = make_workload(session, options.dims.empty() ? "" : options.dims[0]);
-  const InferencePlan plan =
-      InferencePlan::build(session.graph, workload.engine, session.registry).value();
-  ExecutionContext context = plan.create_context().value();
-  set_inputs(context, workload.inputs);
-  warm_up(context, options);
-
-  Profile result{.dims = workload.dims, .steps = plan.steps()};
-  std::vector<std::vector<double>> times(result.steps.size());
-  repeat_runs(options, [&] {
-    const RunTimes run = context.execute_timed(true).value();
-    for (size_t step = 0; step < times.size(); ++step) {
-      times[step].push_back(run.step_seconds.at(step) * 1e3);
-    }
-    ++result.runs;
-  });
-
-  for (const std::vector<double>& step : times) {
-    result.step_ms.push_back(summarise(step).p50);
-    result.total_ms += result.step_ms.back();
-  }
-
-  if (options.json) {
-    print_json(result);
-  } else {
-    print_text(result);
   }
 }
 

@@ -6,8 +6,7 @@ namespace mini_infer::cli {
 
 void inspect(const Options& options) {
   const Session session(options);
-  const Result<InferencePlan> plan =
-      InferencePlan::build(session.graph, session.config.engine, session.registry);
+  const Result<InferencePlan> plan = session.plan(session.config.engine);
 
   Inspection inspection{.config = session.config,
                         .inputs = session.graph.inputs,

@@ -5,6 +5,8 @@
 
 #include "host/cli/reports.h"
 #include "host/cli/tensors.h"
+#include "host/core/error.h"
+#include "host/core/text.h"
 
 namespace mini_infer::cli {
 namespace {
@@ -89,7 +91,7 @@ Json output_json(const OutputResult& output) {
 }
 
 Json run_json(const RunResult& result) {
-  Json json = {{"images", result.images}, {"outputs", list_of(result.outputs, output_json)}};
+  Json json = {{"device", result.device.to_string()}, {"images", result.images}, {"outputs", list_of(result.outputs, output_json)}};
   add_report(json, result.report);
   return json;
 }
@@ -189,10 +191,49 @@ Json pack_json(const PackInfo& pack) {
       {"rewrites", pack.rewrites}, {"shadowed", pack.shadowed}};
 }
 
+Json skipped_json(const SkippedImage& image) {
+  return {{"image", image.path}, {"error", image.problem}};
+}
+
+// One of the output's rows, which are equal parts of it.
+Json row_json(const OutputResult& output, size_t row, size_t rows) {
+  const Tensor& whole = output.tensor;
+  Shape shape = whole.shape();
+  if (!shape.empty() && shape.front() == rows) {
+    shape.erase(shape.begin());
+  } else if (rows != 1) {
+    refuse("output '{}' ({}) has no row for each of {} images: set `batch: 1`", output.name,
+           describe(whole), rows);
+  }
+
+  if (!output.top.empty()) {
+    const size_t count = output.top.size() / rows;
+    Json tops = Json::array();
+    for (size_t index = 0; index < count; ++index) {
+      tops.push_back(top_json(output.top[row * count + index]));
+    }
+    return {{"top", count == 1 ? tops.front() : tops}};
+  }
+
+  const size_t bytes = whole.bytes() / rows;
+  const Storage part = whole.storage().slice(row * bytes, bytes);
+  return {{"shape", shape}, {"values", values_json(Tensor::create(whole.dtype(), shape, part).value())}};
+}
+
 }  // namespace
 
-void print_json(const std::vector<RunResult>& results, const std::vector<std::string>& skipped) {
-  print({{"runs", list_of(results, run_json)}, {"skipped", skipped}});
+void print_json(const std::vector<RunResult>& results) {
+  Json runs = Json::array();
+  Json skipped = Json::array();
+  for (const RunResult& result : results) {
+    if (!result.outputs.empty()) {
+      runs.push_back(run_json(result));
+    }
+    for (const SkippedImage& image : result.skipped) {
+      skipped.push_back(skipped_json(image));
+    }
+  }
+  print({{"runs", runs}, {"skipped", skipped}});
 }
 
 void print_json(const std::vector<CaseVerdict>& verdicts) {
@@ -252,31 +293,31 @@ void print_json(const PluginRegistry& registry) {
   print({{"folders", registry.folders()}, {"packs", list_of(registry.packs(), pack_json)}});
 }
 
-std::string json_lines(const OutputResult& output, const std::vector<std::string>& images) {
-  const Shape& shape = output.tensor.shape();
-  const bool ranked = !output.top.empty();
-  const size_t rows = ranked ? output.top.size() : shape.size() > 1 ? shape.front() : 1;
-  const Json values = ranked ? Json() : values_json(output.tensor);
+std::string json_lines(const RunResult& result, const std::string& output) {
+  std::vector<Json> lines;
+  for (const OutputResult& each : result.outputs) {
+    const Shape& shape = each.tensor.shape();
+    const size_t own_rows = shape.size() > 1 ? shape.front() : 1;
+    const size_t rows = result.images.empty() ? own_rows : result.images.size();
 
-  std::string lines;
-  for (size_t row = 0; row < rows; ++row) {
-    Json line = {{"output", output.name}};
-    if (rows == images.size()) {
-      line["image"] = images[row];
-    } else if (!images.empty()) {
-      line["images"] = images;
+    for (size_t row = 0; each.name == output && row < rows; ++row) {
+      Json& line = lines.emplace_back(Json::object());
+      if (!result.images.empty()) {
+        line["image"] = result.images[row];
+      }
+      line.update(row_json(each, row, rows));
     }
-
-    if (ranked) {
-      line["top"] = top_json(output.top[row]);
-    } else {
-      const auto length = static_cast<ptrdiff_t>(values.size() / rows);
-      const auto first = values.begin() + length * static_cast<ptrdiff_t>(row);
-      line["values"] = Json(first, first + length);
-    }
-    lines += dump(line, -1);
   }
-  return lines;
+
+  for (auto image = result.skipped.rbegin(); image != result.skipped.rend(); ++image) {
+    lines.insert(lines.begin() + static_cast<ptrdiff_t>(image->position), skipped_json(*image));
+  }
+  return join(lines, "", [](const Json& line) { return dump(line, -1); });
+}
+
+std::string json_line_start(const std::string& image) {
+  const std::string whole = dump({{"image", image}}, -1);
+  return whole.substr(0, whole.rfind('}'));
 }
 
 }  // namespace mini_infer::cli

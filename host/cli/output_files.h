@@ -1,26 +1,31 @@
 // Results on their way to files.
 #pragma once
 
+#include "host/cli/journal.h"
 #include "host/cli/reports.h"
 
 namespace mini_infer::cli {
 
-struct OutputPath {
-  std::string output;
-  std::string path;
-};
+// FOLDER/NAME.npy for each name, with `_` for what a file's name cannot hold.
+std::vector<std::string> npy_paths(const std::string& folder, const std::vector<std::string>& names);
 
-// Each output once, in order, at FOLDER/NAME.npy, with `_` for what a file's name cannot hold.
-std::vector<OutputPath> npy_paths(const std::string& folder,
-                                  const std::vector<TensorInfo>& outputs);
+// Each once, in order.
+std::vector<std::string> output_names(const InferencePlan& plan);
 
-// Gathers results and writes them at the end, so that a failed run replaces no earlier file.
+// Takes the results of one run after another. A failed run replaces no earlier file.
 class OutputFiles {
  public:
-  // A .npy file joins what it is given along the first axis. A .jsonl file gets a line a row.
-  void add(const std::string& path, OutputResult& output, const std::vector<std::string>& images);
+  // Fails now, and not after the last batch, if one of the config's files cannot be written.
+  explicit OutputFiles(const RunConfig& config);
 
-  void write() const;
+  // Keeps the results that an interrupted run left for the first images, and says for how many.
+  size_t resume(const std::vector<std::string>& images);
+
+  // Also writes each output to the folder, unless that is empty. A .npy file joins what it is
+  // given along the first axis.
+  void add(RunResult& result, const std::string& folder);
+
+  void finish();
 
  private:
   struct Array {
@@ -28,8 +33,11 @@ class OutputFiles {
     std::vector<Tensor> parts;
   };
 
-  std::map<std::string, Array> arrays_;
-  std::map<std::string, std::string> texts_;
+  void add_array(const std::string& path, OutputResult& output);
+
+  const RunConfig& config_;
+  std::map<std::string, Array> arrays_;      // By path.
+  std::map<std::string, Journal> journals_;  // By output.
 };
 
 }  // namespace mini_infer::cli

@@ -8,23 +8,25 @@
 
 namespace mini_infer::cli {
 
-struct Prediction {
-  size_t index = 0;
-  std::string label;
-  double score = 0;
-};
-
 struct OutputResult {
   std::string name;
   Tensor tensor;
-  std::string file;                          // The .npy file that holds it, if any.
+  std::string file;                          // The file that holds it, if any.
   std::vector<std::vector<Prediction>> top;  // For each row, if classes were asked for.
   bool probabilities = false;
 };
 
+struct SkippedImage {
+  std::string path;
+  std::string problem;
+  size_t position = 0;  // How many of the batch's images come before it.
+};
+
 struct RunResult {
   std::vector<std::string> images;
+  std::vector<SkippedImage> skipped;
   std::vector<OutputResult> outputs;
+  Device device;
   RunReport report;
 };
 
@@ -107,6 +109,7 @@ inline const char* name_of(Precision precision) {
   return kNames[static_cast<int>(precision)];
 }
 
+void print_written(const std::string& what, const std::string& path);
 void print_text(const RunResult& result);
 void print_text(const CaseVerdict& verdict);
 void print_text(const BenchResult& result);
@@ -115,7 +118,7 @@ void print_text(const Inspection& inspection);
 void print_text(const PluginRegistry& registry);
 void print_text(const std::vector<Finding>& findings_on_one_subject);
 
-void print_json(const std::vector<RunResult>& results, const std::vector<std::string>& skipped);
+void print_json(const std::vector<RunResult>& results);
 void print_json(const std::vector<CaseVerdict>& verdicts);
 void print_json(const BenchResult& result);
 void print_json(const Profile& profile);
@@ -123,7 +126,10 @@ void print_json(const Inspection& inspection);
 void print_json(const PluginRegistry& registry);
 void print_json(const std::vector<Finding>& findings);
 
-// A line for each row of the output.
-std::string json_lines(const OutputResult& output, const std::vector<std::string>& images);
+// A line for each image, also for a skipped one; or, without images, for each row of the output.
+std::string json_lines(const RunResult& result, const std::string& output);
+
+// How json_lines starts the line of this image.
+std::string json_line_start(const std::string& image);
 
 }  // namespace mini_infer::cli

@@ -1,61 +1,64 @@
+#include "host/cli/batches.h"
 #include "host/cli/inputs.h"
 #include "host/cli/output_files.h"
-#include "host/cli/ranking.h"
+#include "host/cli/progress.h"
 #include "host/cli/session.h"
 #include "host/core/error.h"
 
 namespace mini_infer::cli {
 namespace {
 
-class Runner {
+// The model on each of the config's devices. Each replica serves one thread.
+class Replicas {
  public:
-  Runner(const Session& session, bool json)
-      : config_(session.config),
-        json_(json),
-        plan_(session.build_plan()),
-        context_(plan_.create_context().value()) {
+  explicit Replicas(const Session& session) : config_(session.config) {
+    for (const EngineConfig& engine : config_.replicas()) {
+      const InferencePlan plan = session.plan(engine).value();
+      replicas_.push_back({engine.device, plan.create_context().value()});
+
+      outputs_ = output_names(plan);
+      for (const auto& entry : config_.outputs) {
+        find_tensor(plan.outputs(), entry.first, "output");
+      }
+    }
     for (const auto& [name, output] : config_.outputs) {
-      find_tensor(plan_.outputs(), name, "output");
-      rankings_.emplace(name, output);
+      rankings_.emplace(name, Ranking::create(output).value());
     }
   }
 
-  void run(const Batch& batch, const std::string& output_dir) {
-    set_inputs(context_, batch.inputs);
-    context_.execute().check();
+  size_t size() const { return replicas_.size(); }
 
-    RunResult result{.images = batch.images, .report = context_.last_run()};
-    for (const auto& [name, path] : npy_paths(output_dir, plan_.outputs())) {
-      OutputResult& output = result.outputs.emplace_back(OutputResult{name, fetch(name, batch)});
+  RunResult run(size_t replica, const Batch& batch) {
+    auto& [device, context] = replicas_[replica];
+    RunResult result{.images = batch.images, .skipped = batch.skipped, .device = device};
+    if (batch.has_nothing_to_run()) {
+      return result;
+    }
+
+    set_inputs(context, batch.inputs);
+    context.execute().check();
+    result.report = context.last_run();
+
+    for (const std::string& name : outputs_) {
+      OutputResult output{name, fetch(context, name, batch)};
       if (const auto ranking = rankings_.find(name); ranking != rankings_.end()) {
-        ranking->second.apply(output);
-        if (const std::string& file = config_.outputs.at(name).file; !file.empty()) {
-          files_.add(file, output, batch.images);
-        }
+        output.top = ranking->second.rank(output.tensor).value();
+        output.probabilities = config_.outputs.at(name).softmax;
       }
-      if (!output_dir.empty()) {
-        files_.add(path, output, batch.images);
-      }
+      result.outputs.push_back(std::move(output));
     }
-
-    if (json_) {
-      results_.push_back(std::move(result));
-    } else {
-      print_text(result);
-    }
-  }
-
-  void finish(const std::vector<std::string>& skipped) const {
-    files_.write();
-    if (json_) {
-      print_json(results_, skipped);
-    }
+    return result;
   }
 
  private:
-  // A copy that the next run leaves alone, without the rows that only filled the batch.
-  Tensor fetch(const std::string& name, const Batch& batch) const {
-    Tensor tensor = context_.output(name).value();
+  struct Replica {
+    Device device;
+    ExecutionContext context;
+  };
+
+  // A copy, so that the context reuses its buffer, without the rows that only filled the batch.
+  static Tensor fetch(const ExecutionContext& context, const std::string& name, const Batch& batch) {
+    Tensor tensor = context.output(name).value();
     if (batch.padding > 0) {
       const auto rows = static_cast<int64_t>(batch.images.size());
       if (tensor.shape().empty() || tensor.shape().front() != rows + batch.padding) {
@@ -68,38 +71,120 @@ class Runner {
   }
 
   const RunConfig& config_;
-  bool json_;
-  InferencePlan plan_;
-  ExecutionContext context_;
+  std::vector<Replica> replicas_;
+  std::vector<std::string> outputs_;
   std::map<std::string, Ranking> rankings_;
+};
+
+// Results on their way to the files and to standard output.
+class Reporter {
+ public:
+  Reporter(const RunConfig& config, bool json) : config_(config), json_(json), files_(config) {}
+
+  size_t resume(const std::vector<std::string>& images) { return files_.resume(images); }
+
+  void add(RunResult result, const std::string& output_dir) {
+    for (const SkippedImage& image : result.skipped) {
+      log(LogLevel::kWarning, "skipped " + image.problem);
+    }
+    files_.add(result, output_dir);
+
+    if (json_) {
+      results_.push_back(std::move(result));
+    } else {
+      print_text(result);
+    }
+  }
+
+  void finish() {
+    files_.finish();
+    if (json_) {
+      print_json(results_);
+      return;
+    }
+    for (const auto& [name, output] : config_.outputs) {
+      if (!output.file.empty()) {
+        print_written(name, output.file);
+      }
+    }
+  }
+
+ private:
+  const RunConfig& config_;
+  bool json_;
   OutputFiles files_;
   std::vector<RunResult> results_;
 };
 
 void run_input_sets(const Session& session, const Options& options) {
-  Runner runner(session, options.json);
+  Replicas replicas(session);
+  Reporter reporter(session.config, options.json);
+  reporter.resume({});
+
   for (size_t index = 0; index < options.input_sets.size(); ++index) {
-    runner.run({read_input_set(options.input_sets[index], session.graph)},
-               options.output_dir.empty() ? "" : fmt::format("{}/{}", options.output_dir, index));
+    const Batch batch{read_input_set(options.input_sets[index], session.graph.inputs)};
+    reporter.add(replicas.run(index % replicas.size(), batch),
+                 options.output_dir.empty() ? "" : fmt::format("{}/{}", options.output_dir, index));
   }
-  runner.finish({});
+  reporter.finish();
 }
 
-void run_configured_inputs(const Session& session, const Options& options) {
-  BatchReader batches(session.config, session.graph);
-  Runner runner(session, options.json);
-
-  for (const TensorInfo& input : required_inputs(session.graph)) {
+void require_inputs(const Session& session) {
+  for (const TensorInfo& input : required_inputs(session.graph.inputs)) {
     if (!session.config.inputs.contains(input.name)) {
       refuse("input '{}' ({}) is missing: pass --input {}=FILE, or list it under `inputs`",
              input.name, to_string(input), input.name);
     }
   }
+}
 
-  while (const std::optional<Batch> batch = batches.next()) {
-    runner.run(*batch, options.output_dir);
+void run_configured_inputs(const Session& session, const Options& options) {
+  BatchReader batches(session.config, session.graph.inputs);
+  Replicas replicas(session);
+  require_inputs(session);
+  Reporter reporter(session.config, options.json);
+
+  const size_t total = batches.images().size();
+  const bool needs_every_result = options.json || !options.output_dir.empty();
+  size_t done = reporter.resume(needs_every_result ? std::vector<std::string>() : batches.images());
+  if (done > 0) {
+    log(LogLevel::kWarning, fmt::format("resuming after {} of {} images", done, total));
   }
-  runner.finish(batches.skipped());
+  batches.start_at(done);
+
+  Progress progress(done, total);
+  OrderedWork<RunResult> runs(replicas.size());
+  size_t skipped = 0;
+  const auto report_oldest = [&] {
+    RunResult result = runs.take();
+    done += result.images.size() + result.skipped.size();
+    skipped += result.skipped.size();
+
+    progress.erase();
+    reporter.add(std::move(result), options.output_dir);
+    progress.draw(done);
+  };
+
+  // One batch more than there are replicas is under way, so that none waits for this thread.
+  while (std::optional<Batch> next = batches.next()) {
+    runs.submit([&replicas, batch = std::move(*next)](size_t replica) {
+      return replicas.run(replica, batch);
+    });
+    if (runs.pending() > replicas.size()) {
+      report_oldest();
+    }
+  }
+  while (runs.pending() > 0) {
+    report_oldest();
+  }
+
+  if (skipped > 0 && skipped == total) {
+    refuse("none of the {} images could be read", total);
+  }
+  reporter.finish();
+  if (skipped > 0) {
+    log(LogLevel::kWarning, fmt::format("{} of {} images were skipped", skipped, total));
+  }
 }
 
 }  // namespace

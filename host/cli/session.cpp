@@ -17,7 +17,7 @@ void add_input_flag(const std::string& flag, const Graph& graph, RunConfig& conf
     return;
   }
 
-  const std::vector<TensorInfo> required = required_inputs(graph);
+  const std::vector<TensorInfo> required = required_inputs(graph.inputs);
   if (required.size() != 1) {
     throw WrongCall(
         fmt::format("--input: the model needs {} inputs, so write NAME={}", required.size(), flag));
@@ -79,10 +79,9 @@ const TensorInfo& find_tensor(const std::vector<TensorInfo>& tensors, const std:
   refuse("the model has no {} '{}'. {}", kind, name, suggestion(name, names));
 }
 
-std::vector<TensorInfo> required_inputs(const Graph& graph) {
-  std::vector<TensorInfo> required = graph.inputs;
-  std::erase_if(required, [](const TensorInfo& input) { return input.default_value.has_value(); });
-  return required;
+std::vector<TensorInfo> required_inputs(std::vector<TensorInfo> inputs) {
+  std::erase_if(inputs, [](const TensorInfo& input) { return input.default_value.has_value(); });
+  return inputs;
 }
 
 Session::Session(const Options& options)
@@ -97,8 +96,10 @@ Session::Session(const Options& options)
   }
 }
 
-InferencePlan Session::build_plan() const {
-  return InferencePlan::build(graph, config.engine, registry).value();
+Result<InferencePlan> Session::plan(const EngineConfig& engine) const {
+  const bool has_its_packs = engine.device.type == config.engine.device.type;
+  return has_its_packs ? InferencePlan::build(graph, engine, registry)
+                       : InferencePlan::build(graph, engine);
 }
 
 }  // namespace mini_infer::cli

@@ -17,13 +17,13 @@ const TensorInfo& find_tensor(const std::vector<TensorInfo>& tensors, const std:
                               std::string_view kind);
 
 // The inputs that have no default.
-std::vector<TensorInfo> required_inputs(const Graph& graph);
+std::vector<TensorInfo> required_inputs(std::vector<TensorInfo> inputs);
 
 struct Session {
   // Also puts the --input flags into the config, and checks its inputs' names.
   explicit Session(const Options& options);
 
-  InferencePlan build_plan() const;
+  Result<InferencePlan> plan(const EngineConfig& engine) const;
 
   RunConfig config;
   PluginRegistry registry;

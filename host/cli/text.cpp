@@ -9,6 +9,7 @@
 
 #include "host/cli/reports.h"
 #include "host/cli/tensors.h"
+#include "host/importers/files.h"
 
 namespace mini_infer::cli {
 namespace {
@@ -162,8 +163,15 @@ void print_list(const char* heading, const std::vector<std::string>& items) {
 
 }  // namespace
 
+void print_written(const std::string& what, const std::string& path) {
+  say("Wrote {} to {}", what, path);
+}
+
 void print_text(const RunResult& result) {
   for (const OutputResult& output : result.outputs) {
+    if (extension_of(output.file) == ".jsonl") {
+      continue;
+    }
     if (!output.top.empty()) {
       print_top(output, result);
     } else {

@@ -119,7 +119,7 @@ class Verifier {
   // Reports the first repeat that fails, or else the last.
   SetVerdict run_set(const std::string& folder, const Graph& graph,
                      ExecutionContext& context) const {
-    const TensorMap inputs = read_input_set(folder, graph);
+    const TensorMap inputs = read_input_set(folder, graph.inputs);
     const TensorMap expected = read_numbered_tensors(folder, "output", graph.outputs);
     if (expected.empty()) {
       refuse("it has no output_N.pb to compare with");

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <random>
 
-#include "host/cli/inputs.h"
+#include "host/cli/batches.h"
 #include "host/config/nearest.h"
 #include "host/core/error.h"
 
@@ -128,16 +128,17 @@ Workload make_workload(const Session& session, const std::string& sizes) {
 
   // Where sizes are asked for, random pixels stand in for images, which have sizes of their own.
   RunConfig given = session.config;
+  given.on_error = OnError::kStop;
   std::erase_if(given.inputs, [&](const auto& entry) {
     return !sizes.empty() && !is_tensor_file(entry.second.path);
   });
-  workload.inputs = BatchReader(given, graph).next()->inputs;
+  workload.inputs = BatchReader(given, graph.inputs).next()->inputs;
   for (const auto& [name, tensor] : workload.inputs) {
     adopt_sizes(find_tensor(graph.inputs, name, "input"), tensor.shape(), workload.dims);
   }
 
   std::mt19937 random;
-  for (const TensorInfo& input : required_inputs(graph)) {
+  for (const TensorInfo& input : required_inputs(graph.inputs)) {
     if (!workload.inputs.contains(input.name)) {
       const Shape shape = settle_shape(input, workload.engine, workload.dims);
       workload.inputs[input.name] = random_input(graph, input, shape, random);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mini_infer/backends/backend.h"
+#include "mini_infer/config/ranking.h"
 #include "mini_infer/config/run_config.h"
 #include "mini_infer/core/log.h"
 #include "mini_infer/importers/image.h"

@@ -33,7 +33,7 @@ struct MINI_INFER_API RunConfig {
   int batch = 0;  // Images in one run. 0: the model's fixed batch size, or else 1.
   std::map<std::string, OutputConfig> outputs;
   std::optional<LogLevel> log_level;
-  OnError on_error = OnError::kStop;
+  OnError on_error = OnError::kSkip;
 
   // Whether the path ends in .yaml, .yml or .json, in either case.
   static bool is_config_file(const std::string& path);

@@ -1,15 +1,14 @@
-#include "host/cli/ranking.h"
+#include "mini_infer/config/ranking.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "host/cli/tensors.h"
 #include "host/core/error.h"
 #include "host/core/text.h"
 #include "host/importers/files.h"
 
-namespace mini_infer::cli {
+namespace mini_infer {
 namespace {
 
 constexpr int kDefaultTop = 5;
@@ -45,6 +44,15 @@ size_t class_count(Shape shape) {
   return shape.empty() ? 1 : shape.back();
 }
 
+std::vector<double> row_of(const Tensor& tensor, size_t start, size_t length) {
+  std::vector<double> row(length);
+  sdk::AllTypes::visit(tensor.dtype(), [&](auto tag) {
+    const auto elements = tensor.elements<const typename decltype(tag)::Type>();
+    std::copy_n(elements.data() + start, length, row.data());
+  });
+  return row;
+}
+
 void softmax(std::span<double> scores) {
   const double largest = *std::max_element(scores.begin(), scores.end());
 
@@ -70,25 +78,27 @@ Ranking::Ranking(OutputConfig config) : config_(std::move(config)) {
   }
 }
 
-void Ranking::apply(OutputResult& output) const {
-  if (config_.top == 0) {
-    return;
-  }
-
-  const size_t classes = class_count(output.tensor.shape());
-  if (!labels_.empty() && labels_.size() != classes) {
-    refuse("{}: has {} labels, but output '{}' ({}) has {} classes: write one on each line",
-           config_.labels, labels_.size(), output.name, describe(output.tensor), classes);
-  }
-
-  std::vector<double> scores = to_doubles(output.tensor);
-  for (size_t start = 0; start < scores.size(); start += classes) {
-    output.top.push_back(best_of(std::span(scores).subspan(start, classes)));
-  }
-  output.probabilities = config_.softmax;
+Result<Ranking> Ranking::create(OutputConfig config) {
+  return capture([&] { return Ranking(std::move(config)); });
 }
 
-std::vector<Prediction> Ranking::best_of(std::span<double> scores) const {
+Result<std::vector<std::vector<Prediction>>> Ranking::rank(const Tensor& scores) const {
+  return capture([&] {
+    const size_t classes = class_count(scores.shape());
+    if (!labels_.empty() && labels_.size() != classes) {
+      refuse("{}: has {} labels, but the output of shape {} has {} classes: write one on each line",
+             config_.labels, labels_.size(), to_string(scores.shape()), classes);
+    }
+
+    std::vector<std::vector<Prediction>> rows;
+    for (size_t start = 0; config_.top > 0 && start < scores.size(); start += classes) {
+      rows.push_back(best_of(row_of(scores, start, classes)));
+    }
+    return rows;
+  });
+}
+
+std::vector<Prediction> Ranking::best_of(std::vector<double> scores) const {
   if (config_.softmax) {
     softmax(scores);
   }
@@ -111,4 +121,4 @@ std::vector<Prediction> Ranking::best_of(std::span<double> scores) const {
   return predictions;
 }
 
-}  // namespace mini_infer::cli
+}  // namespace mini_infer

@@ -1,0 +1,27 @@
+// A bar on standard error, drawn only if that is a terminal.
+#pragma once
+
+#include "host/cli/timing.h"
+
+namespace mini_infer::cli {
+
+class Progress {
+ public:
+  Progress(size_t done, size_t total) : resumed_(done), total_(total) {}
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress() { erase(); }
+
+  void draw(size_t done);
+
+  // Makes room for other text.
+  void erase();
+
+ private:
+  size_t resumed_;
+  size_t total_;
+  Stopwatch elapsed_;
+  bool is_drawn_ = false;
+};
+
+}  // namespace mini_infer::cli

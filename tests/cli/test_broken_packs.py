@@ -1,0 +1,73 @@
+"""A file in a pack folder that does not load is named with the reason, and stops nothing else."""
+
+import struct
+import subprocess
+
+import pytest
+
+from support import PACK_DIR, ROOT, cli, cli_json
+
+CONFIG = ROOT / "configs/lenet5.yaml"
+
+PACK_SOURCE = """
+#include "mini_infer/abi.h"
+MI_DEFINE_MANIFEST("1.0", "cpu", "", MI_RANK_DEFAULT);
+int helper(void);
+mi_status mini_infer_pack_init(const mi_host* host, mi_registrar* registrar) { return helper(); }
+"""
+
+
+def compile_library(path, source, *flags):
+    command = ["cc", "-shared", "-fPIC", f"-I{ROOT}/abi/include", "-o", path, "-x", "c", "-"]
+    subprocess.run([*command, *flags], input=source, text=True, check=True)
+
+
+def text_file(path):
+    path.write_text("These are notes, and no library at all. " * 4)
+    return "no pack"
+
+
+def other_library(path):
+    compile_library(path, "int answer(void) { return 42; }")
+    return "no pack"
+
+
+def half_a_pack(path):
+    whole = (PACK_DIR / "cpu_conv.so").read_bytes()
+    path.write_bytes(whole[: len(whole) // 2])
+    return "cut short"
+
+
+def missing_library(path):
+    helper = path.with_name("libhelper.so")
+    compile_library(helper, "int helper(void) { return 0; }")
+    compile_library(path, PACK_SOURCE, f"-L{path.parent}", "-lhelper")
+    helper.unlink()
+    return "libhelper.so"
+
+
+def other_major_version(path):
+    compile_library(path, PACK_SOURCE + "int helper(void) { return 0; }")
+    content = bytearray(path.read_bytes())
+    manifest = content.index(b"Mini-Infer\0\0") + 12
+    struct.pack_into("<I", content, manifest + 4, 2)
+    path.write_bytes(content)
+    return "ABI version 2."
+
+
+@pytest.mark.parametrize(
+    "make", [text_file, other_library, half_a_pack, missing_library, other_major_version]
+)
+def test_it_is_named_with_the_reason(tmp_path, make):
+    reason = make(tmp_path / "broken.so")
+
+    done = cli("run", CONFIG, "--pack-dir", tmp_path)
+    assert "Sneaker" in done.stdout
+    assert "broken.so" in done.stderr
+    assert reason in done.stderr
+
+    assert reason in cli("run", CONFIG, "--pack-dir", tmp_path, prefer_packs="broken", status=1).stderr
+
+    packs = {pack["name"]: pack for pack in cli_json("packs", "--pack-dir", tmp_path)["packs"]}
+    assert reason in packs["broken"]["problem"]
+    assert packs["cpu_conv"]["loaded"]

@@ -1,0 +1,52 @@
+"""An installed tree can be moved, and programs and packs build against it."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from support import PREFIX, ROOT, cli
+
+PROJECT = """
+cmake_minimum_required(VERSION 3.25)
+project(Outside C CXX)
+find_package(MiniInfer 0.1 REQUIRED)
+
+add_executable(inference inference.cpp)
+target_link_libraries(inference PRIVATE MiniInfer::host)
+mini_infer_add_pack(outside hard_shrink.c)
+"""
+
+
+def call(*command, cwd=None):
+    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def tree(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    call("cmake", "--install", PREFIX, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved here")
+
+
+def test_it_runs_on_its_own_library_and_packs(tree):
+    assert cli("--prefix", prefix=tree).stdout.strip() == str(tree)
+
+    done = cli("run", ROOT / "configs/lenet5.yaml", prefix=tree, env={"LD_DEBUG": "libs"})
+    assert "Sneaker" in done.stdout.splitlines()[1]
+    assert f"{tree}/lib/mini_infer/packs/cpu_conv.so" in done.stderr
+    assert str(PREFIX) not in done.stderr
+
+
+def test_a_program_and_a_pack_build_against_it(tree, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(PROJECT)
+    shutil.copy(ROOT / "examples/inference.cpp", tmp_path)
+    shutil.copy(ROOT / "examples/packs/plain_c/hard_shrink.c", tmp_path)
+    build = tmp_path / "build"
+    call("cmake", "-S", tmp_path, "-B", build, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={tree}")
+    call("cmake", "--build", build)
+
+    assert "class 7" in call(build / "inference", cwd=ROOT)
+    assert "outside" in cli("packs", "--pack-dir", build, prefix=tree).stdout

@@ -1,0 +1,101 @@
+"""The rules that keep the host, the packs and the kernels apart."""
+
+import re
+import subprocess
+
+import onnx
+import pytest
+
+from support import PACK_DIR, PREFIX, ROOT
+
+HOST = [PREFIX / "lib/libmini_infer.so", PREFIX / "bin/mini-infer"]
+HOST += PREFIX.glob("python/mini_infer/_core*.so")
+PACKS = sorted([*PACK_DIR.glob("*.so"), *PREFIX.glob("examples/packs/*/*.so")])
+
+CORE = ["core", "backends", "graph", "registry", "planner", "runtime"]
+ABOVE_CORE = "|".join(["importers", "config", "cli", "python", "validator"])
+ABI = r"mini_infer/(abi|sdk)[./]"
+
+
+def tool(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def needed(binary):
+    return re.findall(r"\(NEEDED\).*\[(.*)\]", tool("readelf", "-d", binary))
+
+
+def sources(*folders):
+    paths = [path for folder in folders for path in (ROOT / folder).rglob("*")]
+    found = [path for path in paths if path.suffix in (".c", ".cpp", ".h", ".cu", ".cuh")]
+    assert found
+    return found
+
+
+def our_includes(*folders):
+    pattern = r'#include ["<]((?:mini_infer|host|kernels|plugin_packs|abi)/[^">]*)'
+    return [
+        (str(path.relative_to(ROOT)), header)
+        for path in sources(*folders)
+        for header in re.findall(pattern, path.read_text())
+    ]
+
+
+@pytest.mark.parametrize("binary", HOST, ids=lambda path: path.name)
+def test_the_host_links_no_cuda_library(binary):
+    libraries = tool("ldd", binary)
+    assert "libstdc++" in libraries
+    assert not re.search(r"\blib(cuda|cublas|cudnn|nv)", libraries)
+
+
+def test_the_host_names_no_operator_but_the_graphs_own():
+    operators = {schema.name for schema in onnx.defs.get_all_schemas()}
+    operators -= {"Constant", "If", "Loop", "Scan"}
+
+    named = [
+        (str(path.relative_to(ROOT)), text)
+        for path in sources("host")
+        for text in re.findall(r'"(\w+)"', re.sub(r"//.*", "", path.read_text()))
+        if text in operators
+    ]
+    assert named == []
+
+
+def test_the_core_needs_neither_protobuf_nor_yaml():
+    libraries = " ".join(needed(PREFIX / "tests/libcore_alone.so"))
+    assert "libstdc++" in libraries
+    assert not re.search("protobuf|yaml", libraries)
+
+
+def test_the_core_knows_nothing_that_is_built_on_it():
+    includes = our_includes(*(f"host/{folder}" for folder in CORE))
+    assert [item for item in includes if re.match(rf"\w+/({ABOVE_CORE})/", item[1])] == []
+
+
+@pytest.mark.parametrize(
+    ("folder", "allowed"),
+    [
+        ("abi", ABI),
+        ("host", "host/|mini_infer/"),
+        ("kernels", "kernels/"),
+        ("plugin_packs", f"{ABI}|kernels/|plugin_packs/"),
+        ("examples/packs", ABI),
+    ],
+)
+def test_a_folder_includes_only_what_it_may(folder, allowed):
+    assert [item for item in our_includes(folder) if not re.match(allowed, item[1])] == []
+
+
+def test_the_packs_were_built():
+    assert {"onnx_ops", "cpu_basic", "cpu_conv", "cpu_matmul"} <= {pack.stem for pack in PACKS}
+
+
+@pytest.mark.parametrize("pack", PACKS, ids=lambda path: path.stem)
+def test_a_pack_does_not_link_the_host(pack):
+    assert not any("mini_infer" in library for library in needed(pack))
+    assert "mini_infer" not in tool("nm", "-D", "--undefined-only", "-j", pack)
+
+
+@pytest.mark.parametrize("pack", PACKS, ids=lambda path: path.stem)
+def test_a_pack_exports_one_symbol(pack):
+    assert tool("nm", "-D", "--defined-only", "-j", pack).split() == ["mini_infer_pack_init"]

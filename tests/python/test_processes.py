@@ -1,0 +1,187 @@
+"""Threads, forks, signals and other libraries in one process."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+import mini_infer
+from support import PREFIX, ROOT, assert_close, make_model, node, randn
+
+LENET = ROOT / "models/lenet5/lenet5.onnx"
+TOY_DEVICE = PREFIX / "examples/packs/toy_device"
+
+PRELUDE = f"""
+import os, sys, threading
+import numpy as np
+LENET, TOY_DEVICE = {str(LENET)!r}, {str(TOY_DEVICE)!r}
+feed = {{"input": np.ones((64, 1, 28, 28), np.float32)}}
+"""
+
+
+def python(code, **environment):
+    """Runs the code in a process of its own, which must end cleanly and in silence."""
+    command = [sys.executable, "-W", "ignore", "-c", PRELUDE + textwrap.dedent(code)]
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=120, env=os.environ | environment
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def test_many_threads_get_the_answers_of_one():
+    session = mini_infer.InferenceSession(LENET)
+    feeds = [{"input": randn(1 + index % 7, 1, 28, 28)} for index in range(20)]
+    expected = [session.run(None, feed)[0] for feed in feeds]
+
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda feed: session.run(None, feed)[0], feeds * 50))
+    for actual, wanted in zip(results, itertools.cycle(expected)):
+        assert_close(actual, wanted)
+
+    session.release_memory()
+    assert_close(session.run(None, feeds[0])[0], expected[0])
+
+
+def counting_loop():
+    """Adds 1 to x, n times."""
+    body = helper.make_graph(
+        [node("Add", "sum one", "next"), node("Identity", "go", "again")],
+        "body",
+        [onnx.ValueInfoProto(name=name) for name in ("turn", "go", "sum")],
+        [onnx.ValueInfoProto(name=name) for name in ("again", "next")],
+    )
+    inputs = {"n": (np.int64, []), "x": [1]}
+    loop = node("Loop", "n _ x", "y", body=body)
+    return make_model(loop, inputs, constants={"one": np.float32([1])}).SerializeToString()
+
+
+def test_another_thread_can_terminate_a_run():
+    # The timer's thread can only run if the endless run has released the GIL.
+    session = mini_infer.InferenceSession(counting_loop())
+    options = mini_infer.RunOptions()
+    threading.Timer(0.2, setattr, (options, "terminate", True)).start()
+    with pytest.raises(mini_infer.Error) as caught:
+        session.run(None, {"n": 2**62, "x": [0]}, options)
+    assert caught.value.code == mini_infer.StatusCode.CANCELLED
+
+    options.terminate = False
+    assert session.run(None, {"n": 3, "x": [0]}, options)[0].tolist() == [3]
+
+
+def test_ctrl_c_ends_an_endless_loop():
+    session = mini_infer.InferenceSession(counting_loop())
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        session.run(None, {"n": 2**62, "x": [0]})
+    signal.signal(signal.SIGINT, before)
+    assert session.run(None, {"n": 3, "x": [0]})[0].tolist() == [3]
+
+
+def test_a_cpu_session_has_its_threads_after_a_fork_from_a_busy_process():
+    output = python("""
+        import mini_infer
+        session = mini_infer.InferenceSession(LENET, threads=2)
+        (expected,) = session.run(None, feed)
+
+        stop = threading.Event()
+        def keep_busy():
+            while not stop.is_set():
+                session.run(None, feed)
+        busy = threading.Thread(target=keep_busy)
+        busy.start()
+
+        for _ in range(10):
+            if os.fork() == 0:
+                np.testing.assert_allclose(session.run(None, feed)[0], expected, atol=1e-4)
+                print(len(os.listdir("/proc/self/task")), flush=True)
+                sys.exit()
+            assert os.wait()[1] == 0
+        stop.set()
+        busy.join()
+    """)
+    assert output.split() == ["2"] * 10
+
+
+def test_a_session_on_a_device_raises_after_a_fork():
+    output = python("""
+        import mini_infer
+        session = mini_infer.InferenceSession(
+            LENET, device="toy", pack_dirs=TOY_DEVICE, log_level="error")
+        session.run(None, feed)
+        if os.fork() == 0:
+            try:
+                session.run(None, feed)
+            except mini_infer.Error as error:
+                print(error)
+            sys.exit()
+        assert os.wait()[1] == 0
+        session.run(None, feed)
+    """)
+    assert "cannot run after a fork" in output
+
+
+def test_the_process_exits_while_a_daemon_thread_runs():
+    output = python("""
+        import mini_infer, time
+        session = mini_infer.InferenceSession(LENET)
+        def keep_busy():
+            while True:
+                session.run(None, feed)
+        for _ in range(2):
+            threading.Thread(target=keep_busy, daemon=True).start()
+        time.sleep(0.2)
+        print("done")
+    """)
+    assert output == "done\n"
+
+
+PEERS = ["mini_infer", "onnx", "onnxruntime"] + ["torch"] * bool(find_spec("torch"))
+
+
+@pytest.mark.parametrize("order", itertools.permutations(PEERS), ids="-".join)
+def test_any_import_order(order):
+    output = python(f"""
+        import {", ".join(order)}
+        onnxruntime.disable_telemetry_events()
+        model = onnx.load(LENET)
+        onnx.checker.check_model(model)
+        ours, theirs = (
+            engine.InferenceSession(model.SerializeToString()).run(None, feed)[0]
+            for engine in (mini_infer, onnxruntime)
+        )
+        print(np.abs(ours - theirs).max())
+    """)
+    assert float(output) < 1e-4
+
+
+def test_a_wheel_adds_its_packs_through_the_entry_point(tmp_path):
+    (tmp_path / "toy_packs").mkdir()
+    (tmp_path / "toy_packs/toy_device.so").symlink_to(TOY_DEVICE / "toy_device.so")
+    record = tmp_path / "toy_packs-1.0.dist-info"
+    record.mkdir()
+    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: toy-packs\nVersion: 1.0\n")
+    (record / "entry_points.txt").write_text("[mini_infer.packs]\ntoy = toy_packs\n")
+
+    output = python(
+        """
+        import mini_infer
+        session = mini_infer.InferenceSession(LENET, device="toy", log_level="error")
+        print(session.get_providers(), flush=True)
+        os.execv(sys.executable, [sys.executable, "-m", "mini_infer", "packs"])
+        """,
+        PYTHONPATH=f"{tmp_path}:{os.environ['PYTHONPATH']}",
+    )
+    assert "['TOYExecutionProvider', 'CPUExecutionProvider']" in output
+    assert f"{tmp_path}/toy_packs/toy_device.so" in output
