@@ -11,7 +11,8 @@ function(compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   foreach(folder ${ARGN})
     file(GLOB sources ${folder}/*.cpp)
-    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
+    get_filename_component(group ${folder} NAME)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 endfunction()
 
@@ -61,10 +62,12 @@ target_link_libraries(mini_infer
 target_link_options(mini_infer PRIVATE LINKER:--no-undefined)
 set_target_properties(mini_infer PROPERTIES EXPORT_NAME host INSTALL_RPATH $ORIGIN)
 
-# These run once for a model, and optimising them fully would only lengthen the build.
-file(GLOB cold_sources importers/onnx_*.cpp config/*.cpp)
-set_source_files_properties(${cold_sources} ${generated}/mini_infer_onnx.pb.cc
-  PROPERTIES COMPILE_OPTIONS -Og)
+# Most of this runs once for a model, and optimising it fully would only lengthen the build.
+# Images are decoded for every run, so those files keep the usual flags.
+target_compile_options(mini_infer PRIVATE $<$<CONFIG:Release>:-Og>)
+compile_by_folder(mini_infer importers config)
+set_source_files_properties(importers/image.cpp importers/picture.cpp importers/stb.c
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 # Likewise the validator, whose files all read the same headers and so compile as one.
 mini_infer_glob(validator_sources validator)

@@ -9,8 +9,10 @@ target_link_libraries(mini-infer PRIVATE
   MiniInfer::host CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 set_target_properties(mini-infer PROPERTIES EXPORT_NAME cli INSTALL_RPATH $ORIGIN/../lib)
 
-# The work is done in the library and the packs, so here the build's time counts for more.
+# The work is done in the library and the packs, so here the build's time counts for more. The two
+# files that include large template libraries are not optimised at all.
 target_compile_options(mini-infer PRIVATE -Og)
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+compile_by_folder(mini-infer ${CMAKE_CURRENT_SOURCE_DIR})
+set_source_files_properties(main.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 install(TARGETS mini-infer EXPORT MiniInferTargets RUNTIME DESTINATION bin)

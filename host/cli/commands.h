@@ -39,6 +39,8 @@ struct Options {
   int runs = 0;
   int warmup = 5;
   int streams = 1;
+  std::string trace;
+  std::string html;
 
   // check, whose cases are the folders, and new-pack
   unsigned timeout_seconds = 60;

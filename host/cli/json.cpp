@@ -5,8 +5,7 @@
 
 #include "host/cli/reports.h"
 #include "host/cli/tensors.h"
-#include "host/core/error.h"
-#include "host/core/text.h"
+#include "host/cli/wording.h"
 
 namespace mini_infer::cli {
 namespace {
@@ -15,11 +14,11 @@ using Json = nlohmann::ordered_json;
 
 // Names come from models and files, and need not be valid UTF-8.
 std::string dump(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
 void print(const Json& json) {
-  fmt::print("{}", dump(json, 2));
+  fmt::print("{}\n", dump(json, 2));
 }
 
 template <class Item>
@@ -195,29 +194,17 @@ Json skipped_json(const SkippedImage& image) {
   return {{"image", image.path}, {"error", image.problem}};
 }
 
-// One of the output's rows, which are equal parts of it.
-Json row_json(const OutputResult& output, size_t row, size_t rows) {
-  const Tensor& whole = output.tensor;
-  Shape shape = whole.shape();
-  if (!shape.empty() && shape.front() == rows) {
-    shape.erase(shape.begin());
-  } else if (rows != 1) {
-    refuse("output '{}' ({}) has no row for each of {} images: set `batch: 1`", output.name,
-           describe(whole), rows);
-  }
+Json profiled_step_json(const ProfiledStep& step) {
+  Json json = step_json(step.info);
+  json["ms"] = step.ms;
+  json["flops"] = step.flops;
+  json["bytes"] = step.bytes;
+  return json;
+}
 
-  if (!output.top.empty()) {
-    const size_t count = output.top.size() / rows;
-    Json tops = Json::array();
-    for (size_t index = 0; index < count; ++index) {
-      tops.push_back(top_json(output.top[row * count + index]));
-    }
-    return {{"top", count == 1 ? tops.front() : tops}};
-  }
-
-  const size_t bytes = whole.bytes() / rows;
-  const Storage part = whole.storage().slice(row * bytes, bytes);
-  return {{"shape", shape}, {"values", values_json(Tensor::create(whole.dtype(), shape, part).value())}};
+Json block_json(const ArenaBlock& block) {
+  return {{"name", block.name}, {"on_device", block.on_device}, {"offset", block.offset},
+          {"bytes", block.bytes}, {"first_step", block.first_step}, {"last_step", block.last_step}};
 }
 
 }  // namespace
@@ -253,14 +240,14 @@ void print_json(const BenchResult& result) {
 }
 
 void print_json(const Profile& profile) {
-  Json steps = list_of(profile.steps, step_json);
-  for (size_t index = 0; index < steps.size(); ++index) {
-    steps[index]["ms"] = profile.step_ms[index];
-  }
-  print({{"dims", profile.dims},
-         {"runs", profile.runs},
-         {"total_ms", profile.total_ms},
-         {"steps", steps}});
+  Json json = settings_json(profile.config);
+  json["dims"] = profile.dims;
+  json["runs"] = profile.runs;
+  json["total_ms"] = profile.total_ms;
+  json["steps"] = list_of(profile.steps, profiled_step_json);
+  json["arena"] = list_of(profile.arena, block_json);
+  add_report(json, profile.report);
+  print(json);
 }
 
 void print_json(const Inspection& inspection) {
@@ -293,31 +280,33 @@ void print_json(const PluginRegistry& registry) {
   print({{"folders", registry.folders()}, {"packs", list_of(registry.packs(), pack_json)}});
 }
 
-std::string json_lines(const RunResult& result, const std::string& output) {
-  std::vector<Json> lines;
-  for (const OutputResult& each : result.outputs) {
-    const Shape& shape = each.tensor.shape();
-    const size_t own_rows = shape.size() > 1 ? shape.front() : 1;
-    const size_t rows = result.images.empty() ? own_rows : result.images.size();
-
-    for (size_t row = 0; each.name == output && row < rows; ++row) {
-      Json& line = lines.emplace_back(Json::object());
-      if (!result.images.empty()) {
-        line["image"] = result.images[row];
-      }
-      line.update(row_json(each, row, rows));
-    }
+// The steps' median times, laid end to end, and a counter of the arena's bytes in use.
+std::string trace_json(const Profile& profile) {
+  std::vector<int64_t> change(profile.steps.size() + 1);
+  for (const ArenaBlock& block : profile.arena) {
+    change[std::clamp<int>(block.first_step, 0, profile.steps.size())] += block.bytes;
+    change[std::clamp<int>(block.last_step + 1, 0, profile.steps.size())] -= block.bytes;
   }
 
-  for (auto image = result.skipped.rbegin(); image != result.skipped.rend(); ++image) {
-    lines.insert(lines.begin() + static_cast<ptrdiff_t>(image->position), skipped_json(*image));
+  Json events = Json::array();
+  events.push_back({{"ph", "M"}, {"pid", 1}, {"name", "process_name"}, {"args", {{"name", profile.config.model}}}});
+
+  // Perfetto drops a slice that rounding has made overlap the next, so each gets a tiny gap.
+  int64_t start = 0;
+  int64_t in_use = 0;
+  for (const ProfiledStep& step : profile.steps) {
+    const auto length = static_cast<int64_t>(step.ms * 1e6);
+    in_use += change[step.index];
+    events.push_back({{"ph", "X"}, {"pid", 1}, {"tid", 1}, {"name", op_text(step.info)}, {"cat", step.info.pack},
+                      {"ts", static_cast<double>(start) / 1e3}, {"dur", static_cast<double>(length) / 1e3}, {"args", profiled_step_json(step)}});
+    events.push_back({{"ph", "C"}, {"pid", 1}, {"name", "arena"}, {"ts", static_cast<double>(start) / 1e3}, {"args", {{"bytes", in_use}}}});
+    start += length + 2;
   }
-  return join(lines, "", [](const Json& line) { return dump(line, -1); });
+  return dump({{"traceEvents", events}}, -1) + "\n";
 }
 
-std::string json_line_start(const std::string& image) {
-  const std::string whole = dump({{"image", image}}, -1);
-  return whole.substr(0, whole.rfind('}'));
+std::string json_string(const std::string& text) {
+  return dump(text, -1);
 }
 
 }  // namespace mini_infer::cli

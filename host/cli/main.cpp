@@ -33,7 +33,7 @@ class CommandLine {
     add_run();
     add_verify();
     add_bench();
-    add_timing(add_command("profile", "Time each step of the plan", profile));
+    add_profile();
     add_target(add_command("inspect", "Show the inputs, the outputs and the plan", inspect));
     add_target(add_command("packs", "List the packs and what they register", list_packs))
         ->required(false);
@@ -146,6 +146,13 @@ class CommandLine {
     add_output_dir(command);
     command.add_option("--streams", options_.streams, "Contexts that run at the same time")
         ->check(CLI::Range(1, kMostStreams));
+  }
+
+  void add_profile() {
+    CLI::App& command = add_command("profile", "Time each step of the plan", profile);
+    add_timing(command);
+    command.add_option("--trace", options_.trace, "Write a trace for Perfetto")->type_name("FILE");
+    command.add_option("--html", options_.html, "Write a page to look at")->type_name("FILE");
   }
 
   void add_new_pack() {

@@ -88,10 +88,29 @@ struct BenchResult {
   std::vector<BenchCase> cases;
 };
 
+struct ProfiledStep {
+  size_t index = 0;
+  StepInfo info;  // With the sizes of the run.
+  double ms = 0;  // The median.
+  double flops = 0;
+  double bytes = 0;
+};
+
+struct OperatorTotal {
+  std::string op;
+  int steps = 0;
+  double ms = 0;
+  double flops = 0;
+};
+
 struct Profile {
+  RunConfig config;
   DimSizes dims;
-  std::vector<StepInfo> steps;
-  std::vector<double> step_ms;  // Medians.
+  std::string device_description;
+  std::vector<ProfiledStep> steps;
+  std::vector<OperatorTotal> totals;  // The slowest first.
+  std::vector<ArenaBlock> arena;
+  RunReport report;
   double total_ms = 0;
   size_t runs = 0;
 };
@@ -125,6 +144,14 @@ void print_json(const Profile& profile);
 void print_json(const Inspection& inspection);
 void print_json(const PluginRegistry& registry);
 void print_json(const std::vector<Finding>& findings);
+
+// In Chrome's trace format, which Perfetto opens.
+std::string trace_json(const Profile& profile);
+
+std::string profile_page(const Profile& profile);
+
+// With its quotes.
+std::string json_string(const std::string& text);
 
 // A line for each image, also for a skipped one; or, without images, for each row of the output.
 std::string json_lines(const RunResult& result, const std::string& output);

@@ -9,6 +9,7 @@
 
 #include "host/cli/reports.h"
 #include "host/cli/tensors.h"
+#include "host/cli/wording.h"
 #include "host/importers/files.h"
 
 namespace mini_infer::cli {
@@ -45,17 +46,6 @@ void print_table(const Table& table) {
     }
     print_line(line);
   }
-}
-
-std::string size_text(size_t bytes) {
-  const auto size = static_cast<double>(bytes);
-  return size < 0x1p20 ? fmt::format("{:.1f} KiB", size / 0x1p10)
-                       : fmt::format("{:.1f} MiB", size / 0x1p20);
-}
-
-std::string dims_text(const DimSizes& dims) {
-  const auto to_text = [](const auto& dim) { return fmt::format("{}={}", dim.first, dim.second); };
-  return dims.empty() ? "fixed shapes" : join(dims, ",", to_text);
 }
 
 std::string first_values(const Tensor& tensor) {
@@ -112,28 +102,6 @@ void print_case(const BenchCase& result) {
   say("  weights {}, arena {} ({} unplanned)", size_text(result.weight_bytes),
       size_text(report.arena_bytes), size_text(report.unplanned_bytes));
   say("  recordings {}, unrecorded steps {}", report.recordings, report.unrecorded_steps);
-}
-
-std::string op_text(const StepInfo& step) {
-  if (step.kind == StepInfo::Kind::kOperator || !step.op.empty()) {
-    return step.op;
-  }
-  return step.kind == StepInfo::Kind::kCopy ? "(copy)" : "(conversion)";
-}
-
-std::string result_text(const StepInfo& step) {
-  return join(step.outputs, ", ", [](const PortInfo& port) {
-    return to_string(port.tensor) + (port.layout == MI_LAYOUT_LINEAR ? "" : " " + port.layout);
-  });
-}
-
-std::string sources_text(const StepInfo& step, size_t most) {
-  std::vector<std::string> nodes = step.source_nodes;
-  if (nodes.size() > most) {
-    nodes.resize(most);
-    return fmt::format("{} and {} more", join(nodes), step.source_nodes.size() - most);
-  }
-  return join(nodes);
 }
 
 void print_tensors(const char* heading, const std::vector<TensorInfo>& tensors) {
@@ -210,28 +178,24 @@ void print_text(const BenchResult& result) {
 
 void print_text(const Profile& profile) {
   const auto time_text = [](double time) { return fmt::format("{:9.4f}", time); };
+  const auto speed_text = [](double amount, double time) {
+    return fmt::format("{:>7}", rate_text(amount, time));
+  };
   const auto share_text = [&](double time) {
     return fmt::format("{:5.1f}", profile.total_ms > 0 ? 100 * time / profile.total_ms : 0);
   };
 
-  Table steps = {{"step", "       ms", "    %", "operator", "pack", "tactic", "result", "nodes"}};
-  std::map<std::string, std::pair<double, int>> operators;
-  for (size_t index = 0; index < profile.steps.size(); ++index) {
-    const StepInfo& step = profile.steps[index];
-    const double time = profile.step_ms[index];
-    steps.push_back({std::to_string(index), time_text(time), share_text(time), op_text(step),
-                     step.pack, step.tactic, result_text(step), sources_text(step, 1)});
-    operators[op_text(step)].first += time;
-    operators[op_text(step)].second += 1;
+  Table steps = {{"step", "       ms", "    %", "GFLOP/s", "   GB/s", "operator", "pack", "tactic",
+                  "result", "nodes"}};
+  for (const auto& [index, info, ms, flops, bytes] : profile.steps) {
+    steps.push_back({std::to_string(index), time_text(ms), share_text(ms), speed_text(flops, ms),
+                     speed_text(bytes, ms), op_text(info), info.pack, info.tactic, result_text(info),
+                     sources_text(info, 1)});
   }
 
-  std::multimap<double, std::string, std::greater<>> slowest_first;
-  for (const auto& [op, sum] : operators) {
-    slowest_first.emplace(sum.first, op);
-  }
-  Table totals = {{"steps", "       ms", "    %", "operator"}};
-  for (const auto& [time, op] : slowest_first) {
-    totals.push_back({std::to_string(operators[op].second), time_text(time), share_text(time), op});
+  Table totals = {{"steps", "       ms", "    %", "GFLOP/s", "operator"}};
+  for (const auto& [op, count, ms, flops] : profile.totals) {
+    totals.push_back({std::to_string(count), time_text(ms), share_text(ms), speed_text(flops, ms), op});
   }
 
   print_table(steps);

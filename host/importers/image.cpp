@@ -132,8 +132,13 @@ Result<ImageReader> ImageReader::create(const TensorInfo& input, ImageOptions op
 }
 
 Result<Tensor> ImageReader::read(const std::string& path) const {
-  const auto load = [&] {
-    const Picture whole = decode_picture(FileBytes::map(path).bytes(), channels_);
+  const auto load = [&] { return decode(FileBytes::map(path).bytes()).value(); };
+  return capture([&] { return with_context([&] { return path; }, load); });
+}
+
+Result<Tensor> ImageReader::decode(std::string_view file) const {
+  return capture([&] {
+    const Picture whole = decode_picture(file, channels_);
 
     const PictureSize resized = resized_size(whole.size, options_.resize, {height_, width_});
     const PictureSize crop{height_ > 0 ? height_ : resized.height,
@@ -153,8 +158,7 @@ Result<Tensor> ImageReader::read(const std::string& path) const {
       normalise(picture, options_, tensor.elements<typename decltype(tag)::Type>());
     });
     return tensor;
-  };
-  return capture([&] { return with_context([&] { return path; }, load); });
+  });
 }
 
 }  // namespace mini_infer

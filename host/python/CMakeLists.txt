@@ -17,6 +17,7 @@ endforeach()
 
 mini_infer_glob(sources ${CMAKE_CURRENT_SOURCE_DIR})
 nanobind_add_module(mini_infer_python NB_SUPPRESS_WARNINGS NB_DOMAIN mini_infer ${sources})
+compile_by_folder(mini_infer_python ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(mini_infer_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(mini_infer_python PRIVATE MINI_INFER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(mini_infer_python PRIVATE MiniInfer::host fmt::fmt)

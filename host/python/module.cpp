@@ -91,6 +91,15 @@ void bind_config(nb::module_& module) {
       .def_static("is_config_file", RunConfig::is_config_file)
       .def_static("load", [](const std::string& path) { return RunConfig::load(path).value(); })
       .def_rw("model", &RunConfig::model)
+      .def_ro("batch", &RunConfig::batch)
+      .def_prop_ro("skips_bad_images", [](const RunConfig& self) { return self.on_error == OnError::kSkip; })
+      .def_prop_ro("label_files", [](const RunConfig& self) {
+        std::map<std::string, std::string> files;
+        for (const auto& [name, output] : self.outputs) {
+          files[name] = output.labels;
+        }
+        return files;
+      })
       .def("set", [](RunConfig& self, const std::string& key,
                      const std::string& value) { self.set(key, value).check(); })
       .def_prop_rw(
@@ -98,6 +107,31 @@ void bind_config(nb::module_& module) {
           [](RunConfig& self, std::vector<std::string> folders) {
             self.engine.pack_dirs = std::move(folders);
           });
+
+  nb::class_<ImageReader>(module, "ImageReader")
+      .def("__init__", [](ImageReader* self, RunConfig config, const TensorInfo& input) {
+        new (self) ImageReader(ImageReader::create(input, config.inputs[input.name].image).value());
+      })
+      .def("read", [](const ImageReader& self, const std::string& path) {
+        const nb::gil_scoped_release unlocked;
+        return self.read(path).value();
+      })
+      .def("decode", [](const ImageReader& self, const nb::bytes& file) {
+        const std::string_view bytes(file.c_str(), file.size());
+        const nb::gil_scoped_release unlocked;
+        return self.decode(bytes).value();
+      });
+
+  nb::class_<Prediction>(module, "Prediction")
+      .def_ro("index", &Prediction::index)
+      .def_ro("label", &Prediction::label)
+      .def_ro("score", &Prediction::score);
+
+  nb::class_<Ranking>(module, "Ranking")
+      .def("__init__", [](Ranking* self, RunConfig config, const std::string& output) {
+        new (self) Ranking(Ranking::create(config.outputs[output]).value());
+      })
+      .def("rank", [](const Ranking& self, const Tensor& scores) { return self.rank(scores).value(); });
 
   module.def("device_problem", device_problem);
   module.def("set_log_level", [](int level) { set_log_level(static_cast<LogLevel>(level)); });

@@ -51,7 +51,7 @@ class SignalWatch {
   std::optional<nb::python_error> raised_;
 };
 
-std::optional<Device> device_of(const Feed& feed) {
+std::optional<Device> device_among(const Feed& feed) {
   for (const auto& input : feed) {
     const auto* tensor = std::get_if<Tensor>(&input.second);
     if (tensor != nullptr && !tensor->device().is_cpu()) {
@@ -121,7 +121,7 @@ std::vector<std::string> Session::devices() const {
 
 // Those with as little to do take turns. An input in a device's memory decides for that device.
 Session::Replica& Session::choose_replica(const Feed& feed) {
-  const std::optional<Device> wanted = device_of(feed);
+  const std::optional<Device> wanted = device_among(feed);
   const auto burden = [&](const Replica& replica) {
     return std::pair(wanted && replica.device != *wanted, replica.running);
   };
@@ -162,7 +162,7 @@ std::vector<Datum> Session::run(const std::vector<std::string>& outputs, const F
     context->keep_outputs_on_device(keep_on_device);
     context->set_cancellation(
         [&] { return (stop != nullptr && stop->is_set) || signals.was_interrupted(); });
-    const bool shares_memory = keep_on_device || device_of(feed).has_value();
+    const bool shares_memory = keep_on_device || device_among(feed).has_value();
     return execute(*context, outputs, feed, shares_memory && replica.device.type == "cuda");
   });
   --replica.running;

@@ -34,6 +34,9 @@ class MINI_INFER_API ImageReader {
   // A batch of one image, upright by its EXIF orientation and without its alpha channel.
   Result<Tensor> read(const std::string& path) const;
 
+  // The same, from the bytes of such a file.
+  Result<Tensor> decode(std::string_view file) const;
+
  private:
   ImageReader() = default;
 
