@@ -17,7 +17,7 @@ using Repeated = google::protobuf::RepeatedPtrField<Message>;
 
 // Functions that each call the next twice would otherwise fill the memory from a tiny file.
 constexpr size_t kMostInlinedNodes = 500'000;
-constexpr int kDeepest = 64;
+constexpr int kDeepestScope = 64;
 
 std::string domain_of(const std::string& written) {
   return written == "ai.onnx" ? "" : written;
@@ -176,8 +176,8 @@ class Flattener {
     if (!calls_.empty() && (inlined_nodes_ += protos.size()) > kMostInlinedNodes) {
       refuse("its functions expand to more than {} nodes", kMostInlinedNodes);
     }
-    if (++depth_ > kDeepest) {
-      refuse("its functions and subgraphs nest more than {} deep", kDeepest);
+    if (++depth_ > kDeepestScope) {
+      refuse("its functions and subgraphs nest more than {} deep", kDeepestScope);
     }
 
     for (const onnx::NodeProto& proto : protos) {
