@@ -31,6 +31,7 @@ void infer_fused_attention(ShapeContext& node, const FusedAttentionParam& param)
   require_rank(node, kMask, 4);
   require_broadcasts(node, kMask, {query.dim(0), param.heads, query.dim(1), keys});
 
+  node.set_multiply_adds({query.dim(0), query.dim(1), width}, keys * 2);
   node.set_output(0, dtype, {query.dim(0), query.dim(1), width});
 }
 

@@ -25,6 +25,7 @@ void infer_fused_linear(ShapeContext& node, const FusedLinearParam& param) {
 
   require_vector(node, kBias, shape.back(), "output column");
   check_epilogue(node, shape, param.activation);
+  node.set_multiply_adds(shape, node.input(kInput).dim(-1));
   node.set_output(0, dtype, shape);
 }
 

@@ -98,7 +98,7 @@ Rewrite& add_decomposition(const char* op_type, Decomposition decompose) {
     Builder builder(patch);
     decompose(node, builder);
   };
-  return add_rewrite("decompose", "", op_type, apply).phase(500);
+  return add_rewrite("decompose", "", op_type, apply).phase(MI_PHASE_DECOMPOSE);
 }
 
 }  // namespace mini_infer::onnx_ops

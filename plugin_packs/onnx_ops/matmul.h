@@ -71,6 +71,7 @@ inline Shape matmul_output_shape(const ShapeContext& node, int a = 0, int b = 1)
   if (node.input(b).rank() > 1) {
     shape.push_back(sizes.n);
   }
+  node.set_multiply_adds(shape, sizes.k);
   return shape;
 }
 

@@ -235,7 +235,9 @@ inline Shape conv_output_shape(const ShapeContext& node, const ConvParam& param,
     require_rank(node, bias, 1);
     node.require(b.dim(0) == w[0], "the bias must have one element for each output channel");
   }
-  return window_output_shape(node, w[0], conv_window(param, x, w));
+  Shape shape = window_output_shape(node, w[0], conv_window(param, x, w));
+  node.set_multiply_adds(shape, product(Shape(w.begin() + 1, w.end())));
+  return shape;
 }
 
 }  // namespace mini_infer::onnx_ops

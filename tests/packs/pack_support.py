@@ -1,6 +1,9 @@
 """Where the build puts the example packs and the tests' own, and small models for them."""
 
-from support import PREFIX, ROOT, cli_json, inspect, make_model, node, randn
+import json
+import subprocess
+
+from support import PREFIX, ROOT, inspect, make_model, node, randn
 
 EXAMPLE_SOURCES = ROOT / "examples/packs"
 
@@ -14,9 +17,14 @@ def fixture(name):
     return PREFIX / "tests/packs" / name
 
 
-def findings(pack, *arguments, status=0, **settings):
+def findings(pack, *arguments, status=0):
     """What `mini-infer check` says, by subject and check."""
-    checks = cli_json("check", pack, *arguments, status=status, **settings)["checks"]
+    command = [PREFIX / "bin/mini-infer", "check", pack, "--json", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    checks = json.loads(done.stdout)["checks"]
+    assert done.returncode == status, "\n".join(
+        "{subject} ({check}): {message}".format(**each) for each in checks if each["message"]
+    )
     return {(each["subject"], each["check"]): each for each in checks}
 
 

@@ -1,5 +1,7 @@
 """`mini-infer check`: each check can fail, and our own packs pass."""
 
+import functools
+
 import pytest
 from pack_support import example, findings, fixture, passed
 from support import (
@@ -120,15 +122,20 @@ def our_packs():
         yield pytest.param(pack, id=pack.stem, marks=[needs_gpu] if "cuda" in pack.stem else [])
 
 
-@pytest.mark.parametrize("pack", our_packs())
+@functools.cache
+def report_on(pack):
+    return findings(pack)
+
+
+@pytest.mark.parametrize("pack", list(our_packs()))
 def test_our_packs_pass(pack):
-    assert passed(findings(pack), pack.name) == {"load", "unload"}
+    assert passed(report_on(pack), pack.name) == {"load", "unload"}
 
 
 def test_every_check_applies_to_some_example():
     assert {"peer", "tactics", "resizing", "empty", "clones"} <= passed(
-        findings(example("acme_conv") / "acme_conv.so"), "Conv"
+        report_on(example("acme_conv") / "acme_conv.so"), "Conv"
     )
-    toy = findings(example("toy_device") / "toy_device.so")
+    toy = report_on(example("toy_device") / "toy_device.so")
     assert {"aliases", "recording"} <= passed(toy, "Relu")
     assert {"memory", "events", "replay"} <= passed(toy, "the device toy")

@@ -4,7 +4,7 @@ set(CMAKE_CXX_STANDARD 17)
 option(WITH_CUDA "Also build the CUDA pack" OFF)
 
 find_package(MiniInfer REQUIRED)
-mini_infer_add_pack(custom_add cpu.cpp)
+mini_infer_add_pack(custom_add cpu.cpp cpu_int8.cpp)
 
 if(WITH_CUDA)
   set(CMAKE_CUDA_STANDARD 17)

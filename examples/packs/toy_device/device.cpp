@@ -18,7 +18,7 @@ constexpr std::align_val_t kAlignment{256};
 constexpr int kTagShift = 52;
 constexpr uintptr_t kTagMask = uintptr_t{0xf} << kTagShift;
 
-// Long enough that a host which forgets to wait reads stale data.
+// Unless somebody waits for it, work starts this late, so a host that forgets reads stale data.
 constexpr std::chrono::microseconds kWakeUpTime{200};
 
 void* to_pointer(uintptr_t address) {
@@ -68,7 +68,9 @@ void Device::Stream::launch(Task task) {
   }
   const std::scoped_lock lock(mutex_);
   queue_.push_back(std::move(task));
-  changed_.notify_all();
+  if (queue_.size() == 1) {
+    changed_.notify_all();
+  }
 }
 
 void Device::Stream::work() {
@@ -76,7 +78,7 @@ void Device::Stream::work() {
 
   while (!closing_ || !queue_.empty()) {
     changed_.wait(lock, [&] { return closing_ || !queue_.empty(); });
-    changed_.wait_for(lock, kWakeUpTime, [&] { return closing_; });
+    changed_.wait_for(lock, kWakeUpTime, [&] { return closing_ || awaited_; });
 
     for (; !queue_.empty(); queue_.pop_front()) {
       const Task& task = queue_.front();
@@ -112,7 +114,11 @@ void Device::Stream::synchronize() {
   }
 
   std::unique_lock lock(mutex_);
+  awaited_ = true;
+  changed_.notify_all();
   changed_.wait(lock, [&] { return queue_.empty(); });
+  awaited_ = false;
+
   if (fault_) {
     std::rethrow_exception(std::exchange(fault_, nullptr));
   }

@@ -65,6 +65,7 @@ class Device::Stream {
   std::condition_variable changed_;
   std::deque<Task> queue_;  // A task leaves it once it has run.
   std::exception_ptr fault_;
+  bool awaited_ = false;
   bool closing_ = false;
   std::thread worker_{&Stream::work, this};
 };

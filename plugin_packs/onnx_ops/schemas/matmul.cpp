@@ -25,6 +25,7 @@ void infer_gemm(ShapeContext& node, const GemmParam& param) {
                "A's columns must be as many as B's rows");
   shape.back() = node.input(1).dim(param.transpose_b ? 0 : 1);
   require_broadcasts(node, 2, shape);
+  node.set_multiply_adds(shape, node.input(1).dim(param.transpose_b ? 1 : 0));
   node.set_output(0, dtype, shape);
 }
 
@@ -94,6 +95,7 @@ void infer_attention(ShapeContext& node, const AttentionParam& param) {
                           "K and V differ in batch size, heads or length");
   const Shape scores = {q.batch, q.heads, q.length, keys[2]};
   check_attention_mask(node, scores);
+  node.set_multiply_adds(scores, q.head_size + v.head_size);
 
   node.set_output(AttentionParam::kResult, dtype,
                   node.input(kQuery).rank() == 4 ? Shape{q.batch, q.heads, q.length, v.head_size}

@@ -18,6 +18,7 @@ void infer_conv_transpose(ShapeContext& node, const ConvTransposeParam& param) {
 
   const Dim channels = w[1] * param.group;
   require_vector(node, 2, channels, "output channel");
+  node.set_multiply_adds(x, product(Shape(w.begin() + 1, w.end())));
   node.set_output(0, dtype,
                   window_output_shape(node, channels, conv_transpose_window(param, x, w)));
 }

@@ -83,6 +83,9 @@ typedef struct mi_graph_api {
 
   /* Bounds that hold at every size. */
   void (*dim_bounds)(mi_dim dim, int64_t* lowest, int64_t* highest);
+
+  /* Of a quantised node's inputs, then its outputs. NULL for a tensor that has none. */
+  const mi_quantization* (*quantization)(const mi_node* node, int32_t port);
 } mi_graph_api;
 
 #endif

@@ -70,7 +70,8 @@ typedef struct mi_host {
 
   /* [load] A creator whose plugins change a tensor's layout or float type; its operator's name is
    * only a label. Its node has one input and one output, with the two types, and the host looks
-   * among its formats for the two layouts. A finite value that does not fit must saturate. */
+   * among its formats for the two layouts. Where the precision made the type narrower, a finite
+   * value that does not fit must saturate. */
   mi_status (*register_converter)(mi_registrar* registrar, const mi_creator* creator);
 } mi_host;
 

@@ -81,6 +81,11 @@ class Node {
 
   bool is_quantized() const { return (info().flags & MI_NODE_QUANTIZED) != 0; }
 
+  // The inputs come first, then the outputs. Null for a tensor that is not quantised.
+  const mi_quantization* quantization(int port) const {
+    return detail::host->graph->quantization(checked(), port);
+  }
+
   // False, too, where there is no node.
   bool is(std::string_view type, std::string_view in_domain = "") const {
     return node_ != nullptr && op_type() == type && domain() == in_domain;

@@ -113,6 +113,13 @@ class ShapeContext : public Node {
   // The result may outgrow a 16-bit float, so the node runs in float32 at every precision.
   void keep_range() { api().keep_range(inference_); }
 
+  // For the profiler's GFLOP/s: each element of the result sums `depth` products.
+  void set_multiply_adds(Shape result, Dim depth) const {
+    result.insert(result.end(), {depth, 2});
+    detail::check(api().set_operations(inference_, static_cast<int32_t>(result.size()),
+                                       detail::raw_dims(result).data()));
+  }
+
   mi_inference* raw_inference() const { return inference_; }
 
  private:

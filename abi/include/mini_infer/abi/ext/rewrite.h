@@ -19,7 +19,11 @@ enum {
   MI_PHASE_SIMPLIFY = 100,  /* Removes and folds standard operators. */
   MI_PHASE_RECOGNISE = 200, /* Turns spelled-out patterns into standard operators. */
   MI_PHASE_FUSE = 300,      /* Makes a pack's own operators. */
-  MI_PHASE_QUANTIZE = 400   /* Makes quantised nodes, which earlier phases never meet. */
+  MI_PHASE_QUANTIZE = 400,  /* Makes quantised nodes, which earlier phases never meet. */
+
+  /* From here on, a rewrite spells a node out in simpler ones. It runs even without optimisation,
+   * and only on a node that no plugin on the plan's device takes. */
+  MI_PHASE_DECOMPOSE = 500
 };
 
 typedef struct mi_rewrite {
