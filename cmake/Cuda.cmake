@@ -1,12 +1,22 @@
 # Finds the CUDA toolchain and sets MINI_INFER_HAS_CUDA.
 set(MINI_INFER_HAS_CUDA OFF)
+
+# A pack of CUDA operators. Its code only queues kernels, so a short build matters more than speed.
+function(add_cuda_pack name)
+  if(MINI_INFER_HAS_CUDA)
+    add_stock_pack(${name} mini_infer_cuda_kernels mini_infer_fusion)
+    set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
+    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
+endfunction()
+
 if(NOT MINI_INFER_CUDA)
   return()
 endif()
 
-find_package(CUDAToolkit 12.3 QUIET)
+find_package(CUDAToolkit 12.5 QUIET)
 if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
-  message(STATUS "The CUDA packs are not built: no CUDA Toolkit 12.3 or later was found")
+  message(STATUS "The CUDA packs are not built: no CUDA Toolkit 12.5 or later was found")
   return()
 endif()
 

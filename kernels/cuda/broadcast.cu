@@ -5,10 +5,6 @@
 namespace mini_infer::cuda {
 namespace {
 
-__device__ __noinline__ float power(float base, float exponent) {
-  return exponent == 2 ? base * base : powf(base, exponent);
-}
-
 __device__ int64_t integer_power(int64_t base, int64_t exponent) {
   if (exponent < 0 && base != 1 && base != -1) {
     return 0;
@@ -22,73 +18,46 @@ __device__ int64_t integer_power(int64_t base, int64_t exponent) {
   return result;
 }
 
-template <typename T, int N, typename Function>
-__device__ void combine(Vector<T, N>& a, const Vector<T, N>& b, Function function) {
-#pragma unroll
-  for (int lane = 0; lane < N; ++lane) {
-    a[lane] = function(a[lane], b[lane]);
-  }
-}
-
-template <typename T, int N>
-__device__ void apply(BinaryOp op, Vector<T, N>& left, const Vector<T, N>& right) {
+__device__ int64_t apply(BinaryOp op, int64_t a, int64_t b) {
   switch (op) {
     case BinaryOp::kAdd:
-      return combine(left, right, [](T a, T b) { return a + b; });
+      return a + b;
     case BinaryOp::kSub:
-      return combine(left, right, [](T a, T b) { return a - b; });
+      return a - b;
     case BinaryOp::kMul:
-      return combine(left, right, [](T a, T b) { return a * b; });
-    case BinaryOp::kDiv:
-      return combine(left, right,
-                     [](T a, T b) { return std::is_integral_v<T> && b == 0 ? T{0} : a / b; });
+      return a * b;
     case BinaryOp::kPow:
-      if constexpr (std::is_integral_v<T>) {
-        return combine(left, right, [](T a, T b) { return integer_power(a, b); });
-      } else {
-        return combine(left, right, [](T a, T b) { return power(a, b); });
-      }
+      return integer_power(a, b);
     case BinaryOp::kMin:
-      return combine(left, right, [](T a, T b) { return minimum(a, b); });
+      return min(a, b);
     case BinaryOp::kMax:
-      return combine(left, right, [](T a, T b) { return maximum(a, b); });
+      return max(a, b);
     case BinaryOp::kPRelu:
-      return combine(left, right, [](T a, T b) { return a < 0 ? a * b : a; });
+      return a < 0 ? a * b : a;
+    default:
+      break;
   }
+  if (b == 0) {
+    return 0;
+  }
+  const int64_t quotient = a / b;
+  const int64_t remainder = a - quotient * b;
+  if (op == BinaryOp::kDiv) {
+    return quotient;
+  }
+  const bool changes_sign = op == BinaryOp::kModulo && remainder != 0 && (remainder < 0) != (b < 0);
+  return changes_sign ? remainder + b : remainder;
 }
 
 template <typename T>
-struct BinaryInput {
-  const T* data;
-  bool repeats;  // along the innermost axis
-
-  template <int N>
-  __device__ Vector<Compute<T>, N> read(int64_t offset) const {
-    if (!repeats) {
-      return load<N>(data + offset);
-    }
-    Vector<Compute<T>, N> values;
-    const auto value = static_cast<Compute<T>>(data[offset]);
-#pragma unroll
-    for (int lane = 0; lane < N; ++lane) {
-      values[lane] = value;
-    }
-    return values;
-  }
-};
-
-template <typename T, int N>
-__global__ void binary_kernel(BinaryOp op, int vectors, Indexer<2> indexer, BinaryInput<T> a,
-                              BinaryInput<T> b, T* y) {
+__global__ void binary_kernel(BinaryOp op, int count, Indexer<2> indexer, const T* a, const T* b,
+                              T* y) {
   wait_for_previous_kernel();
-  if (global_thread_index() >= vectors) {
-    return;
+  const int index = global_thread_index();
+  if (index < count) {
+    const Offsets<2> offsets = indexer(index);
+    y[index] = apply(op, a[offsets.of[0]], b[offsets.of[1]]);
   }
-  const int index = global_thread_index() * N;
-  const Offsets<2> offsets = indexer(index);
-  auto values = a.template read<N>(offsets.of[0]);
-  apply(op, values, b.template read<N>(offsets.of[1]));
-  store(y + index, values);
 }
 
 template <typename T>
@@ -136,23 +105,46 @@ __global__ void where_kernel(int count, Indexer<3> indexer, const uint8_t* condi
   }
 }
 
+template <typename T>
+__global__ void test_kernel(Predicate predicate, int count, const T* x, bool* y) {
+  wait_for_previous_kernel();
+  const int index = global_thread_index();
+  if (index < count) {
+    const auto value = static_cast<float>(x[index]);
+    y[index] = predicate == Predicate::kNot ? value == 0 : isnan(value);
+  }
+}
+
+template <typename T>
+__global__ void triangle_kernel(int count, Divisor rows, Divisor columns, Triangle triangle,
+                                const T* x, T* y) {
+  wait_for_previous_kernel();
+  const int index = global_thread_index();
+  if (index < count) {
+    int matrix = index;
+    const int column = columns.split(matrix);
+    const int diagonal = column - rows.split(matrix);
+    const bool kept =
+        triangle.upper ? diagonal >= triangle.diagonal : diagonal <= triangle.diagonal;
+    y[index] = kept ? x[index] : T{};
+  }
+}
+
 }  // namespace
 
-void binary(BinaryOp op, Type type, const Shape& shape, const Operand& a, const Operand& b, void* y,
-            cudaStream_t stream) {
-  const Walk<2> walk(shape, {a.strides, b.strides});
-  dispatch_number(type, [&]<typename T>(T) {
-    // Integers are masks and positions, too few to be worth a second kernel.
-    constexpr int kWidth = std::is_integral_v<T> ? 1 : kLanes<T>;
-    const BinaryInput<T> left{static_cast<const T*>(a.data), walk.inner_stride(0) == 0};
-    const BinaryInput<T> right{static_cast<const T*>(b.data), walk.inner_stride(1) == 0};
-    const bool wide = walk.axes.front().size % kWidth == 0 && is_aligned(y) &&
-                      (left.repeats || (walk.has_runs(0, kWidth) && is_aligned(a.data))) &&
-                      (right.repeats || (walk.has_runs(1, kWidth) && is_aligned(b.data)));
-    const int vectors = to_index(element_count(shape)) / (wide ? kWidth : 1);
-    launch(wide ? binary_kernel<T, kWidth> : binary_kernel<T, 1>, thread_per_item(vectors), stream,
-           op, vectors, Indexer<2>(walk), left, right, static_cast<T*>(y));
-  });
+void integer_binary(BinaryOp op, Type type, const Shape& shape, const Operand& a, const Operand& b,
+                    void* y, cudaStream_t stream) {
+  const int count = to_index(element_count(shape));
+  const Indexer<2> indexer(Walk<2>(shape, {a.strides, b.strides}));
+  const auto run = [&]<typename T>(T) {
+    launch(binary_kernel<T>, thread_per_item(count), stream, op, count, indexer,
+           static_cast<const T*>(a.data), static_cast<const T*>(b.data), static_cast<T*>(y));
+  };
+  if (type == Type::kInt64) {
+    run(int64_t{});
+  } else {
+    run(int32_t{});
+  }
 }
 
 void compare(Comparison op, Type type, const Shape& shape, const Operand& a, const Operand& b,
@@ -168,6 +160,28 @@ void compare(Comparison op, Type type, const Shape& shape, const Operand& a, con
   } else {
     dispatch_number(type, run);
   }
+}
+
+void test(Predicate predicate, Type type, int64_t count, const void* x, bool* y,
+          cudaStream_t stream) {
+  const auto run = [&]<typename T>(T) {
+    launch(test_kernel<T>, thread_per_item(count), stream, predicate, to_index(count),
+           static_cast<const T*>(x), y);
+  };
+  if (type == Type::kBool) {
+    run(uint8_t{});
+  } else {
+    dispatch_float(type, run);
+  }
+}
+
+void keep_triangle(size_t element_size, const Triangle& triangle, const void* x, void* y,
+                   cudaStream_t stream) {
+  const int count = to_index(triangle.matrices * triangle.rows * triangle.columns);
+  dispatch_size(element_size, [&]<typename T>(T) {
+    launch(triangle_kernel<T>, thread_per_item(count), stream, count, Divisor(triangle.rows),
+           Divisor(triangle.columns), triangle, static_cast<const T*>(x), static_cast<T*>(y));
+  });
 }
 
 void where(size_t element_size, const Shape& shape, const Operand& condition,

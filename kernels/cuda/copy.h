@@ -8,9 +8,6 @@ namespace mini_infer::cuda {
 void strided_copy(size_t element_size, const Shape& shape, const Operand& source, void* destination,
                   const Strides& destination_strides, cudaStream_t stream);
 
-// What becomes of a finite value that a 16-bit float cannot hold.
-enum class Overflow { kInfinity, kSaturate };
-
 // Changes the element type and, through the source's strides, the layout. The result is dense.
 void convert(const Shape& shape, Type from, const Operand& source, Type to, void* destination,
              Overflow overflow, cudaStream_t stream);

@@ -17,11 +17,12 @@ struct Lookup {
   int sizes[kMaxIndexedAxes];
   int64_t strides[kMaxIndexedAxes];
   IndexFault* fault;
+  bool scatters;
 };
 
 template <typename T>
 __global__ void gather_kernel(int count, Indexer<2> indexer, const __grid_constant__ Lookup lookup,
-                              const T* data, T* output) {
+                              T* data, T* output) {
   wait_for_previous_kernel();
   const int position = global_thread_index();
   if (position >= count) {
@@ -37,12 +38,18 @@ __global__ void gather_kernel(int count, Indexer<2> indexer, const __grid_consta
     const int size = lookup.sizes[axis];
     if (index < -size || index >= size) {
       *lookup.fault = {1, size, index};
-      output[position] = T{};
+      if (!lookup.scatters) {
+        output[position] = T{};
+      }
       return;
     }
     source += (index < 0 ? index + size : index) * lookup.strides[axis];
   }
-  output[position] = data[source];
+  if (lookup.scatters) {
+    data[source] = output[position];
+  } else {
+    output[position] = data[source];
+  }
 }
 
 // The output's axes, with the strides of the data and of the indices along each.
@@ -69,6 +76,7 @@ void run(const GatherArguments& arguments, const OutputAxes& output, size_t firs
   lookup.indices_are_int64 = arguments.index_type == Type::kInt64;
   lookup.axes = indexed_axes;
   lookup.fault = arguments.fault;
+  lookup.scatters = arguments.scatters;
   for (size_t axis = 0; axis < indexed_axes; ++axis) {
     lookup.sizes[axis] = to_index(arguments.data_shape[first_indexed_axis + axis]);
     lookup.strides[axis] = data_strides[first_indexed_axis + axis];
@@ -78,7 +86,7 @@ void run(const GatherArguments& arguments, const OutputAxes& output, size_t firs
   const Indexer<2> indexer(Walk<2>(output.shape, {output.data, output.indices}));
   dispatch_size(arguments.element_size, [&]<typename T>(T) {
     launch(gather_kernel<T>, thread_per_item(count), stream, count, indexer, lookup,
-           static_cast<const T*>(arguments.data), static_cast<T*>(arguments.output));
+           static_cast<T*>(const_cast<void*>(arguments.data)), static_cast<T*>(arguments.output));
   });
 }
 

@@ -22,6 +22,9 @@ struct GatherArguments {
   const void* indices;
   void* output;
   IndexFault* fault;
+
+  // Moves the elements the other way, from `output` to `data`.
+  bool scatters = false;
 };
 
 void gather(const GatherArguments& arguments, size_t axis, cudaStream_t stream);

@@ -109,6 +109,45 @@ __global__ void __launch_bounds__(kMaxRowThreads) layer_norm_kernel(LayerNormArg
   }
 }
 
+template <typename T, int N>
+__global__ void __launch_bounds__(kMaxRowThreads)
+    group_norm_kernel(GroupNormArguments arguments, Divisor pixels) {
+  __shared__ float scratch[2][kWarpSize];
+  wait_for_previous_kernel();
+  const int length = arguments.group_channels * arguments.pixels;
+  const T* x = static_cast<const T*>(arguments.x) + blockIdx.x * length;
+  T* y = static_cast<T*>(arguments.y) + blockIdx.x * length;
+
+  const auto mean_of = [&](auto term, float (&space)[kWarpSize]) {
+    float total = 0;
+#pragma unroll 4
+    for (int i = threadIdx.x * N; i < length; i += blockDim.x * N) {
+      const Vector<float, N> values = load<N>(x + i);
+      for (const float value : values.lanes) {
+        total += term(value);
+      }
+    }
+    return block_reduce<Sum>(total, space) / length;
+  };
+  const float mean = mean_of([](float value) { return value; }, scratch[0]);
+  const float variance =
+      mean_of([=](float value) { return (value - mean) * (value - mean); }, scratch[1]);
+  const float inverse_deviation = rsqrtf(variance + arguments.epsilon);
+
+  const int first_channel =
+      blockIdx.x % static_cast<int>(arguments.groups) * arguments.group_channels;
+  for (int i = threadIdx.x * N; i < length; i += blockDim.x * N) {
+    const int channel = first_channel + pixels.divide(i);
+    const float scale = static_cast<const T*>(arguments.scale)[channel];
+    const float bias = static_cast<const T*>(arguments.bias)[channel];
+    Vector<float, N> values = load<N>(x + i);
+    for (float& value : values.lanes) {
+      value = (value - mean) * inverse_deviation * scale + bias;
+    }
+    store(y + i, values);
+  }
+}
+
 template <typename T>
 __global__ void batch_norm_kernel(int count, Divisor channels, Divisor inner,
                                   BatchNormParameters parameters, const T* x, T* y) {
@@ -148,6 +187,19 @@ void layer_norm(const LayerNormArguments& arguments, cudaStream_t stream) {
     launch(wide ? layer_norm_kernel<T, kLanes<T>> : layer_norm_kernel<T, 1>,
            block_per_row(arguments.rows, arguments.length / (wide ? kLanes<T> : 1)), stream,
            arguments);
+  });
+}
+
+void group_norm(const GroupNormArguments& arguments, cudaStream_t stream) {
+  const int64_t rows = arguments.batch * arguments.groups;
+  const int64_t length = arguments.group_channels * arguments.pixels;
+  to_index(rows * length);
+  dispatch_float(arguments.type, [&]<typename T>(T) {
+    const bool wide =
+        arguments.pixels % kLanes<T> == 0 && is_aligned(arguments.x) && is_aligned(arguments.y);
+    launch(wide ? group_norm_kernel<T, kLanes<T>> : group_norm_kernel<T, 1>,
+           block_per_row(rows, length / (wide ? kLanes<T> : 1)), stream, arguments,
+           Divisor(arguments.pixels));
   });
 }
 

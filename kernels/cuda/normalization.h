@@ -5,13 +5,6 @@
 // Floats only; statistics are kept in fp32.
 namespace mini_infer::cuda {
 
-// A dense tensor seen as three axes, of which the middle one matters.
-struct AxisSplit {
-  int64_t outer;
-  int64_t length;
-  int64_t inner;
-};
-
 void softmax(Type type, const AxisSplit& shape, bool logarithm, const void* x, void* y,
              cudaStream_t stream);
 
@@ -31,6 +24,22 @@ struct LayerNormArguments {
 };
 
 void layer_norm(const LayerNormArguments& arguments, cudaStream_t stream);
+
+// Normalises each group of channels of each image, in [batch, group, channel, pixel].
+struct GroupNormArguments {
+  Type type;
+  int64_t batch;
+  int64_t groups;
+  int64_t group_channels;
+  int64_t pixels;
+  float epsilon;
+  const void* x;
+  const void* scale;  // one value a channel, as is the bias
+  const void* bias;
+  void* y;
+};
+
+void group_norm(const GroupNormArguments& arguments, cudaStream_t stream);
 
 // One value a channel.
 struct BatchNormParameters {

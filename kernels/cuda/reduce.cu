@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/cuda/device/activation.cuh"
 #include "kernels/cuda/device/indexer.cuh"
-#include "kernels/cuda/device/numeric.cuh"
 
 namespace mini_infer::cuda {
 namespace {
@@ -51,35 +51,58 @@ __device__ T finish(Reduction reduction, T total, int terms) {
   if (reduction == Reduction::kMean) {
     return std::is_integral_v<T> && terms == 0 ? T{0} : total / static_cast<T>(terms);
   }
-  return reduction == Reduction::kL2 ? static_cast<T>(sqrt(static_cast<double>(total))) : total;
+  using Real = std::conditional_t<std::is_integral_v<T>, double, float>;
+  return reduction == Reduction::kL2 ? static_cast<T>(sqrt(static_cast<Real>(total))) : total;
 }
 
-// `workers` threads share each output. Neighbouring threads read neighbouring elements, so they
-// are workers of one output when the innermost axis is reduced, and of different ones otherwise.
+constexpr int kThreads = 512;
+
+// `workers` threads share each vector of outputs. Neighbouring threads read neighbouring elements,
+// so they are workers of one output when the innermost axis is reduced, and of several otherwise.
 struct Team {
-  int outputs;
+  int vectors;
   int terms;
   int workers;
   bool workers_are_adjacent;
 };
 
-template <typename T>
-__global__ void reduce_kernel(Reduction reduction, Team team, Indexer<1> kept, Indexer<1> reduced,
-                              Compute<T> identity, const T* x, T* y) {
-  __shared__ Compute<T> partials[kBlockThreads];
-  wait_for_previous_kernel();
+template <typename T, int N>
+__global__ void __launch_bounds__(kThreads)
+    reduce_kernel(Reduction reduction, Team team, Indexer<1> kept, Indexer<1> reduced,
+                  Compute<T> identity, const T* x, T* y) {
+  using Values = Vector<Compute<T>, N>;
+  __shared__ Values partials[kThreads];
   const int thread = threadIdx.x;
-  const int slots = kBlockThreads / team.workers;
+  const int slots = kThreads / team.workers;
   const int worker = team.workers_are_adjacent ? thread % team.workers : thread / slots;
   const int slot = team.workers_are_adjacent ? thread / team.workers : thread % slots;
-  const int output = blockIdx.x * slots + slot;
+  const int vector = blockIdx.x * slots + slot;
+  wait_for_previous_kernel();
 
-  Compute<T> total = identity;
-  if (output < team.outputs) {
-    const T* source = x + kept(output).of[0];
-#pragma unroll 2
-    for (int term = worker; term < team.terms; term += team.workers) {
-      total = merge(reduction, total, term_of<Compute<T>>(reduction, source[reduced(term).of[0]]));
+  Values total;
+  transform(total, [=](auto) { return identity; });
+  const auto add = [&](const Values& values) {
+#pragma unroll
+    for (int lane = 0; lane < N; ++lane) {
+      total[lane] = merge(reduction, total[lane], values[lane]);
+    }
+  };
+
+  constexpr int kInFlight = 4;
+  const T* source = x + kept(min(vector, team.vectors - 1) * N).of[0];
+  for (int64_t first = worker; first < team.terms; first += kInFlight * team.workers) {
+    Values terms[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      terms[i] =
+          load<N>(source + reduced(min(first + i * team.workers, team.terms - int64_t{1})).of[0]);
+    }
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      if (first + i * team.workers < team.terms) {
+        transform(terms[i], [=](auto value) { return term_of(reduction, value); });
+        add(terms[i]);
+      }
     }
   }
 
@@ -90,12 +113,25 @@ __global__ void reduce_kernel(Reduction reduction, Team team, Indexer<1> kept, I
     }
     __syncthreads();
     if (worker < half) {
-      total = merge(reduction, total, partials[thread + half * worker_stride]);
+      add(partials[thread + half * worker_stride]);
     }
   }
-  if (worker == 0 && output < team.outputs) {
-    y[output] = static_cast<T>(finish(reduction, total, team.terms));
+  if (worker == 0 && vector < team.vectors) {
+    transform(total, [=](auto value) { return finish(reduction, value, team.terms); });
+    store(y + vector * N, total);
   }
+}
+
+// Enough workers to fill the device, as long as each has a few terms and reads whole sectors.
+Team form_team(int vectors, int terms, bool workers_are_adjacent, size_t vector_bytes) {
+  constexpr int kTermsPerWorker = 4;
+  constexpr int kThreadsToFillDevice = 1 << 17;
+  constexpr int kSectorBytes = 32;
+  const int fewest = workers_are_adjacent ? kWarpSize : 1;
+  const int most = workers_are_adjacent ? kThreads : kThreads * vector_bytes / kSectorBytes;
+  const int wanted = std::max(kThreadsToFillDevice / std::max(vectors, 1), fewest);
+  const int workers = std::clamp(std::min(wanted, terms / kTermsPerWorker), 1, most);
+  return {vectors, terms, static_cast<int>(std::bit_ceil<unsigned>(workers)), workers_are_adjacent};
 }
 
 }  // namespace
@@ -110,19 +146,19 @@ void reduce(Reduction reduction, Type type, const Shape& shape, const std::vecto
   const Walk<1> kept_walk(kept_shape, {dense_strides(shape)});
   const Walk<1> reduced_walk(reduced_shape, {dense_strides(shape)});
 
-  Team team;
-  team.outputs = to_index(element_count(kept_shape));
-  team.terms = to_index(element_count(reduced_shape));
-  team.workers_are_adjacent = reduced_walk.inner_stride(0) == 1;
-  constexpr int kTermsPerWorker = 4;
-  const int most_workers = team.workers_are_adjacent ? kBlockThreads : kBlockThreads / 16;
-  team.workers = std::bit_ceil<unsigned>(std::clamp(team.terms / kTermsPerWorker, 1, most_workers));
+  const int outputs = to_index(element_count(kept_shape));
+  const int terms = to_index(element_count(reduced_shape));
 
-  const Grid grid{dim3(ceil_div(team.outputs, kBlockThreads / team.workers)), dim3(kBlockThreads)};
   dispatch_number(type, [&]<typename T>(T) {
-    launch(reduce_kernel<T>, grid, stream, reduction, team, Indexer<1>(kept_walk),
-           Indexer<1>(reduced_walk), identity_of<Compute<T>>(reduction), static_cast<const T*>(x),
-           static_cast<T*>(y));
+    constexpr int kWidth = sizeof(T) == 2 ? 4 : 1;
+    const bool wide = kept_walk.has_runs(0, kWidth) && is_aligned(x) && is_aligned(y);
+    const int lanes = wide ? kWidth : 1;
+    const Team team =
+        form_team(outputs / lanes, terms, reduced_walk.inner_stride(0) == 1, lanes * sizeof(T));
+    launch(wide ? reduce_kernel<T, kWidth> : reduce_kernel<T, 1>,
+           {dim3(ceil_div(team.vectors, kThreads / team.workers)), dim3(kThreads)}, stream,
+           reduction, team, Indexer<1>(kept_walk), Indexer<1>(reduced_walk),
+           identity_of<Compute<T>>(reduction), static_cast<const T*>(x), static_cast<T*>(y));
   });
 }
 

@@ -33,6 +33,9 @@ constexpr size_t size_of(Type type) {
   }
 }
 
+// What becomes of a finite value that a 16-bit float cannot hold.
+enum class Overflow { kInfinity, kSaturate };
+
 using Shape = std::vector<int64_t>;
 
 // In elements. Zero repeats an axis, and a negative stride walks it backwards.
@@ -42,6 +45,13 @@ using Strides = std::vector<int64_t>;
 struct Operand {
   const void* data = nullptr;
   Strides strides;
+};
+
+// A dense tensor seen as three axes, of which the middle one matters.
+struct AxisSplit {
+  int64_t outer;
+  int64_t length;
+  int64_t inner;
 };
 
 inline int64_t element_count(const Shape& shape) {

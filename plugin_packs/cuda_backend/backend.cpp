@@ -1,12 +1,13 @@
 // Registers the device type "cuda", so that the host needs no CUDA library.
 #include <cublas_v2.h>
+#include <nvtx3/nvToolsExt.h>
 
 #include <memory>
 #include <utility>
 
-#include "kernels/cuda/cublas_matmul.h"
-#include "kernels/cuda/cudnn_descriptor.h"
 #include "kernels/cuda/gather.h"
+#include "kernels/cuda/products/cublas_matmul.h"
+#include "kernels/cuda/products/cudnn_descriptor.h"
 #include "mini_infer/sdk/cuda.h"
 #include "plugin_packs/stock_pack.h"
 
@@ -127,7 +128,7 @@ class Device::Stream {
   void synchronize() {
     check_cuda(cudaStreamSynchronize(get()), "work on the GPU");
     const cuda::IndexFault fault = std::exchange(*fault_, {});
-    sdk::require(fault.raised == 0, "a gather on the GPU met the index ", fault.index,
+    sdk::require(fault.raised == 0, "a gather or a scatter on the GPU met the index ", fault.index,
                  ", which is outside an axis of size ", fault.axis_size);
   }
 
@@ -163,7 +164,25 @@ class Device::Stream {
                "starting a CUDA graph");
   }
 
+  void wait_for_native(void* native) { order(static_cast<cudaStream_t>(native), get()); }
+  void make_native_wait(void* native) { order(get(), static_cast<cudaStream_t>(native)); }
+
+  // Nsight shows these ranges. Without a profiler they cost a few nanoseconds.
+  void begin_range(const char* name) const { nvtxRangePushA(name); }
+  void end_range() const { nvtxRangePop(); }
+
  private:
+  // A wait holds on to the work that the event stood for then, so one event serves them all.
+  void order(cudaStream_t first, cudaStream_t second) {
+    if (!handover_) {
+      cudaEvent_t event = nullptr;
+      check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate");
+      handover_.reset(event);
+    }
+    check_cuda(cudaEventRecord(handover_.get(), first), "cudaEventRecord");
+    check_cuda(cudaStreamWaitEvent(second, handover_.get()), "cudaStreamWaitEvent");
+  }
+
   cudnnHandle_t cudnn() {
     if (!cudnn_) {
       cudnnHandle_t handle = nullptr;
@@ -195,6 +214,7 @@ class Device::Stream {
 
   Owned<cuda::IndexFault*, cudaFreeHost> fault_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
+  Owned<cudaEvent_t, cudaEventDestroy> handover_;
   Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
   Owned<cublasHandle_t, cublasDestroy> cublas_;
   Owned<cublasLtHandle_t, cublasLtDestroy> cublaslt_;

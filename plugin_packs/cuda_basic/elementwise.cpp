@@ -1,11 +1,9 @@
-// Operators that work element by element, in either layout.
+// The elementwise operators that are no formula of floats.
 #include "plugin_packs/onnx_ops/elementwise.h"
 
-#include "kernels/cuda/copy.h"
 #include "kernels/cuda/elementwise.h"
+#include "plugin_packs/cuda_basic/elementwise_plugin.h"
 #include "plugin_packs/cuda_basic/operator_table.h"
-#include "plugin_packs/cuda_common/tensors.h"
-#include "plugin_packs/fusion/activation.h"
 #include "plugin_packs/stock_pack.h"
 
 STOCK_PACK("cuda", "onnx_ops,cuda_backend");
@@ -15,86 +13,33 @@ namespace {
 
 using cuda::BinaryOp;
 using cuda::Comparison;
-using cuda::UnaryOp;
 
-template <class Derived, class Param = NoParam>
-class Elementwise : public CUDAPlugin<Derived, Param> {
+constexpr Named<BinaryOp> kIntegerOps[] = {
+    {"Add", BinaryOp::kAdd}, {"Sum", BinaryOp::kAdd}, {"Sub", BinaryOp::kSub},
+    {"Mul", BinaryOp::kMul}, {"Div", BinaryOp::kDiv}, {"Pow", BinaryOp::kPow},
+    {"Min", BinaryOp::kMin}, {"Max", BinaryOp::kMax}, {"Mod", BinaryOp::kModulo}};
+
+class IntegerArithmetic : public Elementwise<IntegerArithmetic, onnx_ops::ModParam> {
  public:
-  void formats(Formats& formats) const { add_both_layouts(formats); }
-
-  void configure(const Setup& setup) const {
-    const Tensor y = setup.output();
-    for (int index = 0; index < std::min(setup.input_count(), 2); ++index) {
-      const Tensor x = setup.input(index);
-      if (x.dtype() == y.dtype() && x.dims() == y.dims()) {
-        setup.offer_in_place(index);
-      }
-    }
-  }
-};
-
-constexpr Named<UnaryOp> kUnaryOps[] = {
-    {"Abs", UnaryOp::kAbs},          {"Neg", UnaryOp::kNeg},
-    {"Sqrt", UnaryOp::kSqrt},        {"Reciprocal", UnaryOp::kReciprocal},
-    {"Exp", UnaryOp::kExp},          {"Log", UnaryOp::kLog},
-    {"Erf", UnaryOp::kErf},          {"Sin", UnaryOp::kSin},
-    {"Cos", UnaryOp::kCos},          {"Floor", UnaryOp::kFloor},
-    {"Ceil", UnaryOp::kCeil},        {"Round", UnaryOp::kRound},
-    {"Softplus", UnaryOp::kSoftplus}};
-
-class Unary : public Elementwise<Unary> {
- public:
-  using Types = Floats;
+  using Types = TypeList<int64_t, int32_t>;
 
   bool accept(Node node) {
-    op_ = op_of(node, kUnaryOps);
-    return true;
+    op_ = param().fmod ? BinaryOp::kRemainder : op_of(node, kIntegerOps);
+    return node.input_count() == 2 && node.input(1).dtype() == node.input(0).dtype();
   }
 
   template <class T>
   void enqueue(const Call& call) const {
-    cuda::unary(op_, kType<T>, call.output().size(), call.input(0).raw(), call.output().raw(),
-                get_cuda_stream(call));
+    const MemoryOrder order(call.output());
+    cuda::integer_binary(op_, kType<T>, order.shape(), order.operand(call.input(0)),
+                         order.operand(call.input(1)), call.output().raw(), get_cuda_stream(call));
   }
 
  private:
-  UnaryOp op_{};
+  BinaryOp op_{};
 };
 
-MINI_INFER_ON_LOAD register_table<Unary>(kUnaryOps);
-
-void activate(const Call& call, const cuda::Activation& activation, cudaStream_t stream) {
-  const OutputTensor y = call.output();
-  cuda::bias_activation(activation, type_of(y), y.size(), 1, call.input(0).raw(), nullptr, nullptr,
-                        y.raw(), stream);
-}
-
-class Activation : public Elementwise<Activation> {
- public:
-  using Types = Floats;
-
-  bool accept(Node node) {
-    activation_ = fusion::activation_of(node).as<cuda::Activation>();
-    return activation_.kind != cuda::Activation::kNone;
-  }
-
-  template <class T>
-  void enqueue(const Call& call) const {
-    activate(call, activation_, get_cuda_stream(call));
-  }
-
- private:
-  cuda::Activation activation_;
-};
-
-REGISTER_PLUGIN(Activation, "", "Relu");
-REGISTER_PLUGIN(Activation, "", "LeakyRelu");
-REGISTER_PLUGIN(Activation, "", "Sigmoid");
-REGISTER_PLUGIN(Activation, "", "Tanh");
-REGISTER_PLUGIN(Activation, "", "Swish");
-REGISTER_PLUGIN(Activation, "", "HardSigmoid");
-REGISTER_PLUGIN(Activation, "", "HardSwish");
-REGISTER_PLUGIN(Activation, "", "Gelu");
+MINI_INFER_ON_LOAD register_table<IntegerArithmetic>(kIntegerOps);
 
 class Clip : public CUDAPlugin<Clip, onnx_ops::ClipParam> {
  public:
@@ -113,61 +58,14 @@ class Clip : public CUDAPlugin<Clip, onnx_ops::ClipParam> {
     const auto bound = [&](int index, float otherwise) {
       return call.has_input(index) ? call.input(index).scalar<float>() : otherwise;
     };
-    activate(call,
-             {cuda::Activation::kClip, bound(1, param().min.value_or(-INFINITY)),
-              bound(2, param().max.value_or(INFINITY))},
-             get_cuda_stream(call));
+    const cuda::Activation clip{cuda::Activation::kClip, bound(1, param().min.value_or(-INFINITY)),
+                                bound(2, param().max.value_or(INFINITY))};
+    cuda::bias_activation(clip, kType<T>, call.output().size(), 1, call.input(0).raw(), nullptr,
+                          nullptr, call.output().raw(), get_cuda_stream(call));
   }
 };
 
 REGISTER_PLUGIN(Clip, "", "Clip");
-
-constexpr Named<BinaryOp> kBinaryOps[] = {
-    {"Add", BinaryOp::kAdd}, {"Sum", BinaryOp::kAdd}, {"Sub", BinaryOp::kSub},
-    {"Mul", BinaryOp::kMul}, {"Div", BinaryOp::kDiv}, {"Pow", BinaryOp::kPow},
-    {"Min", BinaryOp::kMin}, {"Max", BinaryOp::kMax}, {"PRelu", BinaryOp::kPRelu}};
-
-class Binary : public Elementwise<Binary> {
- public:
-  using Types = Numbers;
-
-  bool accept(Node node) {
-    op_ = op_of(node, kBinaryOps);
-    return node.input_count() == 1 || node.input(1).dtype() == node.input(0).dtype();
-  }
-
-  // With more inputs, the output is written before all have been read.
-  void configure(const Setup& setup) const {
-    if (setup.input_count() <= 2) {
-      Elementwise::configure(setup);
-    }
-  }
-
-  template <class T>
-  void enqueue(const Call& call) const {
-    fold_inputs(call, kType<T>);
-  }
-
- private:
-  void fold_inputs(const Call& call, cuda::Type type) const {
-    const OutputTensor y = call.output();
-    const MemoryOrder order(y);
-    cuda::Operand left = order.operand(call.input(0));
-    if (call.input_count() == 1) {
-      cuda::strided_copy(cuda::size_of(type), order.shape(), left, y.raw(), left.strides,
-                         get_cuda_stream(call));
-    }
-    for (int index = 1; index < call.input_count(); ++index) {
-      cuda::binary(op_, type, order.shape(), left, order.operand(call.input(index)), y.raw(),
-                   get_cuda_stream(call));
-      left = order.operand(y);
-    }
-  }
-
-  BinaryOp op_{};
-};
-
-MINI_INFER_ON_LOAD register_table<Binary>(kBinaryOps);
 
 constexpr Named<Comparison> kComparisons[] = {{"Equal", Comparison::kEqual},
                                               {"Less", Comparison::kLess},

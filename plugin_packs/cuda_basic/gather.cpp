@@ -1,6 +1,8 @@
-// The gathers. An index out of range fails the run when the back end next waits for the stream.
+// Gathers and scatters. An index out of range fails the run when the back end next waits for the
+// stream.
 #include "kernels/cuda/gather.h"
 
+#include "kernels/cuda/copy.h"
 #include "plugin_packs/cuda_common/tensors.h"
 #include "plugin_packs/onnx_ops/indexing.h"
 
@@ -38,6 +40,34 @@ struct GatherND : CUDAPlugin<GatherND, onnx_ops::GatherNDParam> {
   }
 };
 
+// With a reduction, the order of the updates would vary from run to run.
+template <auto kKernel>
+struct Scatter : CUDAPlugin<Scatter<kKernel>, onnx_ops::ScatterParam> {
+  using Types = AnyType;
+
+  bool accept(Node /*node*/) const {
+    return this->param().kind() == onnx_ops::ScatterReduction::kNone;
+  }
+
+  static void configure(const Setup& setup) { setup.offer_in_place(); }
+
+  void enqueue(const Call& call) const {
+    const OutputTensor y = call.output();
+    cudaStream_t stream = this->get_cuda_stream(call);
+    cuda::GatherArguments scatter = arguments(call);
+    if (scatter.data != y.raw()) {
+      cuda::strided_copy(scatter.element_size, {y.size()}, {scatter.data, {1}}, y.raw(), {1},
+                         stream);
+    }
+    scatter.data = y.raw();
+    scatter.output = const_cast<void*>(call.input(2).raw());
+    scatter.scatters = true;
+    kKernel(scatter, normalize_axis(this->param().axis, y.rank()), stream);
+  }
+};
+
+REGISTER_PLUGIN(Scatter<cuda::gather_elements>, "", "ScatterElements");
+REGISTER_PLUGIN(Scatter<cuda::gather_nd>, "", "ScatterND");
 REGISTER_PLUGIN(GatherAlongAxis<cuda::gather>, "", "Gather");
 REGISTER_PLUGIN(GatherAlongAxis<cuda::gather_elements>, "", "GatherElements");
 REGISTER_PLUGIN(GatherND, "", "GatherND");

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "kernels/cuda/copy.h"
+#include "kernels/cuda/elementwise.h"
 #include "plugin_packs/cuda_common/tensors.h"
 #include "plugin_packs/onnx_ops/slice.h"
 
@@ -78,8 +79,9 @@ class View : public Movement<View> {
  public:
   static void formats(Formats& formats) {
     add_format(formats, kLinear);
-    if (formats.node().is("Identity")) {
-      add_format(formats, kChannelsLast);
+    if (only_pixels_change(formats.node())) {
+      Format& format = formats.add().input(0, kChannelsLast).output(0, kChannelsLast);
+      format.on_host(1);
     }
   }
 
@@ -89,6 +91,14 @@ class View : public Movement<View> {
     const OutputTensor y = call.output();
     cuda::strided_copy(size_of(y.dtype()), {y.size()}, {call.input(0).raw(), {1}}, y.raw(), {1},
                        get_cuda_stream(call));
+  }
+
+ private:
+  // Then the channels-last bytes stay as they are too, as when an image becomes a row of tokens.
+  static bool only_pixels_change(Node node) {
+    const Value x = node.input(0);
+    const Value y = node.output();
+    return x.rank() >= 3 && y.rank() >= 3 && x.dim(0).is(y.dim(0)) && x.dim(1).is(y.dim(1));
   }
 };
 
@@ -172,6 +182,75 @@ class Expand : public Movement<Expand> {
 };
 
 REGISTER_PLUGIN(Expand, "", "Expand");
+
+class Tile : public Movement<Tile> {
+ public:
+  static void enqueue(const Call& call) {
+    const Tensor x = call.input(0);
+    const OutputTensor y = call.output();
+    cuda::Shape shape;
+    cuda::Strides strides;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      shape.insert(shape.end(), {y.dim(axis) / x.dim(axis), x.dim(axis)});
+      strides.insert(strides.end(), {0, x.strides()[axis]});
+    }
+    cuda::strided_copy(size_of(y.dtype()), shape, {x.raw(), strides}, y.raw(),
+                       cuda::dense_strides(shape), get_cuda_stream(call));
+  }
+};
+
+REGISTER_PLUGIN(Tile, "", "Tile");
+
+// Both tensors are seen as [batch, channel, row, row of the block, column, column of the block].
+class MoveBlocks : public Movement<MoveBlocks, onnx_ops::BlockParam> {
+ public:
+  static void formats(Formats& formats) { add_both_layouts(formats); }
+
+  bool accept(Node node) {
+    to_space_ = node.is("DepthToSpace");
+    return true;
+  }
+
+  void enqueue(const Call& call) const {
+    const Tensor y = call.output();
+    const Tensor deep = to_space_ ? call.input(0) : y;
+    const Tensor wide = to_space_ ? y : call.input(0);
+    const int64_t block = param().blocksize;
+    const int64_t channel_step = param().channel_major() ? block * block : 1;
+    const int64_t block_step = param().channel_major() ? 1 : wide.dim(1);
+
+    const Span<int64_t> d = deep.strides();
+    const Span<int64_t> w = wide.strides();
+    const cuda::Strides in_deep = {d[0], d[1] * channel_step, d[2], d[1] * block_step * block,
+                                   d[3], d[1] * block_step};
+    const cuda::Strides in_wide = {w[0], w[1], w[2] * block, w[2], w[3] * block, w[3]};
+    const MemoryOrder order(y);
+    cuda::strided_copy(
+        size_of(y.dtype()),
+        order.apply(cuda::Shape{wide.dim(0), wide.dim(1), deep.dim(2), block, deep.dim(3), block}),
+        {call.input(0).raw(), order.apply(to_space_ ? in_deep : in_wide)}, call.output().raw(),
+        order.apply(to_space_ ? in_wide : in_deep), get_cuda_stream(call));
+  }
+
+ private:
+  bool to_space_ = false;
+};
+
+REGISTER_PLUGIN(MoveBlocks, "", "DepthToSpace");
+REGISTER_PLUGIN(MoveBlocks, "", "SpaceToDepth");
+
+class Trilu : public Movement<Trilu, onnx_ops::TriluParam> {
+ public:
+  void enqueue(const Call& call) const {
+    const Tensor x = call.input(0);
+    const int64_t diagonal = call.has_input(1) ? call.input(1).scalar<int64_t>() : 0;
+    cuda::keep_triangle(size_of(x.dtype()),
+                        {x.size(0, x.rank() - 2), x.dim(-2), x.dim(-1), diagonal, param().upper},
+                        x.raw(), call.output().raw(), get_cuda_stream(call));
+  }
+};
+
+REGISTER_PLUGIN(Trilu, "", "Trilu");
 
 class Concat : public Movement<Concat, onnx_ops::ConcatParam> {
  public:

@@ -112,6 +112,35 @@ struct AddLayerNorm : CUDAPlugin<AddLayerNorm, fusion::AddLayerNormParam> {
 MINI_INFER_ON_LOAD fusion::register_add_layer_norm(fusion::kCuda);
 REGISTER_PLUGIN(AddLayerNorm, fusion::kCuda.domain, fusion::kAddLayerNorm);
 
+class GroupNorm : public CUDAPlugin<GroupNorm, onnx_ops::GroupNormParam> {
+ public:
+  using Types = Floats;
+
+  bool accept(Node node) {
+    is_per_channel_ = node.is("InstanceNormalization");
+    return true;
+  }
+
+  static void configure(const Setup& setup) { setup.offer_in_place(); }
+
+  template <class T>
+  void enqueue(const Call& call) const {
+    const Tensor x = call.input(0);
+    const int64_t groups = is_per_channel_ ? x.dim(1) : param().num_groups;
+    const int64_t scales = call.input(1).size();
+    cuda::group_norm(
+        {kType<T>, x.dim(0), groups, scales / groups, x.size() / x.dim(0) / scales, param().epsilon,
+         x.raw(), call.input(1).raw(), call.input(2).raw(), call.output().raw()},
+        get_cuda_stream(call));
+  }
+
+ private:
+  bool is_per_channel_ = false;
+};
+
+REGISTER_PLUGIN(GroupNorm, "", "GroupNormalization");
+REGISTER_PLUGIN(GroupNorm, "", "InstanceNormalization");
+
 struct BatchNorm : CUDAPlugin<BatchNorm, onnx_ops::BatchNormParam> {
   using Types = Floats;
 

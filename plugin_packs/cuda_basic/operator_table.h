@@ -14,10 +14,15 @@ struct Named {
 };
 
 template <class Op, size_t kCount>
-Op op_of(sdk::Node node, const Named<Op> (&table)[kCount]) {
+std::optional<Op> find_op(sdk::Node node, const Named<Op> (&table)[kCount]) {
   const auto* row = std::find_if(std::begin(table), std::end(table),
                                  [&](const Named<Op>& each) { return node.is(each.name); });
-  return row->op;
+  return row != std::end(table) ? std::optional(row->op) : std::nullopt;
+}
+
+template <class Op, size_t kCount>
+Op op_of(sdk::Node node, const Named<Op> (&table)[kCount]) {
+  return find_op(node, table).value();
 }
 
 template <class Plugin, class Op, size_t kCount>

@@ -1,8 +1,9 @@
-// Reductions and pooling, in either layout.
+// Reductions, running sums and pooling.
 #include "plugin_packs/onnx_ops/reduction.h"
 
 #include "kernels/cuda/pooling.h"
 #include "kernels/cuda/reduce.h"
+#include "kernels/cuda/scan.h"
 #include "plugin_packs/cuda_basic/operator_table.h"
 #include "plugin_packs/cuda_common/tensors.h"
 
@@ -10,6 +11,11 @@ namespace mini_infer::cuda_packs {
 namespace {
 
 using cuda::Reduction;
+
+cuda::AxisSplit split_at(const Tensor& tensor, int64_t axis) {
+  const auto [outer, length, inner] = onnx_ops::split_at(tensor, axis);
+  return {outer, length, inner};
+}
 
 constexpr Named<Reduction> kReductions[] = {{"ReduceSum", Reduction::kSum},
                                             {"ReduceMean", Reduction::kMean},
@@ -75,6 +81,43 @@ class Reduce : public CUDAPlugin<Reduce, onnx_ops::ReduceParam> {
 };
 
 MINI_INFER_ON_LOAD register_table<Reduce>(kReductions);
+
+class ArgExtremum : public CUDAPlugin<ArgExtremum, onnx_ops::ArgExtremumParam> {
+ public:
+  using Types = Numbers;
+
+  bool accept(Node node) {
+    wanted_ = {node.is("ArgMax"), param().select_last_index};
+    return true;
+  }
+
+  template <class T>
+  void enqueue(const Call& call) const {
+    cuda::find_extremum(kType<T>, split_at(call.input(0), param().axis), wanted_,
+                        call.input(0).raw(), call.output().data<int64_t>(), get_cuda_stream(call));
+  }
+
+ private:
+  cuda::Extremum wanted_;
+};
+
+REGISTER_PLUGIN(ArgExtremum, "", "ArgMax");
+REGISTER_PLUGIN(ArgExtremum, "", "ArgMin");
+
+struct CumSum : CUDAPlugin<CumSum, onnx_ops::CumulativeParam> {
+  using Types = Numbers;
+
+  static void formats(Formats& formats) { formats.add().on_host(1); }
+
+  template <class T>
+  void enqueue(const Call& call) const {
+    cuda::running_sum(kType<T>, split_at(call.input(0), call.input(1).scalar<int64_t>()),
+                      {param().exclusive, param().reverse}, call.input(0).raw(),
+                      call.output().raw(), get_cuda_stream(call));
+  }
+};
+
+REGISTER_PLUGIN(CumSum, "", "CumSum");
 
 class Pool : public CUDAPlugin<Pool, onnx_ops::PoolParam> {
  public:

@@ -1,8 +1,9 @@
 // Convolutions over one or two axes, channels-last, with bias, residual and activation.
 #include "plugin_packs/fusion/conv.h"
 
-#include "kernels/cuda/convolution.h"
 #include "kernels/cuda/copy.h"
+#include "kernels/cuda/products/convolution.h"
+#include "plugin_packs/cuda_common/tuned_tactic.h"
 #include "plugin_packs/cuda_common/weights.h"
 #include "plugin_packs/cuda_common/workspace.h"
 #include "plugin_packs/stock_pack.h"
@@ -33,13 +34,22 @@ class Conv : public CUDAPlugin<Conv, fusion::FusedConvParam> {
     return has_image_rank(node.input(kInput));
   }
 
-  void formats(Formats& formats) const { formats.add(kChannelsLast).packed(kWeights); }
+  void formats(Formats& formats) const {
+    formats.add(kChannelsLast).packed(kWeights);
+    if (can_read_model_input(formats)) {
+      formats.add(kChannelsLast)
+          .packed(kWeights)
+          .input(kInput, kLinear)
+          .input(kInput, DataType::kFloat32);
+    }
+  }
 
   std::vector<std::string> tactics(const Call& call) const {
     return cuda::convolution_tactics(describe(call), get_cudnn_handle(call));
   }
 
   void initialize(const Setup& setup) {
+    tactic_ = TunedTactic(setup);
     if (weights_are_constant_) {
       packed_weights_ = pack_transposed(setup, kWeights, weight_matrices(setup.input(kWeights)));
     }
@@ -48,13 +58,16 @@ class Conv : public CUDAPlugin<Conv, fusion::FusedConvParam> {
   State configure(const Setup& setup) const {
     const cuda::Convolution convolution = describe(setup);
     State state{
-        cuda::plan_convolution(convolution, std::string(setup.tactic()), get_cudnn_handle(setup))};
+        cuda::plan_convolution(convolution, tactic_.for_shapes(setup), get_cudnn_handle(setup))};
     WorkspaceLayout workspace;
     state.plan_workspace = workspace.add(state.plan->workspace_bytes());
     if (!weights_are_constant_ && convolution.is_depthwise()) {
       state.transposed_weights = workspace.add(setup.input(kWeights).bytes());
     }
     setup.reserve_workspace(workspace.bytes());
+    if (convolution.has_residual && state.plan->may_overwrite_residual()) {
+      setup.offer_in_place(kResidual);
+    }
     return state;
   }
 
@@ -82,6 +95,20 @@ class Conv : public CUDAPlugin<Conv, fusion::FusedConvParam> {
   }
 
  private:
+  // Whether the kernel can convert a channels-first fp32 image as it reads it, and save a pass.
+  bool can_read_model_input(const Formats& formats) const {
+    const Node node = formats.node();
+    const auto weights = numbers(node.input(kWeights).shape());
+    if (!weights || weights->size() != 4 || node.input(kInput).dtype() != DataType::kFloat32) {
+      return false;
+    }
+    const std::vector<int64_t> any_image = {1, (*weights)[1] * param().group, 1, 1};
+    cuda::Convolution convolution = describe(any_image, *weights);
+    convolution.type = kernel_type(formats.dtype()).value();
+    convolution.has_residual = static_cast<bool>(node.input(kResidual));
+    return cuda::takes_planar_input(convolution);
+  }
+
   // Transposing these matrices turns ONNX's weights into the kernels'.
   Matrices weight_matrices(const Tensor& weights) const {
     const int64_t taps = weights.size(2, weights.rank());
@@ -90,25 +117,32 @@ class Conv : public CUDAPlugin<Conv, fusion::FusedConvParam> {
                         : Matrices{weights.dim(0), weights.dim(1), taps};
   }
 
-  cuda::Convolution describe(const Call& call) const {
-    const Tensor x = call.input(kInput);
-    const Tensor weights = call.input(kWeights);
-    const ImageWindow window(
-        onnx_ops::conv_window(param(), x.dims().to_vector(), weights.dims().to_vector()));
-    return {.type = type_of(x),
-            .allow_tf32 = call.precision() == Precision::kTf32,
-            .batch = x.dim(0),
-            .input_channels = x.dim(1),
-            .output_channels = weights.dim(0),
+  cuda::Convolution describe(const std::vector<int64_t>& x,
+                             const std::vector<int64_t>& weights) const {
+    const ImageWindow window(onnx_ops::conv_window(param(), x, weights));
+    return {.batch = x[0],
+            .input_channels = x[1],
+            .output_channels = weights[0],
             .groups = param().group,
             .height = window.height,
             .width = window.width,
-            .has_bias = call.has_input(kBias),
-            .has_residual = call.has_input(kResidual),
             .activation = param().activation.get().as<cuda::Activation>(),
             .weights_are_constant = weights_are_constant_};
   }
 
+  cuda::Convolution describe(const Call& call) const {
+    const Tensor x = call.input(kInput);
+    cuda::Convolution convolution =
+        describe(x.dims().to_vector(), call.input(kWeights).dims().to_vector());
+    convolution.type = type_of(call.output());
+    convolution.allow_tf32 = call.precision() == Precision::kTf32;
+    convolution.has_bias = call.has_input(kBias);
+    convolution.has_residual = call.has_input(kResidual);
+    convolution.input_is_planar = x.layout() == kLinear;
+    return convolution;
+  }
+
+  TunedTactic tactic_;
   bool weights_are_constant_ = false;
   const void* packed_weights_ = nullptr;
 };

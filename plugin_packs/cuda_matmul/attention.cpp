@@ -1,6 +1,6 @@
 #include "plugin_packs/fusion/attention.h"
 
-#include "kernels/cuda/attention.h"
+#include "kernels/cuda/attention/attention.h"
 #include "plugin_packs/cuda_common/tensors.h"
 
 namespace mini_infer::cuda_packs {
@@ -16,7 +16,8 @@ class FusedAttention : public CUDAPlugin<FusedAttention, fusion::FusedAttentionP
   void enqueue(const Call& call) const {
     const auto rows = [&](int index) -> cuda::HeadRows {
       const Tensor input = call.input(index);
-      return {input.data<T>() + param().offsets[index], input.size(1, 3), input.dim(2)};
+      return {input.data<T>() + param().offsets[index], input.size(1, 3), param().head_size,
+              input.dim(2)};
     };
     const OutputTensor y = call.output();
     cuda::attention({.type = kType<T>,
@@ -31,7 +32,7 @@ class FusedAttention : public CUDAPlugin<FusedAttention, fusion::FusedAttentionP
                      .k = rows(fusion::kKey),
                      .v = rows(fusion::kValue),
                      .mask = mask(call),
-                     .output = y.raw()},
+                     .output = {y.raw(), y.size(1, 3), param().head_size, y.dim(2)}},
                     get_cuda_stream(call));
   }
 

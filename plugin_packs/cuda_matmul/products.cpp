@@ -1,6 +1,7 @@
 // Linear layers, Gemm and MatMul.
 #include "kernels/cuda/copy.h"
-#include "kernels/cuda/matmul.h"
+#include "kernels/cuda/products/matmul.h"
+#include "plugin_packs/cuda_common/tuned_tactic.h"
 #include "plugin_packs/cuda_common/weights.h"
 #include "plugin_packs/cuda_common/workspace.h"
 #include "plugin_packs/fusion/linear.h"
@@ -49,9 +50,11 @@ class ProductPlugin : public CUDAPlugin<Derived, Param> {
     return cuda::matmul_tactics(typed_product(call).matmul, this->get_cublaslt_handle(call));
   }
 
+  void initialize(const Setup& setup) { tactic_ = TunedTactic(setup); }
+
   ProductState configure(const Setup& setup) const {
     ProductState state{typed_product(setup)};
-    state.plan = cuda::plan_matmul(state.product.matmul, std::string(setup.tactic()),
+    state.plan = cuda::plan_matmul(state.product.matmul, tactic_.for_shapes(setup),
                                    this->get_cublaslt_handle(setup));
     WorkspaceLayout workspace;
     state.plan_workspace = workspace.add(state.plan->workspace_bytes());
@@ -93,6 +96,8 @@ class ProductPlugin : public CUDAPlugin<Derived, Param> {
     require_aligned({buffers.a, buffers.b, buffers.bias, buffers.residual, buffers.y});
     state.plan->run(buffers, stream);
   }
+
+  TunedTactic tactic_;
 };
 
 class FusedLinear : public ProductPlugin<FusedLinear, fusion::FusedLinearParam> {
@@ -101,10 +106,18 @@ class FusedLinear : public ProductPlugin<FusedLinear, fusion::FusedLinearParam> 
 
   // Packs the weights as [N, K], the order that the tensor cores read fastest.
   void initialize(const Setup& setup) {
+    ProductPlugin::initialize(setup);
     const Tensor weights = setup.input(fusion::kWeights);
     const Matrices shape = param().transposed ? Matrices{weights.dim(0), weights.dim(1), 1}
                                               : Matrices{1, weights.dim(0), weights.dim(1)};
     weights_ = pack_transposed(setup, fusion::kWeights, shape);
+  }
+
+  ProductState configure(const Setup& setup) const {
+    if (setup.has_input(fusion::kResidual)) {
+      setup.offer_in_place(fusion::kResidual);
+    }
+    return ProductPlugin::configure(setup);
   }
 
   Product describe(const Call& call) const {

@@ -11,7 +11,13 @@
 
 namespace mini_infer::cuda {
 
-constexpr float kHalfMax = 65504.0F;
+// The largest finite value of a float type.
+template <typename T>
+constexpr float kLargest = FLT_MAX;
+template <>
+inline constexpr float kLargest<__half> = 65504.0F;
+template <>
+inline constexpr float kLargest<__nv_bfloat16> = 3.38953139e38F;
 
 // The type that arithmetic on T is done in: fp32 for every float.
 template <typename T>
@@ -38,16 +44,17 @@ __device__ Vector<To, N> convert_lanes(const Vector<From, N>& from) {
   return to;
 }
 
+// What a vector is moved as. Copying the struct would move 16-bit floats one by one.
+template <typename T, int N>
+using Bits =
+    std::conditional_t<sizeof(T) * N == sizeof(uint4), uint4,
+                       std::conditional_t<sizeof(T) * N == sizeof(uint2), uint2, Vector<T, N>>>;
+
 // Reads N values with one access, as they are stored.
 template <int N, typename T>
 __device__ Vector<T, N> load_raw(const T* source) {
-  if constexpr (sizeof(T) * N == sizeof(uint4)) {
-    // Copying the struct would read 16-bit floats one by one.
-    const uint4 bits = *reinterpret_cast<const uint4*>(source);
-    return reinterpret_cast<const Vector<T, N>&>(bits);
-  } else {
-    return *reinterpret_cast<const Vector<T, N>*>(source);
-  }
+  const Bits<T, N> bits = *reinterpret_cast<const Bits<T, N>*>(source);
+  return reinterpret_cast<const Vector<T, N>&>(bits);
 }
 
 template <int N, typename T>
@@ -58,11 +65,7 @@ __device__ Vector<Compute<T>, N> load(const T* source) {
 template <typename T, typename Value, int N>
 __device__ void store(T* destination, const Vector<Value, N>& values) {
   const Vector<T, N> narrowed = convert_lanes<T>(values);
-  if constexpr (sizeof(T) * N == sizeof(uint4)) {
-    *reinterpret_cast<uint4*>(destination) = reinterpret_cast<const uint4&>(narrowed);
-  } else {
-    *reinterpret_cast<Vector<T, N>*>(destination) = narrowed;
-  }
+  *reinterpret_cast<Bits<T, N>*>(destination) = reinterpret_cast<const Bits<T, N>&>(narrowed);
 }
 
 template <typename T, int N>

@@ -85,6 +85,7 @@ __device__ void multiply_add(SumFragment& sums, const uint32_t (&a)[4], uint32_t
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
 // Describes rows of 128 bytes whose 16-byte chunks are swizzled by the row's last three bits.
+// Adding to a description moves it by that many chunks.
 __device__ inline uint64_t describe_swizzled_rows(const void* shared) {
   constexpr uint64_t kUnusedLeadingOffset = uint64_t{1} << 16;
   constexpr uint64_t kEightRowsApart = uint64_t{1024 / 16} << 32;
@@ -110,23 +111,68 @@ __device__ inline uint64_t describe_swizzled_rows(const void* shared) {
                  MINI_INFER_SUMS(sums[6]), MINI_INFER_SUMS(sums[7])                            \
                : "l"(a), "l"(b))
 
-// Starts sums += a (64x16) * b (kColumns x 16, transposed), by four warps of 16 rows each.
-template <typename T, int kColumns>
-__device__ void start_warpgroup_multiply_add(SumFragment* sums, uint64_t a, uint64_t b) {
-  constexpr bool kHalf = std::is_same_v<T, __half>;
-  if constexpr (kColumns == 32 && kHalf) {
-    MINI_INFER_WGMMA_32("f16");
-  } else if constexpr (kColumns == 32) {
-    MINI_INFER_WGMMA_32("bf16");
-  } else if constexpr (kHalf) {
-    MINI_INFER_WGMMA_64("f16");
+#define MINI_INFER_WGMMA_128(type)                                                                \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32." type "." type                       \
+               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,"     \
+               "%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34,%35,%36,%37,%38,%39,"     \
+               "%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,"     \
+               "%59,%60,%61,%62,%63}, %64, %65, 1, 1, 1, 0, 0;"                                   \
+               : MINI_INFER_SUMS(sums[0]), MINI_INFER_SUMS(sums[1]), MINI_INFER_SUMS(sums[2]),    \
+                 MINI_INFER_SUMS(sums[3]), MINI_INFER_SUMS(sums[4]), MINI_INFER_SUMS(sums[5]),    \
+                 MINI_INFER_SUMS(sums[6]), MINI_INFER_SUMS(sums[7]), MINI_INFER_SUMS(sums[8]),    \
+                 MINI_INFER_SUMS(sums[9]), MINI_INFER_SUMS(sums[10]), MINI_INFER_SUMS(sums[11]),  \
+                 MINI_INFER_SUMS(sums[12]), MINI_INFER_SUMS(sums[13]), MINI_INFER_SUMS(sums[14]), \
+                 MINI_INFER_SUMS(sums[15])                                                        \
+               : "l"(a), "l"(b))
+
+#define MINI_INFER_WGMMA(type)            \
+  if constexpr (kFragments == 4) {        \
+    MINI_INFER_WGMMA_32(type);            \
+  } else if constexpr (kFragments == 8) { \
+    MINI_INFER_WGMMA_64(type);            \
+  } else {                                \
+    static_assert(kFragments == 16);      \
+    MINI_INFER_WGMMA_128(type);           \
+  }
+
+// Starts sums += a (64x16) * transpose(b), by four warps of 16 rows each.
+template <typename T, int kFragments>
+__device__ void start_warpgroup_multiply_add(SumFragment (&sums)[kFragments], uint64_t a,
+                                             uint64_t b) {
+  if constexpr (std::is_same_v<T, __half>) {
+    MINI_INFER_WGMMA("f16")
   } else {
-    MINI_INFER_WGMMA_64("bf16");
+    MINI_INFER_WGMMA("bf16")
   }
 }
 
+#undef MINI_INFER_WGMMA
 #undef MINI_INFER_WGMMA_32
 #undef MINI_INFER_WGMMA_64
+#undef MINI_INFER_WGMMA_128
+
+__device__ inline void begin_products() {
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+__device__ inline void commit_products() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+// Waits until at most kPending of the committed groups are unfinished.
+template <int kPending>
+__device__ void wait_for_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+// Keeps the compiler from moving a use of the sums across this point.
+template <int kFragments>
+__device__ void pin(SumFragment (&sums)[kFragments]) {
+#pragma unroll
+  for (int fragment = 0; fragment < kFragments; ++fragment) {
+    asm volatile("" : MINI_INFER_SUMS(sums[fragment])::"memory");
+  }
+}
 
 #endif
 
@@ -139,7 +185,8 @@ __device__ inline int swizzled_offset(int row, int chunk) {
   return row * kTileDepth + (chunk ^ (row % 8)) * kChunkLength;
 }
 
-// Call after writing tiles and before the barrier that hands them to start_tile_product.
+// Call after writing tiles and before the barrier that hands them to start_tile_product, or to the
+// copy engine.
 __device__ inline void publish_tiles() {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
@@ -150,20 +197,14 @@ __device__ inline void publish_tiles() {
 template <typename T, int kFragments>
 __device__ void start_tile_product(SumFragment (&sums)[kFragments], const T* a, const T* b) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  constexpr int kColumns = kFragments < 8 ? 32 : 64;
   const uint64_t a_rows = describe_swizzled_rows(a + threadIdx.x / 128 * 64 * kTileDepth);
   const uint64_t b_rows = describe_swizzled_rows(b);
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+  begin_products();
 #pragma unroll
   for (int chunk = 0; chunk < kTileDepth / kChunkLength; chunk += 2) {
-#pragma unroll
-    for (int column = 0; column < kFragments * 8; column += kColumns) {
-      // A descriptor's address counts chunks.
-      start_warpgroup_multiply_add<T, kColumns>(
-          sums + column / 8, a_rows + chunk, b_rows + chunk + column * kTileDepth / kChunkLength);
-    }
+    start_warpgroup_multiply_add<T>(sums, a_rows + chunk, b_rows + chunk);
   }
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  commit_products();
 #else
   const int lane = threadIdx.x % 32;
 #pragma unroll
@@ -185,12 +226,8 @@ __device__ void start_tile_product(SumFragment (&sums)[kFragments], const T* a, 
 template <int kFragments>
 __device__ void finish_tile_product([[maybe_unused]] SumFragment (&sums)[kFragments]) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-#pragma unroll
-  for (int fragment = 0; fragment < kFragments; ++fragment) {
-    // Keeps the compiler from reading the sums before the wait.
-    asm volatile("" : MINI_INFER_SUMS(sums[fragment])::"memory");
-  }
+  wait_for_products<0>();
+  pin(sums);
 #endif
 }
 

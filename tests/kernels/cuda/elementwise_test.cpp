@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "kernels/cuda/copy.h"
+#include "kernels/cuda/formula.h"
 #include "kernels/cuda/gather.h"
 #include "tests/kernels/cuda/harness.h"
 
@@ -56,13 +57,20 @@ TEST_F(CudaElementwise, UnaryFunctionsMatchTheStandardLibrary) {
       {UnaryOp::kFloor, std::floor},
       {UnaryOp::kCeil, std::ceil},
       {UnaryOp::kRound, std::rint},
+      {UnaryOp::kAtan, std::atan},
+      {UnaryOp::kSign, [](double x) { return x / std::fabs(x); }},
+      {UnaryOp::kSoftsign, [](double x) { return x / (1 + std::fabs(x)); }},
+      {UnaryOp::kMish, [](double x) { return x * std::tanh(std::log1p(std::exp(x))); }},
+      {UnaryOp::kElu, [](double x) { return 3 * (x > 0 ? x : 2 * std::expm1(x)); }},
+      {UnaryOp::kSwish, [](double x) { return x / (1 + std::exp(-2 * x)); }},
       {UnaryOp::kSoftplus, [](double x) { return std::log1p(std::exp(x)); }}};
   for (const Type type : kFloatTypes) {
     for (const auto& function : functions) {
       const int count = one_of({520, 777});
       const DeviceArray x = normal(type, count, 2);
       const DeviceArray y = DeviceArray::poisoned(type, count);
-      unary(function.first, type, count, x.data(), y.data(), stream());
+      const FormulaStep step{.op = static_cast<int>(function.first), .alpha = 2, .beta = 3};
+      evaluate({{step}}, type, {count}, {{x.data(), {1}}}, y.data(), stream());
       const Values expected = tabulate(count, [&](int64_t i) { return function.second(x[i]); });
       EXPECT_TRUE(is_close(y.download(), expected, rounding_tolerance(type)))
           << static_cast<int>(function.first);
@@ -76,7 +84,7 @@ TEST_F(CudaElementwise, ActivationsFollowBiasAndResidualInPlace) {
       const Activation activation{static_cast<Activation::Kind>(kind), 0.2F, 0.7F};
       const int channels = one_of({7, 24});
       const int count = 37 * channels;
-      const DeviceArray x = normal(type, count, 30);
+      const DeviceArray x = normal(type, count, one_of({1, 30}));
       const DeviceArray bias = normal(type, channels);
       const DeviceArray residual = normal(type, count);
       bias_activation(activation, type, count, channels, x.data(), bias.data(), residual.data(),
@@ -98,6 +106,7 @@ TEST_F(CudaElementwise, BinaryOperatorsBroadcast) {
       {BinaryOp::kPow, std::pow},
       {BinaryOp::kMin, std::fmin},
       {BinaryOp::kMax, std::fmax},
+      {BinaryOp::kRemainder, std::fmod},
       {BinaryOp::kPRelu, [](double a, double b) { return a < 0 ? a * b : a; }}};
   for (int round = 0; round < 400; ++round) {
     const Type type =
@@ -107,13 +116,45 @@ TEST_F(CudaElementwise, BinaryOperatorsBroadcast) {
     const Input a = broadcast_input(type, shape, -9, 9);
     const Input b = broadcast_input(type, shape, 1, 4);
     const DeviceArray y = DeviceArray::poisoned(type, element_count(shape));
-    binary(op.first, type, shape, a.operand(), b.operand(), y.data(), stream());
+    if (is_float(type)) {
+      evaluate({{{FormulaStep::kBinary, static_cast<int>(op.first), 1}}}, type, shape,
+               {a.operand(), b.operand()}, y.data(), stream());
+    } else {
+      integer_binary(op.first, type, shape, a.operand(), b.operand(), y.data(), stream());
+    }
     const Values expected = tabulate(element_count(shape), [&](int64_t i) {
       const double exact = op.second(a.at(i), b.at(i));
       return is_float(type) ? exact : std::trunc(exact);
     });
     ASSERT_TRUE(is_close(y.download(), expected, is_float(type) ? rounding_tolerance(type) : 0))
         << round;
+  }
+}
+
+TEST_F(CudaElementwise, AFormulaChainsInputsAndNumbers) {
+  const auto binary = [](BinaryOp op, int operand, bool reversed, float number = 0) {
+    return FormulaStep{FormulaStep::kBinary, static_cast<int>(op), operand, reversed, number};
+  };
+  const Formula formula{{binary(BinaryOp::kSub, 3, true),
+                         {FormulaStep::kActivation, Activation::kRelu},
+                         binary(BinaryOp::kDiv, 1, false),
+                         binary(BinaryOp::kSub, FormulaStep::kNumber, true, 0.5F),
+                         binary(BinaryOp::kMul, 0, false),
+                         binary(BinaryOp::kAdd, 2, false)}};
+  for (int round = 0; round < 90; ++round) {
+    const Type type = kFloatTypes[round % 3];
+    const Shape shape = random_shape(between(0, 4));
+    const Input a = broadcast_input(type, shape, -9, 9);
+    const Input b = broadcast_input(type, shape, 1, 4);
+    const Input c = broadcast_input(type, shape, 100, 120);
+    const Input d = broadcast_input(type, shape, -9, 9);
+    const DeviceArray y = DeviceArray::poisoned(type, element_count(shape));
+    evaluate(formula, type, shape, {a.operand(), b.operand(), c.operand(), d.operand()}, y.data(),
+             stream());
+    const Values expected = tabulate(element_count(shape), [&](int64_t i) {
+      return (0.5 - std::max(d.at(i) - a.at(i), 0.0) / b.at(i)) * a.at(i) + c.at(i);
+    });
+    ASSERT_TRUE(is_close(y.download(), expected, rounding_tolerance(type))) << round;
   }
 }
 
@@ -160,7 +201,7 @@ TEST_F(CudaElementwise, CopiesAndConversionsTranspose) {
   for (int round = 0; round < 200; ++round) {
     const Type from = one_of(types);
     const Type to = one_of(types);
-    Shape shape = random_shape(4);
+    Shape shape = round % 2 == 0 ? random_shape(4) : Shape{2, between(15, 70), 3, between(15, 70)};
     Strides strides = dense_strides(shape);
     const int first = between(0, 3);
     const int second = between(0, 3);

@@ -7,8 +7,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "kernels/cuda/cublas_matmul.h"
-#include "kernels/cuda/cudnn_descriptor.h"
+#include "kernels/cuda/products/cublas_matmul.h"
+#include "kernels/cuda/products/cudnn_descriptor.h"
 
 namespace mini_infer::cuda {
 namespace {

@@ -26,6 +26,8 @@ class DeviceArray {
   // Filled with NaNs, so that an element that nothing wrote shows.
   static DeviceArray poisoned(Type type, int64_t count);
 
+  DeviceArray copy() const { return {type_, values_}; }
+
   void* data() const { return memory_.get(); }
   double operator[](int64_t index) const { return values_.at(index); }
 

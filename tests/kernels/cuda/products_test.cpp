@@ -1,8 +1,8 @@
 #include <cmath>
 #include <set>
 
-#include "kernels/cuda/convolution.h"
-#include "kernels/cuda/matmul.h"
+#include "kernels/cuda/products/convolution.h"
+#include "kernels/cuda/products/matmul.h"
 #include "tests/kernels/cuda/harness.h"
 
 namespace mini_infer::cuda {
@@ -42,6 +42,16 @@ Values reference_convolution(const Convolution& c, const DeviceArray& x,
   return sums;
 }
 
+DeviceArray channels_first(const Convolution& c, const DeviceArray& x) {
+  const int64_t pixels = int64_t{c.height.input} * c.width.input;
+  Values values(c.input_pixels() * c.input_channels);
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    values[i] = x[offset_of(i, {c.batch, c.input_channels, pixels},
+                            {c.input_channels * pixels, 1, c.input_channels})];
+  }
+  return {Type::kFloat32, values};
+}
+
 Values reference_matmul(const Matmul& m, const DeviceArray& a, const DeviceArray& b) {
   Values sums(m.batch * m.rows * m.columns);
   for (int64_t index = 0; index < std::ssize(sums); ++index) {
@@ -64,7 +74,7 @@ class CudaProducts : public GpuTest {
   // Runs the heuristics' choice and every tactic.
   void check_all_tactics(Convolution c) {
     c.has_bias = between(0, 3) != 0;
-    c.has_residual = coin();
+    c.has_residual = c.input_channels > 4 && coin();
     c.activation = random_activation();
     c.weights_are_constant = coin();
     const int64_t count = c.output_pixels() * c.output_channels;
@@ -81,18 +91,24 @@ class CudaProducts : public GpuTest {
       expected[i] = activate(c.activation, expected[i]);
     }
 
+    const DeviceArray planar = channels_first(c, x);
+    c.input_is_planar = coin() && takes_planar_input(c);
+
     std::vector<std::string> tactics = convolution_tactics(c, cudnn());
     tactics.emplace_back();
     for (const std::string& tactic : tactics) {
       const auto plan = plan_convolution(c, tactic, cudnn());
+      const bool in_place = c.has_residual && plan->may_overwrite_residual() && coin();
       const DeviceArray workspace = DeviceArray::poisoned(Type::kUint8, plan->workspace_bytes());
-      const DeviceArray y = DeviceArray::poisoned(c.type, count);
-      plan->run({x.data(), weights.data(), c.has_bias ? bias.data() : nullptr,
-                 c.has_residual ? residual.data() : nullptr, y.data(), workspace.data()},
+      const DeviceArray y = in_place ? residual.copy() : DeviceArray::poisoned(c.type, count);
+      const DeviceArray& addend = in_place ? y : residual;
+      plan->run({(c.input_is_planar ? planar : x).data(), weights.data(),
+                 c.has_bias ? bias.data() : nullptr, c.has_residual ? addend.data() : nullptr,
+                 y.data(), workspace.data()},
                 stream());
       EXPECT_TRUE(is_close(y.download(), expected, product_tolerance(c.type, c.allow_tf32)))
           << tactic;
-      seen_.insert(tactic.substr(0, tactic.find("_split")).substr(0, 12));
+      seen_.insert(tactic);
     }
   }
 
@@ -118,15 +134,25 @@ class CudaProducts : public GpuTest {
     for (const std::string& tactic : tactics) {
       const auto plan = plan_matmul(m, tactic, cublas());
       const DeviceArray workspace = DeviceArray::poisoned(Type::kUint8, plan->workspace_bytes());
-      const DeviceArray y = DeviceArray::poisoned(m.type, count);
+      const bool in_place = m.has_residual && coin();
+      const DeviceArray y = in_place ? residual.copy() : DeviceArray::poisoned(m.type, count);
+      const DeviceArray& addend = in_place ? y : residual;
       plan->run({a.data(), b.data(), m.has_bias ? bias.data() : nullptr,
-                 m.has_residual ? residual.data() : nullptr, y.data(), workspace.data()},
+                 m.has_residual ? addend.data() : nullptr, y.data(), workspace.data()},
                 stream());
       EXPECT_TRUE(is_close(y.download(), expected, product_tolerance(m.type, m.allow_tf32)))
           << tactic;
     }
   }
 
+  void expect_to_have_run(std::initializer_list<const char*> families) const {
+    for (const char* family : families) {
+      const auto next = seen_.lower_bound(family);
+      EXPECT_TRUE(next != seen_.end() && next->starts_with(family)) << family;
+    }
+  }
+
+ private:
   std::set<std::string> seen_;
 };
 
@@ -141,10 +167,51 @@ TEST_F(CudaProducts, DenseConvolutions) {
                                   .height = random_window(14),
                                   .width = random_window(14)});
   }
-  for (const char* family : {"direct", "gemm_64x32", "gemm_64x64", "gemm_128x64", "gemm_128x128"}) {
-    EXPECT_TRUE(seen_.contains(family)) << family;
+  expect_to_have_run({"direct", "split_64x32", "split_64x64", "split_128x64", "split_128x128",
+                      "cudnn_fused", "cudnn_plain"});
+}
+
+// More tiles than multiprocessors, so that blocks go round their loops and their rings.
+TEST_F(CudaProducts, ConvolutionsOfManyTiles) {
+  for (int round = 0; round < 8 && !HasFailure(); ++round) {
+    SCOPED_TRACE(round);
+    const int size = round % 4 < 2 ? 1 : 2;
+    const WindowAxis axis{.input = 101, .output = 101, .size = size, .pad_begin = size - 1};
+    check_all_tactics(Convolution{.type = kFloatTypes[1 + round % 2],
+                                  .batch = round < 4 ? 9 : 3,
+                                  .input_channels = round < 4 ? 8 : 72,
+                                  .output_channels = round < 4 ? 24 : 72,
+                                  .height = axis,
+                                  .width = {.input = 117, .output = 117}});
   }
-  EXPECT_NE(seen_.lower_bound("cudnn_fused"), seen_.lower_bound("cudnn_plain"));
+}
+
+TEST_F(CudaProducts, FirstLayers) {
+  for (int round = 0; round < 40 && !HasFailure(); ++round) {
+    SCOPED_TRACE(round);
+    check_all_tactics(
+        Convolution{.type = kFloatTypes[1 + round % 2],
+                    .batch = round % 20 == 0 ? 90 : 2,
+                    .input_channels = between(1, 4),
+                    .output_channels = round % 20 == 0 ? 8 : one_of({1, 6, 32, 72, 136}),
+                    .height = random_window(round % 20 == 0 ? 90 : 50),
+                    .width = random_window(round % 20 == 0 ? 90 : 50)});
+  }
+  expect_to_have_run({"stem"});
+}
+
+TEST_F(CudaProducts, PatchesThatTileTheImage) {
+  for (const int side : {2, 4, 16}) {
+    const auto axis = [&](int patches) {
+      return WindowAxis{.input = patches * side, .output = patches, .size = side, .stride = side};
+    };
+    check_all_tactics(Convolution{.type = Type::kFloat16,
+                                  .batch = 3,
+                                  .input_channels = side == 2 ? 12 : 3,
+                                  .output_channels = 72,
+                                  .height = axis(5),
+                                  .width = axis(7)});
+  }
 }
 
 TEST_F(CudaProducts, GroupedAndDepthwiseConvolutions) {
@@ -158,8 +225,21 @@ TEST_F(CudaProducts, GroupedAndDepthwiseConvolutions) {
                                   .output_channels = groups * (depthwise ? 1 : one_of({2, 4})),
                                   .groups = groups,
                                   .height = random_window(14),
-                                  .width = random_window(14)});
+                                  .width = random_window(30)});
   }
+  for (const int size : {3, 5, 7}) {
+    for (const int stride : {1, 2}) {
+      const WindowAxis axis{19, 18 / stride + 1, size, stride, 1, size / 2, size / 2};
+      check_all_tactics(Convolution{.type = Type::kFloat16,
+                                    .batch = 2,
+                                    .input_channels = 12,
+                                    .output_channels = 12,
+                                    .groups = 12,
+                                    .height = axis,
+                                    .width = axis});
+    }
+  }
+  expect_to_have_run({"depthwise_pixels", "depthwise_strips"});
 }
 
 TEST_F(CudaProducts, LinearLayers) {

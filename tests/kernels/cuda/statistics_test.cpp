@@ -2,10 +2,11 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernels/cuda/attention.h"
+#include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/normalization.h"
 #include "kernels/cuda/pooling.h"
 #include "kernels/cuda/reduce.h"
+#include "kernels/cuda/scan.h"
 #include "tests/kernels/cuda/harness.h"
 
 namespace mini_infer::cuda {
@@ -85,6 +86,40 @@ TEST_F(CudaStatistics, ReducingNothingGivesTheIdentity) {
   EXPECT_EQ(y.download(), (Values{-INFINITY, -INFINITY}));
   reduce(Reduction::kProduct, Type::kFloat32, {0, 2}, {true, false}, nullptr, y.data(), stream());
   EXPECT_EQ(y.download(), (Values{1, 1}));
+}
+
+TEST_F(CudaStatistics, FindsExtremaAndRunningSumsAlongAnyAxis) {
+  for (int round = 0; round < 80; ++round) {
+    const Type type = one_of({Type::kFloat32, Type::kInt32, Type::kInt64});
+    const AxisSplit shape{between(1, 9), one_of({1, 7, 33, 700}), one_of({1, 1, 6})};
+    const Extremum wanted{coin(), coin()};
+    const RunningSum kind{coin(), coin()};
+    Values sums(shape.outer * shape.length * shape.inner);
+    Values places(shape.outer * shape.inner);
+    const DeviceArray x = integers(type, std::ssize(sums), -40, 40);
+
+    for (int64_t line = 0; line < std::ssize(places); ++line) {
+      const auto offset = [&](double place) {
+        return (line / shape.inner * shape.length + std::lround(place)) * shape.inner +
+               line % shape.inner;
+      };
+      double total = 0;
+      for (int i = 0; i < shape.length; ++i) {
+        const double gain = (x[offset(i)] - x[offset(places[line])]) * (wanted.largest ? 1 : -1);
+        places[line] = gain > 0 || (gain == 0 && wanted.last_of_equals) ? i : places[line];
+        const int64_t at = offset(kind.backwards ? shape.length - 1 - i : i);
+        total += x[at];
+        sums[at] = kind.exclusive ? total - x[at] : total;
+      }
+    }
+
+    const DeviceArray found = DeviceArray::poisoned(Type::kInt64, std::ssize(places));
+    const DeviceArray y = DeviceArray::poisoned(type, std::ssize(sums));
+    find_extremum(type, shape, wanted, x.data(), static_cast<int64_t*>(found.data()), stream());
+    running_sum(type, shape, kind, x.data(), y.data(), stream());
+    ASSERT_EQ(found.download(), places) << round;
+    ASSERT_EQ(y.download(), sums) << round;
+  }
 }
 
 TEST_F(CudaStatistics, SoftmaxTakesLargeValuesAlongAnyAxis) {
@@ -220,12 +255,12 @@ class CudaAttention : public GpuTest {
     const int64_t width = a.heads * a.head_size;
     const auto third = [&](int index) -> HeadRows {
       return {static_cast<char*>(packed.data()) + index * width * size_of(a.type),
-              std::max(a.queries, a.keys) * 3 * width, 3 * width};
+              std::max(a.queries, a.keys) * 3 * width, a.head_size, 3 * width};
     };
     a.q = third(0);
     a.k = third(1);
     a.v = third(2);
-    a.output = output.data();
+    a.output = {output.data(), a.queries * width, a.head_size, width};
   }
 
   static Values reference(const Attention& a, const DeviceArray& packed, const DeviceArray& mask) {
@@ -236,11 +271,12 @@ class CudaAttention : public GpuTest {
       const int64_t query = row / a.heads % a.queries;
       const int64_t batch = row / a.heads / a.queries;
       const auto value = [&](int third, int64_t token, int64_t i) {
-        return packed[batch * a.q.batch_stride + (token * 3 + third) * width + head * a.head_size +
-                      i];
+        const int64_t own_head = third == 0 ? head : head / a.heads_per_key;
+        return packed[batch * a.q.batch_stride + (token * 3 + third) * width +
+                      own_head * a.head_size + i];
       };
-      Values scores(a.keys);
-      for (int64_t key = 0; key < a.keys; ++key) {
+      Values scores(std::min(a.keys, query + a.keys_ahead + 1));
+      for (int64_t key = 0; key < std::ssize(scores); ++key) {
         for (int64_t i = 0; i < a.head_size; ++i) {
           scores[key] += a.scale * value(0, query, i) * value(1, key, i);
         }
@@ -252,7 +288,7 @@ class CudaAttention : public GpuTest {
       scores = reference_softmax(scores);
       for (int64_t i = 0; i < a.head_size; ++i) {
         double& sum = output.emplace_back(0);
-        for (int64_t key = 0; key < a.keys; ++key) {
+        for (int64_t key = 0; key < std::ssize(scores); ++key) {
           sum += scores[key] * value(2, key, i);
         }
       }
@@ -269,6 +305,8 @@ TEST_F(CudaAttention, MatchesTheFormulaWithBroadcastMasks) {
                 .queries = one_of({1, 17, 64, 70}),
                 .keys = one_of({1, 9, 64, 72, 197}),
                 .head_size = one_of({5, 24, 32, 64, 64, 80, 128, 200})};
+    a.heads_per_key = coin() ? a.heads : 1;
+    a.keys_ahead = coin() ? between(0, 70) : Attention::kAllKeys;
     a.scale = 1 / std::sqrt(static_cast<float>(a.head_size));
     const int64_t width = a.heads * a.head_size;
     const DeviceArray packed = normal(a.type, a.batch * std::max(a.queries, a.keys) * 3 * width);

@@ -1,4 +1,4 @@
-#include "kernels/cuda/cudnn_convolution.h"
+#include "kernels/cuda/products/cudnn_convolution.h"
 
 #include <algorithm>
 #include <utility>
@@ -166,6 +166,8 @@ class CudnnPlan : public ConvolutionPlan {
     return plan_.read<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE).at(0);
   }
 
+  bool may_overwrite_residual() const override { return fusion_ == Fusion::kFused; }
+
   void run(const ConvolutionBuffers& buffers, cudaStream_t stream) const override {
     Numbers ids;
     std::vector<void*> pointers;
@@ -212,7 +214,7 @@ CudnnEngines::CudnnEngines(const Convolution& convolution, Fusion fusion, cudnnH
     : convolution_(convolution), fusion_(fusion), cudnn_(cudnn) {
   const bool is_empty = convolution.input_pixels() * convolution.input_channels == 0 ||
                         convolution.output_pixels() * convolution.output_channels == 0;
-  if (is_empty || convolution.is_depthwise() ||
+  if (is_empty || convolution.is_depthwise() || convolution.input_is_planar ||
       (fusion == Fusion::kFused && !can_fuse(convolution))) {
     return;
   }

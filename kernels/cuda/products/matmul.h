@@ -13,7 +13,7 @@ namespace mini_infer::cuda {
 
 // y = activation(alpha * a * b + bias + beta * residual), summed in fp32. Matrices are dense and
 // row-major: a is [rows, depth] and b is [depth, columns], unless transposed. The bias has a value
-// for each column, and the residual has y's shape.
+// for each column, and the residual has y's shape and may be its memory.
 struct Matmul {
   Type type = Type::kFloat32;
   bool allow_tf32 = false;

@@ -4,10 +4,11 @@
 
 namespace mini_infer::cuda {
 
-// Rows of one head's values: [batch, token, head, value], where only the last two are dense.
+// [batch, head, token, value], where the values are dense. Strides are in elements.
 struct HeadRows {
   const void* data = nullptr;
   int64_t batch_stride = 0;
+  int64_t head_stride = 0;
   int64_t token_stride = 0;
 };
 
@@ -24,19 +25,23 @@ struct AttentionMask {
 // the scores never stored. All tensors are floats of one type. In an fp16 mask the lowest finite
 // value stands for fp32's, which is what saturation made it from.
 struct Attention {
+  static constexpr int64_t kAllKeys = INT32_MAX;
+
   Type type = Type::kFloat32;
   int64_t batch = 1;
   int64_t heads = 1;
+  int64_t heads_per_key = 1;  // so many neighbouring heads share their keys and values
   int64_t queries = 1;
   int64_t keys = 1;
   int64_t head_size = 1;
   float scale = 1;
-  bool zero_nan_rows = false;  // a row whose softmax is NaN, as when all is masked, gives 0
+  bool zero_nan_rows = false;     // a row whose softmax is NaN, as when all is masked, gives 0
+  int64_t keys_ahead = kAllKeys;  // query i sees the keys up to i + keys_ahead
   HeadRows q;
   HeadRows k;
   HeadRows v;
   AttentionMask mask;
-  void* output = nullptr;  // dense: [batch, query, head, value]
+  HeadRows output;
 };
 
 constexpr int64_t kLargestHeadSize = 256;

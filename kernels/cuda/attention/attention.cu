@@ -1,4 +1,4 @@
-#include "kernels/cuda/attention.cuh"
+#include "kernels/cuda/attention/attention.cuh"
 
 #include "kernels/cuda/device/warp.cuh"
 
@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(Attention attention
   float* q = tiles;
   float* k = q + kQueriesPerBlock * pitch;
   float* v = k + kKeysPerTile * pitch;
-  load_rows(q, kQueriesPerBlock, size, block.rows<T>(attention, attention.q),
+  load_rows(q, kQueriesPerBlock, size, block.rows<T>(attention.q, block.head),
             attention.q.token_stride, block.first_query, attention.queries);
 
   float largest[kQueriesPerWarp];
@@ -51,11 +51,11 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(Attention attention
     value = -INFINITY;
   }
 
-  for (int first_key = 0; first_key < attention.keys; first_key += kKeysPerTile) {
+  for (int first_key = 0; first_key < block.keys; first_key += kKeysPerTile) {
     __syncthreads();
-    load_rows(k, kKeysPerTile, size, block.rows<T>(attention, attention.k),
+    load_rows(k, kKeysPerTile, size, block.rows<T>(attention.k, block.key_head),
               attention.k.token_stride, first_key, attention.keys);
-    load_rows(v, kKeysPerTile, size, block.rows<T>(attention, attention.v),
+    load_rows(v, kKeysPerTile, size, block.rows<T>(attention.v, block.key_head),
               attention.v.token_stride, first_key, attention.keys);
     __syncthreads();
 
@@ -71,8 +71,9 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(Attention attention
 #pragma unroll
     for (int row = 0; row < kQueriesPerWarp; ++row) {
       const int query = block.first_query + first_row + row;
-      float score = key < attention.keys ? weights[row] * attention.scale : -INFINITY;
-      if (attention.mask.data != nullptr && key < attention.keys && query < attention.queries) {
+      const bool is_visible = key < visible_keys(attention, query);
+      float score = is_visible ? weights[row] * attention.scale : -INFINITY;
+      if (attention.mask.data != nullptr && is_visible && query < attention.queries) {
         score += mask_value(block.mask<T>(
             attention)[query * attention.mask.query_stride + key * attention.mask.key_stride]);
       }

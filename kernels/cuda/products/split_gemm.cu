@@ -1,9 +1,8 @@
-#include "kernels/cuda/implicit_gemm.h"
-
 #include <algorithm>
 #include <bit>
 
-#include "kernels/cuda/implicit_gemm.cuh"
+#include "kernels/cuda/products/own_kernels.h"
+#include "kernels/cuda/products/split_gemm.cuh"
 
 namespace mini_infer::cuda {
 namespace {
@@ -12,12 +11,21 @@ struct Variant {
   int rows;
   int columns;
 
-  void (*kernel)(gemm::Problem);
+  void (*kernel)(split::Problem);
+};
+
+struct Tiling : Variant {
+  int splits;
+
+  std::string name() const {
+    return "split_" + std::to_string(rows) + "x" + std::to_string(columns) + "_by" +
+           std::to_string(splits);
+  }
 };
 
 template <typename T, int kRows, int kColumns, bool kChunked>
 Variant variant() {
-  return {kRows, kColumns, gemm::implicit_gemm_kernel<gemm::Config<T, kRows, kColumns, kChunked>>};
+  return {kRows, kColumns, split::split_gemm_kernel<split::Config<T, kRows, kColumns, kChunked>>};
 }
 
 std::vector<Variant> variants_for(const Convolution& convolution) {
@@ -27,7 +35,7 @@ std::vector<Variant> variants_for(const Convolution& convolution) {
       variants = {variant<T, 64, 32, true>(), variant<T, 64, 64, true>(),
                   variant<T, 128, 64, true>(), variant<T, 128, 128, true>()};
     } else {
-      variants = {variant<T, 64, 32, false>(), variant<T, 128, 64, false>()};
+      variants = {variant<T, 64, 32, false>()};
     }
   });
   return variants;
@@ -47,25 +55,19 @@ int64_t estimated_cost(const Convolution& convolution, const Tiling& tiling, int
   constexpr int64_t kClusterCost = 24 << 10;
   const int64_t waves = ceil_div(tile_count(convolution, tiling) * tiling.splits, multiprocessors);
   const int64_t loads =
-      steps_per_split(convolution, tiling) * gemm::stage_bytes(tiling.rows, tiling.columns);
+      steps_per_split(convolution, tiling) * split::stage_bytes(tiling.rows, tiling.columns);
   const int64_t sums = tiling.rows * tiling.columns * sizeof(float);
   return waves * (loads + sums) + (tiling.splits > 1 ? kClusterCost + sums : 0);
 }
 
-}  // namespace
-
-std::vector<Tiling> implicit_gemm_tilings(const Convolution& convolution) {
-  if (!is_16_bit_float(convolution.type) || convolution.groups != 1 ||
-      convolution.output_channels % kChunkLength != 0 || convolution.filter_length() == 0) {
-    return {};
-  }
+std::vector<Tiling> tilings_for(const Convolution& convolution) {
   constexpr int kLargestCluster = 8;
   const int multiprocessors = device_attribute(cudaDevAttrMultiProcessorCount);
   std::vector<Tiling> tilings;
   for (const Variant& variant : variants_for(convolution)) {
     const int most_splits = is_built_for_hopper(variant.kernel) ? kLargestCluster : 1;
     for (int splits = 1; splits <= most_splits; splits *= 2) {
-      const Tiling tiling{variant.rows, variant.columns, splits};
+      const Tiling tiling{variant, splits};
       const bool last_split_has_work =
           (splits - 1) * steps_per_split(convolution, tiling) * kTileDepth <
           convolution.filter_length();
@@ -82,29 +84,17 @@ std::vector<Tiling> implicit_gemm_tilings(const Convolution& convolution) {
   return tilings;
 }
 
-bool is_latency_bound(const Convolution& convolution) {
-  constexpr int64_t kMostMultiplications = 500'000'000;
-  return convolution.multiplications() <= kMostMultiplications;
-}
-
-void implicit_gemm(const Convolution& convolution, const Tiling& tiling,
-                   const ConvolutionBuffers& buffers, cudaStream_t stream) {
-  const std::vector<Variant> variants = variants_for(convolution);
-  const auto variant = std::find_if(variants.begin(), variants.end(), [&](const Variant& each) {
-    return each.rows == tiling.rows && each.columns == tiling.columns;
-  });
-  if (variant == variants.end()) {
-    throw Error("there is no kernel " + tiling.name() + " for this convolution");
-  }
+void run(const Convolution& convolution, const Tiling& tiling, const ConvolutionBuffers& buffers,
+         cudaStream_t stream) {
   to_index(convolution.input_pixels() * convolution.input_channels);
   to_index(convolution.output_pixels() * convolution.output_channels);
   to_index(convolution.output_channels * convolution.filter_length());
 
   const int steps = steps_per_split(convolution, tiling);
-  const int tile_bytes = std::min(steps, gemm::stages_for(tiling.rows, tiling.columns)) *
-                         gemm::stage_bytes(tiling.rows, tiling.columns);
-  const int sums_bytes = tiling.rows * gemm::sums_pitch(tiling.columns) * sizeof(float);
-  const gemm::Problem problem{
+  const int tile_bytes = std::min(steps, split::stages_for(tiling.rows, tiling.columns)) *
+                         split::stage_bytes(tiling.rows, tiling.columns);
+  const int sums_bytes = tiling.rows * split::sums_pitch(tiling.columns) * sizeof(float);
+  const split::Problem problem{
       .windows = WindowLocator(convolution.height, convolution.width),
       .channels = Divisor(convolution.input_channels),
       .filter_width = Divisor(convolution.width.size),
@@ -120,10 +110,24 @@ void implicit_gemm(const Convolution& convolution, const Tiling& tiling,
       .buffers = buffers};
 
   const Grid grid{.blocks = dim3(tile_count(convolution, tiling), 1, tiling.splits),
-                  .threads = dim3(gemm::threads_for(tiling.rows)),
+                  .threads = dim3(split::threads_for(tiling.rows)),
                   .shared_bytes = std::max<size_t>(tile_bytes, problem.sums_offset + sums_bytes),
                   .cluster_depth = static_cast<unsigned>(tiling.splits)};
-  launch(variant->kernel, grid, stream, problem);
+  launch(tiling.kernel, grid, stream, problem);
+}
+
+}  // namespace
+
+OwnKernels split_gemm_kernels(const Convolution& convolution) {
+  if (!is_16_bit_float(convolution.type) || convolution.groups != 1 ||
+      convolution.output_channels % kChunkLength != 0 || convolution.filter_length() == 0) {
+    return {};
+  }
+  OwnKernels kernels;
+  for (const Tiling& tiling : tilings_for(convolution)) {
+    kernels.push_back({tiling.name(), std::bind_front(run, convolution, tiling)});
+  }
+  return kernels;
 }
 
 }  // namespace mini_infer::cuda

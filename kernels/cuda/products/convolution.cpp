@@ -1,54 +1,35 @@
-#include "kernels/cuda/convolution.h"
+#include "kernels/cuda/products/convolution.h"
 
 #include <algorithm>
 
-#include "kernels/cuda/cudnn_convolution.h"
-#include "kernels/cuda/direct_convolution.h"
-#include "kernels/cuda/implicit_gemm.h"
+#include "kernels/cuda/products/cudnn_convolution.h"
+#include "kernels/cuda/products/own_kernels.h"
 
 namespace mini_infer::cuda {
 namespace {
 
 using Fusion = CudnnEngines::Fusion;
 
-constexpr const char* kDirect = "direct";
 constexpr size_t kMostFusedEngines = 8;
 constexpr size_t kMostSeparateEngines = 4;
 
-class DirectPlan : public ConvolutionPlan {
+class OwnPlan : public ConvolutionPlan {
  public:
-  explicit DirectPlan(const Convolution& convolution) : convolution_(convolution) {}
+  explicit OwnPlan(OwnKernel kernel) : kernel_(std::move(kernel)) {}
 
   void run(const ConvolutionBuffers& buffers, cudaStream_t stream) const override {
-    direct_convolution(convolution_, buffers, stream);
+    kernel_.run(buffers, stream);
   }
 
  private:
-  Convolution convolution_;
-};
-
-class ImplicitGemmPlan : public ConvolutionPlan {
- public:
-  ImplicitGemmPlan(const Convolution& convolution, const Tiling& tiling)
-      : convolution_(convolution), tiling_(tiling) {}
-
-  void run(const ConvolutionBuffers& buffers, cudaStream_t stream) const override {
-    implicit_gemm(convolution_, tiling_, buffers, stream);
-  }
-
- private:
-  Convolution convolution_;
-  Tiling tiling_;
+  OwnKernel kernel_;
 };
 
 std::unique_ptr<ConvolutionPlan> plan_by_name(const Convolution& convolution,
                                               const std::string& tactic, cudnnHandle_t cudnn) {
-  if (tactic == kDirect && suits_direct_convolution(convolution)) {
-    return std::make_unique<DirectPlan>(convolution);
-  }
-  for (const Tiling& tiling : implicit_gemm_tilings(convolution)) {
-    if (tiling.name() == tactic) {
-      return std::make_unique<ImplicitGemmPlan>(convolution, tiling);
+  for (const OwnKernel& kernel : own_kernels(convolution)) {
+    if (kernel.name == tactic) {
+      return std::make_unique<OwnPlan>(kernel);
     }
   }
   for (const Fusion fusion : {Fusion::kFused, Fusion::kSeparate}) {
@@ -64,13 +45,10 @@ std::unique_ptr<ConvolutionPlan> plan_by_name(const Convolution& convolution,
 
 std::unique_ptr<ConvolutionPlan> plan_by_heuristics(const Convolution& convolution,
                                                     cudnnHandle_t cudnn) {
-  const std::vector<Tiling> tilings = implicit_gemm_tilings(convolution);
-  if (!tilings.empty() && is_latency_bound(convolution)) {
-    return std::make_unique<ImplicitGemmPlan>(convolution, tilings.front());
+  if (const std::optional<OwnKernel> kernel = likeliest_own_kernel(convolution)) {
+    return std::make_unique<OwnPlan>(*kernel);
   }
-  if (suits_direct_convolution(convolution)) {
-    return std::make_unique<DirectPlan>(convolution);
-  }
+  const OwnKernels own = own_kernels(convolution);
   for (const Fusion fusion : {Fusion::kFused, Fusion::kSeparate}) {
     const CudnnEngines engines(convolution, fusion, cudnn);
     for (size_t index = 0; index < engines.names().size(); ++index) {
@@ -78,19 +56,26 @@ std::unique_ptr<ConvolutionPlan> plan_by_heuristics(const Convolution& convoluti
         return plan;
       }
     }
-    if (!tilings.empty()) {
-      return std::make_unique<ImplicitGemmPlan>(convolution, tilings.front());
+    // Any kernel that fuses is better than cuDNN with a second pass.
+    if (!own.empty()) {
+      return std::make_unique<OwnPlan>(own.front());
     }
   }
-  return std::make_unique<DirectPlan>(convolution);
+  return std::make_unique<OwnPlan>(direct_kernel(convolution));
 }
 
 }  // namespace
 
+bool takes_planar_input(const Convolution& convolution) {
+  Convolution planar = convolution;
+  planar.input_is_planar = true;
+  return !stem_kernels(planar).empty();
+}
+
 std::vector<std::string> convolution_tactics(const Convolution& convolution, cudnnHandle_t cudnn) {
   std::vector<std::string> tactics;
-  for (const Tiling& tiling : implicit_gemm_tilings(convolution)) {
-    tactics.push_back(tiling.name());
+  for (const OwnKernel& kernel : own_kernels(convolution)) {
+    tactics.push_back(kernel.name);
   }
   for (const Fusion fusion : {Fusion::kFused, Fusion::kSeparate}) {
     const CudnnEngines engines(convolution, fusion, cudnn);
@@ -98,15 +83,12 @@ std::vector<std::string> convolution_tactics(const Convolution& convolution, cud
     const size_t most = fusion == Fusion::kFused ? kMostFusedEngines : kMostSeparateEngines;
     tactics.insert(tactics.end(), names.begin(), names.begin() + std::min(most, names.size()));
   }
-  if (tactics.empty() || suits_direct_convolution(convolution)) {
-    tactics.emplace_back(kDirect);
-  }
   return tactics;
 }
 
 std::unique_ptr<ConvolutionPlan> plan_convolution(const Convolution& convolution,
                                                   const std::string& tactic, cudnnHandle_t cudnn) {
-  auto plan = plan_by_name(convolution, tactic, cudnn);
+  auto plan = tactic.empty() ? nullptr : plan_by_name(convolution, tactic, cudnn);
   return plan != nullptr ? std::move(plan) : plan_by_heuristics(convolution, cudnn);
 }
 

@@ -31,6 +31,9 @@ struct Convolution {
   // No kernel in the stream writes them, so they may be read before the previous kernel ends.
   bool weights_are_constant = false;
 
+  // x is a channels-first fp32 image, as a model's input is. See takes_planar_input.
+  bool input_is_planar = false;
+
   bool is_depthwise() const { return groups == input_channels && groups == output_channels; }
   int64_t input_pixels() const { return batch * height.input * width.input; }
   int64_t output_pixels() const { return batch * height.output * width.output; }
@@ -53,8 +56,15 @@ class ConvolutionPlan {
  public:
   virtual ~ConvolutionPlan() = default;
   virtual size_t workspace_bytes() const { return 0; }
+
+  // Whether y may be the residual's memory.
+  virtual bool may_overwrite_residual() const { return true; }
+
   virtual void run(const ConvolutionBuffers& buffers, cudaStream_t stream) const = 0;
 };
+
+// Whether input_is_planar may be set. The image's size and the batch do not matter.
+bool takes_planar_input(const Convolution& convolution);
 
 // The stable names of the ways that are worth timing.
 std::vector<std::string> convolution_tactics(const Convolution& convolution, cudnnHandle_t cudnn);

@@ -1,16 +1,13 @@
-#include "kernels/cuda/matmul.h"
+#include "kernels/cuda/products/matmul.h"
 
 #include <optional>
 
-#include "kernels/cuda/cublas_matmul.h"
-#include "kernels/cuda/direct_convolution.h"
 #include "kernels/cuda/elementwise.h"
-#include "kernels/cuda/implicit_gemm.h"
+#include "kernels/cuda/products/cublas_matmul.h"
+#include "kernels/cuda/products/own_kernels.h"
 
 namespace mini_infer::cuda {
 namespace {
-
-constexpr const char* kDirect = "direct";
 
 // A linear layer is a convolution of one-pixel images, so those kernels serve it too.
 std::optional<Convolution> as_convolution(const Matmul& matmul) {
@@ -28,24 +25,16 @@ std::optional<Convolution> as_convolution(const Matmul& matmul) {
                      .weights_are_constant = matmul.b_is_constant};
 }
 
-// Without a tiling, runs the direct kernel.
-class OwnKernelPlan : public MatmulPlan {
+class OwnPlan : public MatmulPlan {
  public:
-  OwnKernelPlan(const Convolution& convolution, std::optional<Tiling> tiling)
-      : convolution_(convolution), tiling_(tiling) {}
+  explicit OwnPlan(OwnKernel kernel) : kernel_(std::move(kernel)) {}
 
   void run(const MatmulBuffers& buffers, cudaStream_t stream) const override {
-    const ConvolutionBuffers same{buffers.a, buffers.b, buffers.bias, buffers.residual, buffers.y};
-    if (tiling_) {
-      implicit_gemm(convolution_, *tiling_, same, stream);
-    } else {
-      direct_convolution(convolution_, same, stream);
-    }
+    kernel_.run({buffers.a, buffers.b, buffers.bias, buffers.residual, buffers.y}, stream);
   }
 
  private:
-  Convolution convolution_;
-  std::optional<Tiling> tiling_;
+  OwnKernel kernel_;
 };
 
 // cuBLASLt refuses matrices without elements. A product of no depth is all zeros.
@@ -58,12 +47,14 @@ class EmptyProductPlan : public MatmulPlan {
   }
 
   void run(const MatmulBuffers& buffers, cudaStream_t stream) const override {
-    if (count() > 0) {
+    const void* start = buffers.residual;
+    if (start == nullptr && count() > 0) {
       check(cudaMemsetAsync(buffers.y, 0, count() * size_of(matmul_.type), stream),
             "cudaMemsetAsync");
-      bias_activation(matmul_.activation, matmul_.type, count(), matmul_.columns, buffers.y,
-                      buffers.bias, buffers.residual, buffers.y, stream);
+      start = buffers.y;
     }
+    bias_activation(matmul_.activation, matmul_.type, count(), matmul_.columns, start, buffers.bias,
+                    nullptr, buffers.y, stream);
   }
 
  private:
@@ -84,11 +75,8 @@ std::vector<std::string> matmul_tactics(const Matmul& matmul, cublasLtHandle_t c
   }
   std::vector<std::string> tactics = cublas_algorithms(matmul, cublas);
   if (const std::optional<Convolution> convolution = as_convolution(matmul)) {
-    for (const Tiling& tiling : implicit_gemm_tilings(*convolution)) {
-      tactics.push_back(tiling.name());
-    }
-    if (suits_direct_convolution(*convolution)) {
-      tactics.emplace_back(kDirect);
+    for (const OwnKernel& kernel : own_kernels(*convolution)) {
+      tactics.push_back(kernel.name);
     }
   }
   return tactics;
@@ -100,13 +88,14 @@ std::unique_ptr<MatmulPlan> plan_matmul(const Matmul& matmul, const std::string&
     return std::make_unique<EmptyProductPlan>(matmul);
   }
   if (const std::optional<Convolution> convolution = as_convolution(matmul)) {
-    if (tactic == kDirect && suits_direct_convolution(*convolution)) {
-      return std::make_unique<OwnKernelPlan>(*convolution, std::nullopt);
-    }
-    for (const Tiling& tiling : implicit_gemm_tilings(*convolution)) {
-      if (tactic.empty() ? is_latency_bound(*convolution) : tiling.name() == tactic) {
-        return std::make_unique<OwnKernelPlan>(*convolution, tiling);
+    for (const OwnKernel& kernel : own_kernels(*convolution)) {
+      if (kernel.name == tactic) {
+        return std::make_unique<OwnPlan>(kernel);
       }
+    }
+    const std::optional<OwnKernel> likeliest = likeliest_own_kernel(*convolution);
+    if (tactic.empty() && likeliest) {
+      return std::make_unique<OwnPlan>(*likeliest);
     }
   }
   return plan_cublas_matmul(matmul, tactic, cublas);

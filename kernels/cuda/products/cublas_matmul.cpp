@@ -1,4 +1,4 @@
-#include "kernels/cuda/cublas_matmul.h"
+#include "kernels/cuda/products/cublas_matmul.h"
 
 #include "kernels/cuda/elementwise.h"
 

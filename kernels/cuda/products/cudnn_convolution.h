@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/cuda/convolution.h"
-#include "kernels/cuda/cudnn_descriptor.h"
+#include "kernels/cuda/products/convolution.h"
+#include "kernels/cuda/products/cudnn_descriptor.h"
 
 namespace mini_infer::cuda {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/error.h"
-#include "kernels/cuda/matmul.h"
+#include "kernels/cuda/products/matmul.h"
 
 namespace mini_infer::cuda {
 

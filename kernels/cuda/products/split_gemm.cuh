@@ -3,8 +3,12 @@
 #include "kernels/cuda/device/activation.cuh"
 #include "kernels/cuda/device/pixels.cuh"
 #include "kernels/cuda/device/tensor_core.cuh"
+#include "kernels/cuda/products/convolution.h"
 
-namespace mini_infer::cuda::gemm {
+// A convolution as one matrix product, output pixels by output channels, made for latency. It
+// fetches its weights while the previous kernel runs, and spreads a small product over the device
+// by splitting its depth among the blocks of a cluster.
+namespace mini_infer::cuda::split {
 
 struct Problem {
   WindowLocator windows;
@@ -246,7 +250,7 @@ class Finisher {
       for (int slot = row(pass); slot < C::kRows; slot += share_) {
         values += *reinterpret_cast<const Values*>(own + slot * C::kSumsPitch);
       }
-      activate(problem_.activation, values);
+      activate<T>(problem_.activation, values);
       store(static_cast<T*>(problem_.buffers.y) + offset(pass), values);
     }
   }
@@ -311,7 +315,7 @@ class Finisher {
 
 template <typename C>
 __global__ void __launch_bounds__(C::kThreads, 2)
-    implicit_gemm_kernel(const __grid_constant__ Problem problem) {
+    split_gemm_kernel(const __grid_constant__ Problem problem) {
   using T = typename C::T;
   extern __shared__ __align__(1024) uint8_t shared[];
   const auto patches = [](int stage) {
@@ -374,4 +378,4 @@ __global__ void __launch_bounds__(C::kThreads, 2)
   finisher.store_share(partials);
 }
 
-}  // namespace mini_infer::cuda::gemm
+}  // namespace mini_infer::cuda::split

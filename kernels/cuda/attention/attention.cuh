@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cuda/attention.h"
+#include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/device/numeric.cuh"
 
 // What the two attention kernels share. Both keep a running maximum and total for each query, and
@@ -11,7 +11,9 @@ namespace mini_infer::cuda {
 struct AttentionBlock {
   int batch;
   int head;
+  int key_head;
   int first_query;
+  int keys;  // that any of its queries sees
 
   __device__ AttentionBlock(const Attention& attention, int queries_per_block) {
     const unsigned tiles = (static_cast<int>(attention.queries) - 1) / queries_per_block + 1;
@@ -19,12 +21,14 @@ struct AttentionBlock {
     first_query = blockIdx.x % tiles * queries_per_block;
     head = blockIdx.x / tiles % heads;
     batch = blockIdx.x / tiles / heads;
+    key_head = head / static_cast<unsigned>(attention.heads_per_key);
+    keys = min(attention.keys, first_query + attention.keys_ahead + queries_per_block);
   }
 
   template <typename T>
-  __device__ const T* rows(const Attention& attention, const HeadRows& tensor) const {
+  __device__ const T* rows(const HeadRows& tensor, int own_head) const {
     return static_cast<const T*>(tensor.data) + batch * tensor.batch_stride +
-           head * attention.head_size;
+           own_head * tensor.head_stride;
   }
 
   template <typename T>
@@ -35,15 +39,19 @@ struct AttentionBlock {
 
   template <typename T>
   __device__ T* output(const Attention& attention, int query) const {
-    return static_cast<T*>(attention.output) +
-           ((batch * attention.queries + query) * attention.heads + head) * attention.head_size;
+    return const_cast<T*>(rows<T>(attention.output, head)) + query * attention.output.token_stride;
   }
 };
+
+// How many keys a query sees.
+__device__ inline int visible_keys(const Attention& attention, int query) {
+  return min(attention.keys, query + attention.keys_ahead + 1);
+}
 
 template <typename T>
 __device__ float mask_value(T stored) {
   const auto value = static_cast<float>(stored);
-  return std::is_same_v<T, __half> && value == -kHalfMax ? -FLT_MAX : value;
+  return std::is_same_v<T, __half> && value == -kLargest<__half> ? -FLT_MAX : value;
 }
 
 // What is subtracted from the scores. While they have all been -inf, that must not make NaNs.

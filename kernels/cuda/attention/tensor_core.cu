@@ -1,4 +1,4 @@
-#include "kernels/cuda/attention.cuh"
+#include "kernels/cuda/attention/attention.cuh"
 #include "kernels/cuda/device/tensor_core.cuh"
 #include "kernels/cuda/device/warp.cuh"
 
@@ -84,8 +84,11 @@ class WarpAttention {
     });
   }
 
-  __device__ void drop_keys_from(int end) {
-    for_each_score([=](float& score, int, int key) { score = key < end ? score : -INFINITY; });
+  __device__ void drop_hidden_keys(const Attention& attention, int first_query, int first_key) {
+    const int ends[2] = {visible_keys(attention, first_query + row(0)) - first_key,
+                         visible_keys(attention, first_query + row(1)) - first_key};
+    for_each_score(
+        [&](float& score, int half, int key) { score = key < ends[half] ? score : -INFINITY; });
   }
 
   // Turns the scores into weights, and rescales what has been summed to the new maxima.
@@ -197,16 +200,17 @@ __global__ void __launch_bounds__(kThreads)
   const AttentionBlock block(attention, kTileRows);
   const AttentionMask& mask = attention.mask;
   const int queries_left = attention.queries - block.first_query;
-  const int keys = attention.keys;
+  const int keys = block.keys;
 
-  const auto load_rows = [&](Tile<T, kSize>& tile, const HeadRows& tensor, int first, int count) {
-    load_tile<kSize>(tile, block.rows<T>(attention, tensor) + first * tensor.token_stride,
+  const auto load_rows = [&](Tile<T, kSize>& tile, const HeadRows& tensor, int head, int first,
+                             int count) {
+    load_tile<kSize>(tile, block.rows<T>(tensor, head) + first * tensor.token_stride,
                      tensor.token_stride, count, attention.head_size);
   };
   const auto load_stage = [&](int stage, int first_key) {
     if (first_key < keys) {
-      load_rows(tiles.k[stage], attention.k, first_key, keys - first_key);
-      load_rows(tiles.v[stage], attention.v, first_key, keys - first_key);
+      load_rows(tiles.k[stage], attention.k, block.key_head, first_key, keys - first_key);
+      load_rows(tiles.v[stage], attention.v, block.key_head, first_key, keys - first_key);
       if (mask.data != nullptr) {
         const T* corner = block.mask<T>(attention) + block.first_query * mask.query_stride +
                           first_key * mask.key_stride;
@@ -222,7 +226,7 @@ __global__ void __launch_bounds__(kThreads)
   };
 
   wait_for_previous_kernel();
-  load_rows(tiles.q, attention.q, block.first_query, queries_left);
+  load_rows(tiles.q, attention.q, block.head, block.first_query, queries_left);
   load_stage(0, 0);
 
   WarpAttention<T, kSize> warp;
@@ -237,8 +241,8 @@ __global__ void __launch_bounds__(kThreads)
       if (mask.data != nullptr) {
         warp.add_mask(tiles.mask[stage]);
       }
-      if (keys - first_key < kTileRows) {
-        warp.drop_keys_from(keys - first_key);
+      if (visible_keys(attention, block.first_query) - first_key < kTileRows) {
+        warp.drop_hidden_keys(attention, block.first_query, first_key);
       }
       warp.weigh();
       warp.accumulate(tiles.v[stage]);
@@ -250,7 +254,7 @@ __global__ void __launch_bounds__(kThreads)
 
 bool is_chunked(const HeadRows& rows) {
   return is_aligned(rows.data) && rows.batch_stride % kChunkLength == 0 &&
-         rows.token_stride % kChunkLength == 0;
+         rows.head_stride % kChunkLength == 0 && rows.token_stride % kChunkLength == 0;
 }
 
 bool is_chunked(const AttentionMask& mask, int64_t keys) {
@@ -276,7 +280,7 @@ bool try_tensor_core_attention(const Attention& attention, cudaStream_t stream) 
   const int64_t largest_head = largest_tiles_fit ? 128 : 64;
   if (!is_16_bit_float(attention.type) || attention.head_size % kChunkLength != 0 ||
       attention.head_size > largest_head || attention.keys == 0 || !is_chunked(attention.q) ||
-      !is_chunked(attention.k) || !is_chunked(attention.v) || !is_aligned(attention.output)) {
+      !is_chunked(attention.k) || !is_chunked(attention.v) || !is_chunked(attention.output)) {
     return false;
   }
   dispatch_16_bit_float(attention.type, [&]<typename T>(T) {

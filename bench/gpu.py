@@ -1,0 +1,180 @@
+"""Times Mini-Infer on an NVIDIA GPU beside compiled PyTorch. See docs/gpu.md.
+
+    python bench/gpu.py
+    python bench/gpu.py resnet50 bert_base --batch 8 --precision bf16 --exporter torchscript
+
+A time counts only after that process's answer has matched PyTorch's in float32. The result is a
+Markdown table.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pynvml
+
+BENCH = Path(__file__).resolve().parent
+ROOT = BENCH.parent
+
+MODELS = ("resnet50", "mobilenet_v2", "bert_base", "vit_b16", "lenet5")
+
+# Relative L2. Below fp32, twice PyTorch's own error passes too.
+TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 5e-2}
+
+
+@dataclass(frozen=True)
+class Case:
+    model: str
+    batch: int
+    folder: Path
+
+    def __str__(self) -> str:
+        return f"{self.model}, batch {self.batch}"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    ms: float
+    error: float
+    megabytes: float
+    host_to_host_ms: float = float("nan")
+
+
+def start(command: list[object]) -> subprocess.Popen[str]:
+    words = list(map(str, command))
+    return subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def read_rest(process: subprocess.Popen[str], what: str, line: str = "") -> str:
+    printed = process.communicate(line)[0]
+    if process.returncode != 0:
+        sys.exit(f"{what} failed with status {process.returncode}")
+    return printed
+
+
+def watch(process: subprocess.Popen[str], what: str, line: str = "") -> tuple[str, float]:
+    """What the process prints, and its GPU memory in MB during its last second on the GPU."""
+    device = pynvml.nvmlDeviceGetHandleByIndex(0)
+    samples = []
+    with ThreadPoolExecutor(1) as reader:
+        printed = reader.submit(read_rest, process, what, line)
+        while not printed.done():
+            users = pynvml.nvmlDeviceGetComputeRunningProcesses(device)
+            samples += [user.usedGpuMemory / 1e6 for user in users if user.pid == process.pid]
+            time.sleep(0.1)
+    return printed.result(), statistics.median(samples[-10:] or [float("nan")])
+
+
+def start_export(case: Case, args: argparse.Namespace) -> subprocess.Popen[str]:
+    command: list[object] = [sys.executable, BENCH / "model_zoo.py", case.model]
+    command += ["--exporter", args.exporter, "--output-dir", args.models_dir]
+    command += ["--dynamic"] if args.dynamic else ["--batch", case.batch]
+    return start(command + ["--random-weights"] * args.random_weights)
+
+
+def start_peer(case: Case, args: argparse.Namespace) -> subprocess.Popen[str]:
+    command: list[object] = [sys.executable, BENCH / "gpu_peer.py", case.model, case.folder]
+    command += ["--batch", case.batch, "--precision", args.precision, "--seconds", args.seconds]
+    return start(command + ["--random-weights"] * args.random_weights)
+
+
+def measure_peer(case: Case, peer: subprocess.Popen[str]) -> Measurement:
+    printed, megabytes = watch(peer, f"PyTorch on {case}", "go\n")
+    return Measurement(**json.loads(printed), megabytes=megabytes)
+
+
+def measure_ours(case: Case, model: Path, args: argparse.Namespace) -> Measurement:
+    command: list[object] = [args.program, "bench", model, "--json", "--seconds", args.seconds]
+    command += ["--device", "cuda", "--precision", args.precision, "--set", "cpu_fallback=error"]
+    command += ["--output-dir", case.folder / "ours"]
+    for file in case.folder.glob("input_*.npy"):
+        command += ["--input", f"{file.stem.removeprefix('input_')}={file}"]
+    printed, megabytes = watch(start(command), f"mini-infer on {case}")
+
+    (output,) = (case.folder / "ours").glob("*.npy")
+    expected = np.load(case.folder / "expected.npy").astype(np.float64)
+    error = float(np.linalg.norm(np.load(output) - expected) / np.linalg.norm(expected))
+    report = json.loads(printed)["cases"][0]
+    return Measurement(
+        report["device_latency_ms"]["p50"], error, megabytes, report["latency_ms"]["p50"]
+    )
+
+
+def measure_group(cases: list[Case], args: argparse.Namespace) -> list[float]:
+    """Prepares the cases side by side, times them one by one, and returns the speed-ups."""
+    peers = [start_peer(case, args) for case in cases]
+    exports = {case: start_export(case, args) for case in cases if case.model != "lenet5"}
+    models = dict.fromkeys(cases, ROOT / "models/lenet5/lenet5.onnx")
+    for case, export in exports.items():
+        models[case] = Path(read_rest(export, f"exporting {case}").splitlines()[-1])
+    for case, peer in zip(cases, peers, strict=True):
+        assert peer.stdout is not None
+        if peer.stdout.readline() != "ready\n":
+            sys.exit(f"PyTorch could not compile {case}")
+
+    speedups = []
+    for case, peer in zip(cases, peers, strict=True):
+        theirs = measure_peer(case, peer)
+        ours = measure_ours(case, models[case], args)
+        allowed = max(TOLERANCES[args.precision], 2 * theirs.error * (args.precision != "fp32"))
+        if not ours.error <= allowed:
+            sys.exit(f"mini-infer is off by {ours.error:.1e} on {case}, more than {allowed:.1e}")
+        speedups.append(theirs.ms / ours.ms)
+        print(
+            f"| {case} | {ours.ms:.3f} | {theirs.ms:.3f} | {speedups[-1]:.2f} "
+            f"| {ours.host_to_host_ms:.3f} | {ours.error:.1e} | {theirs.error:.1e} "
+            f"| {ours.megabytes:.0f} | {theirs.megabytes:.0f} |",
+            flush=True,
+        )
+    return speedups
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("models", nargs="*", default=MODELS, help="lenet5, or model_zoo.py's")
+    parser.add_argument("--batch", type=int, action="append", help="by default 1 and 32")
+    parser.add_argument("--precision", choices=TOLERANCES, default="fp16")
+    parser.add_argument("--exporter", choices=["dynamo", "torchscript"], default="dynamo")
+    parser.add_argument("--dynamic", action="store_true", help="export with an open batch")
+    parser.add_argument("--random-weights", action="store_true", help="needs no model hub")
+    parser.add_argument("--seconds", type=float, default=2, help="of timing for each side")
+    parser.add_argument("--jobs", type=int, default=3, help="cases to prepare at once, 2 GB each")
+    parser.add_argument("--models-dir", type=Path, default=ROOT / "out/models")
+    parser.add_argument("--program", type=Path, default=ROOT / "build/release/bin/mini-infer")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_arguments()
+    pynvml.nvmlInit()
+    print(f"{pynvml.nvmlDeviceGetName(pynvml.nvmlDeviceGetHandleByIndex(0))}, {args.precision}\n")
+    print(
+        "| Case | ms | PyTorch ms | Speed-up | Host to host ms | Error | PyTorch's error "
+        "| GPU MB | PyTorch's MB |"
+    )
+    print("| --- |" + " ---: |" * 8, flush=True)
+
+    speedups = []
+    with tempfile.TemporaryDirectory() as scratch:
+        cases = [
+            Case(model, batch, Path(tempfile.mkdtemp(dir=scratch)))
+            for model in args.models
+            for batch in args.batch or ([1] if model == "lenet5" else [1, 32])
+        ]
+        for first in range(0, len(cases), args.jobs):
+            speedups += measure_group(cases[first : first + args.jobs], args)
+    print(f"\nGeometric mean of the speed-ups: {statistics.geometric_mean(speedups):.2f}")
+
+
+if __name__ == "__main__":
+    main()
