@@ -14,8 +14,12 @@ void activate(const Activation& activation, float* data, int64_t rows, int64_t c
   with_activation(activation, [=](auto function) HWY_ATTR {
     for (int64_t row = 0; row < rows; ++row) {
       float* values = data + row * stride;
-      for (int64_t i = 0; i < columns; i += kLanes) {
-        store_up_to(function(load_up_to(values + i, columns - i)), values + i, columns - i);
+      int64_t i = 0;
+      for (; i + kLanes <= columns; i += kLanes) {
+        store(function(load(values + i)), values + i);
+      }
+      if (i < columns) {
+        store_first(function(load_first(values + i, columns - i)), values + i, columns - i);
       }
     }
   });

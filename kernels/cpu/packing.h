@@ -35,8 +35,13 @@ class PanelLayout {
     return first_column(panel) * depth_ + row * padded_columns(panel);
   }
 
-  std::span<const float> rows_of(const float* packed, int64_t panel, Range rows) const {
-    return {packed + offset(panel, rows.begin), packed + offset(panel, rows.end)};
+  // Some rows of one panel, or all the rows of several.
+  std::span<const float> part(const float* packed, Range panels, Range rows) const {
+    return {packed + offset(panels.begin, rows.begin), packed + offset(panels.end - 1, rows.end)};
+  }
+
+  Range columns_of(Range panels) const {
+    return {first_column(panels.begin), std::min(first_column(panels.end), columns_)};
   }
 
  private:

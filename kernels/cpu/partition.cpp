@@ -12,6 +12,8 @@ constexpr int64_t kMinBlockRows = 8 * kTileRows;
 constexpr int64_t kCachedWeightWords = 32 * 1024;
 // The least that is worth a task, in multiply-adds: about two microseconds.
 constexpr int64_t kMinTaskWork = 96 * 1024;
+// Below this, moving the operands between the cores' caches costs more than sharing saves.
+constexpr int64_t kMinSharedWork = 4 * kMinTaskWork;
 constexpr int64_t kTasksPerThread = 8;
 
 }  // namespace
@@ -20,8 +22,10 @@ Partition::Partition(const ProductSizes& sizes, int64_t threads)
     : rows_(sizes.rows), tiles_(divide_up(rows_, kTileRows)), panels_(sizes.panels) {
   const int64_t weights = sizes.depth * sizes.columns * sizes.groups;
   const int64_t work = tiles_ * kTileRows * weights;
+  is_worth_sharing_ = threads > 1 && work >= kMinSharedWork;
   const int64_t wanted =
-      threads == 1 ? 1 : std::clamp<int64_t>(work / kMinTaskWork, 1, threads * kTasksPerThread);
+      !is_worth_sharing_ ? 1
+                         : std::clamp<int64_t>(work / kMinTaskWork, 1, threads * kTasksPerThread);
 
   weights_stay_cached_ = weights <= kCachedWeightWords;
   const int64_t block_rows =

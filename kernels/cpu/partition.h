@@ -31,6 +31,7 @@ class Partition {
 
   int64_t tasks() const { return row_blocks_ * panel_blocks_; }
   bool weights_stay_cached() const { return weights_stay_cached_ && tasks() > panel_blocks_; }
+  bool is_worth_sharing() const { return is_worth_sharing_; }
   Block block(int64_t task) const;
 
  private:
@@ -39,6 +40,7 @@ class Partition {
   int64_t panels_;
   int64_t row_blocks_;
   int64_t panel_blocks_;
+  bool is_worth_sharing_;
   bool threads_divide_rows_;
   bool weights_stay_cached_;
 };

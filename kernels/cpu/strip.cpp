@@ -12,20 +12,14 @@ HWY_BEFORE_NAMESPACE();
 namespace mini_infer::cpu::HWY_NAMESPACE {
 namespace {
 
-// With the intrinsic, GCC moves the sums from register to register and spills one: a tenth slower.
-HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-#else
-  sum = hn::MulAdd(a, b, sum);
-#endif
-}
+// A single row takes several panels at once, or it would wait on its own few sums.
+constexpr int kSingleRowVectors = 8;
 
 // The store of a tile whose last vector is not full. It is rare, so all tile shapes share it.
-HWY_NOINLINE void store_ragged(const Strip& strip, const float* sums, int64_t first_row,
-                               int64_t rows) {
-  for (int64_t row = first_row; row < first_row + rows; ++row) {
-    for (int64_t column = 0; column < strip.columns; column += kLanes, sums += kLanes) {
+HWY_NOINLINE void store_ragged(const Strip& shared, const float* sums, Range rows, int64_t first) {
+  const Strip strip = shared;  // which the stores cannot change
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    for (int64_t column = first; column < strip.columns; column += kLanes, sums += kLanes) {
       const int64_t offset = row * strip.output_stride + column;
       const int64_t count = strip.columns - column;
       Vector sum = load(sums);
@@ -41,78 +35,86 @@ HWY_NOINLINE void store_ragged(const Strip& strip, const float* sums, int64_t fi
 template <int kRows, int kVectors>
 class Tile {
  public:
-  HWY_INLINE explicit Tile(const float* bias) {
-    HWY_UNROLL(24)
-    for (int i = 0; i < kSums; ++i) {
-      sums_[i] = load(bias + i % kVectors * kLanes);
+  static constexpr int64_t kWidth = kVectors * kLanes;
+
+  HWY_INLINE Tile(const Strip& strip, int64_t column) {
+    HWY_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v) {
+      const int64_t first = column + v * kLanes;
+      Vector bias = splat(0);
+      if (strip.bias != nullptr) {
+        bias = v + 1 < kVectors ? load(strip.bias + first)
+                                : load_up_to(strip.bias + first, strip.columns - first);
+      }
+      HWY_UNROLL(6)
+      for (int row = 0; row < kRows; ++row) {
+        sums_[row * kVectors + v] = bias;
+      }
     }
   }
 
-  HWY_INLINE void accumulate(const Strip& strip, int64_t first_row, Prefetcher& prefetcher) {
-    const float* b = strip.panel;
+  // `b` is the tile's first panel, and `depth` each panel's number of rows.
+  HWY_INLINE void accumulate(const Strip& strip, const float* const* a, const float* b,
+                             int64_t depth, Prefetcher& prefetcher) {
     const int64_t length = strip.segment_length;
     for (const int64_t offset : strip.segment_offsets) {
-      const float* const* rows = strip.rows.data() + first_row;
-      asm volatile("" : "+r"(rows));
-      const float* a[kRows];
-      HWY_UNROLL(6)
-      for (int row = 0; row < kRows; ++row) {
-        a[row] = rows[row] + offset + strip.shift;
-      }
-
-      int64_t k = 0;
-      for (; k + kStepsPerTurn <= length; k += kStepsPerTurn, b += kStepsPerTurn * kWidth) {
+      int64_t k = offset + strip.shift;
+      for (int64_t turns = length / kStepsPerTurn; turns > 0; --turns) {
         prefetcher.turn();
         HWY_UNROLL(4)
         for (int64_t i = 0; i < kStepsPerTurn; ++i) {
-          step(a, k + i, b + i * kWidth);
+          step(a, k + i, b + i * kPanelWidth, depth);
         }
+        b += kStepsPerTurn * kPanelWidth;
+        k += kStepsPerTurn;
+        asm("" : "+r"(k));  // or each row would get a pointer of its own to advance
       }
-      for (; k < length; ++k, b += kWidth) {
-        step(a, k, b);
+      for (int64_t steps = length % kStepsPerTurn; steps > 0; --steps, ++k, b += kPanelWidth) {
+        step(a, k, b, depth);
+        asm("" : "+r"(k));
       }
     }
   }
 
-  HWY_INLINE void write(const Strip& strip, int64_t first_row) {
-    if (HWY_UNLIKELY(strip.columns != kWidth)) {
+  HWY_INLINE void write(const Strip& strip, int64_t first_row, int64_t column) {
+    if (HWY_UNLIKELY(column + kWidth > strip.columns)) {
       float spilled[kSums * kLanes];
       store_to(spilled, kWidth);
-      store_ragged(strip, spilled, first_row, kRows);
+      store_ragged(strip, spilled, {first_row, first_row + kRows}, column);
       return;
     }
 
     const int64_t stride = strip.output_stride;
     if (strip.addend != nullptr) {
-      const float* addend = strip.addend + first_row * stride;
+      const float* addend = strip.addend + first_row * stride + column;
       HWY_UNROLL(6)
       for (int row = 0; row < kRows; ++row, advance(addend, stride)) {
-        HWY_UNROLL(4)
+        HWY_UNROLL(8)
         for (int v = 0; v < kVectors; ++v) {
           sums_[row * kVectors + v] = hn::Add(sums_[row * kVectors + v], load(addend + v * kLanes));
         }
       }
     }
-    if (strip.bounds.low != Bounds().low) {
+    if (strip.bounds.low > Bounds().low) {
       HWY_UNROLL(24)
       for (int i = 0; i < kSums; ++i) {
         sums_[i] = at_least(sums_[i], splat(strip.bounds.low));
       }
     }
-    if (strip.bounds.high != Bounds().high) {
+    if (strip.bounds.high < Bounds().high) {
       HWY_UNROLL(24)
       for (int i = 0; i < kSums; ++i) {
         sums_[i] = at_most(sums_[i], splat(strip.bounds.high));
       }
     }
-    store_to(strip.output + first_row * stride, stride);
+    store_to(strip.output + first_row * stride + column, stride);
   }
 
   // The rows of a tile are far apart, in a pattern that the processor does not foresee.
   static HWY_INLINE void prefetch(const float* tile, int64_t stride) {
     HWY_UNROLL(6)
     for (int row = 0; row < kRows; ++row, advance(tile, stride)) {
-      HWY_UNROLL(4)
+      HWY_UNROLL(8)
       for (int64_t column = 0; column < kWidth; column += kFloatsPerCacheLine) {
         __builtin_prefetch(tile + column);
       }
@@ -121,18 +123,18 @@ class Tile {
 
  private:
   static constexpr int kSums = kRows * kVectors;
-  static constexpr int64_t kWidth = kVectors * kLanes;
+  static constexpr int64_t kPanelWidth = std::min(kVectors, kPanelVectors) * kLanes;
 
-  HWY_INLINE void step(const float* const* a, int64_t k, const float* b) {
+  HWY_INLINE void step(const float* const* a, int64_t k, const float* b, int64_t depth) {
     Vector weights[kVectors];
-    HWY_UNROLL(4)
+    HWY_UNROLL(8)
     for (int v = 0; v < kVectors; ++v) {
-      weights[v] = load(b + v * kLanes);
+      weights[v] = load(b + v / kPanelVectors * kPanelWidth * depth + v % kPanelVectors * kLanes);
     }
     HWY_UNROLL(6)
     for (int row = 0; row < kRows; ++row) {
       const Vector value = splat(a[row][k]);
-      HWY_UNROLL(4)
+      HWY_UNROLL(8)
       for (int v = 0; v < kVectors; ++v) {
         add_product(sums_[row * kVectors + v], value, weights[v]);
       }
@@ -142,7 +144,7 @@ class Tile {
   HWY_INLINE void store_to(float* to, int64_t stride) const {
     HWY_UNROLL(6)
     for (int row = 0; row < kRows; ++row, advance(to, stride)) {
-      HWY_UNROLL(4)
+      HWY_UNROLL(8)
       for (int v = 0; v < kVectors; ++v) {
         store(sums_[row * kVectors + v], to + v * kLanes);
       }
@@ -152,22 +154,35 @@ class Tile {
   Vector sums_[kSums];
 };
 
+// Goes along the band first: a tile's rows of A stay in the L1 cache, and its output is written in
+// order.
 template <int kRows, int kVectors>
-void multiply_tiles(const Strip& strip, Range rows, const float* bias, Prefetcher& shared) {
+void multiply_tiles(const Strip& strip, Range rows, Range columns, Prefetcher& shared) {
+  using ThisTile = Tile<kRows, kVectors>;
+  const int64_t depth = std::ssize(strip.segment_offsets) * strip.segment_length;
   Prefetcher prefetcher = shared;
+
   for (int64_t row = rows.begin; row < rows.end; row += kRows) {
-    Tile<kRows, kVectors> tile(bias);
-    tile.prefetch(strip.output + row * strip.output_stride, strip.output_stride);
-    if (strip.addend != nullptr && strip.addend != strip.output) {
-      tile.prefetch(strip.addend + row * strip.output_stride, strip.output_stride);
+    const float* a[kRows];
+    HWY_UNROLL(6)
+    for (int i = 0; i < kRows; ++i) {
+      a[i] = strip.rows[row + i];
     }
-    tile.accumulate(strip, row, prefetcher);
-    tile.write(strip, row);
+    for (int64_t column = columns.begin; column < columns.end; column += ThisTile::kWidth) {
+      const int64_t corner = row * strip.output_stride + column;
+      ThisTile::prefetch(strip.output + corner, strip.output_stride);
+      if (strip.addend != nullptr && strip.addend != strip.output) {
+        ThisTile::prefetch(strip.addend + corner, strip.output_stride);
+      }
+      ThisTile tile(strip, column);
+      tile.accumulate(strip, a, strip.band + column * depth, depth, prefetcher);
+      tile.write(strip, row, column);
+    }
   }
   shared = prefetcher;
 }
 
-using TileFunction = void (*)(const Strip&, Range, const float*, Prefetcher&);
+using TileFunction = void (*)(const Strip&, Range, Range, Prefetcher&);
 
 template <int kVectors = kPanelVectors>
 TileFunction tile_function(int64_t rows, int64_t vectors) {
@@ -191,18 +206,26 @@ TileWidths tile_widths() {
 void multiply_strip(const Strip& strip) {
   const int64_t rows = strip.rows.size();
   const int64_t vectors = divide_up(strip.columns, kLanes);
-  const int64_t turns = divide_up(rows, kTileRows) * std::ssize(strip.segment_offsets) *
-                        (strip.segment_length / kStepsPerTurn);
-  Prefetcher prefetcher(std::as_bytes(strip.upcoming), turns);
+  const int64_t wide_vectors = rows == 1 ? vectors / kSingleRowVectors * kSingleRowVectors : 0;
+  const int64_t panel_vectors = vectors / kPanelVectors * kPanelVectors;
 
-  HWY_ALIGN float bias[kPanelVectors * kLanes];
-  for (int64_t i = 0; i < strip.columns; i += kLanes) {
-    store(strip.bias != nullptr ? load_up_to(strip.bias + i, strip.columns - i) : splat(0),
-          bias + i);
+  const int64_t tiles = divide_up(rows, kTileRows) *
+                        divide_up(vectors, rows == 1 ? kSingleRowVectors : kPanelVectors);
+  const int64_t turns = std::ssize(strip.segment_offsets) * (strip.segment_length / kStepsPerTurn);
+  Prefetcher prefetcher(std::as_bytes(strip.upcoming), tiles * turns);
+
+  if (wide_vectors > 0) {
+    multiply_tiles<1, kSingleRowVectors>(strip, {0, 1}, {0, wide_vectors * kLanes}, prefetcher);
   }
-
   for_each_tile_height(rows, [&](int64_t height, Range range) HWY_ATTR {
-    tile_function(height, vectors)(strip, range, bias, prefetcher);
+    if (wide_vectors < panel_vectors) {
+      const Range columns{wide_vectors * kLanes, panel_vectors * kLanes};
+      tile_function(height, kPanelVectors)(strip, range, columns, prefetcher);
+    }
+    if (panel_vectors < vectors) {
+      const Range columns{panel_vectors * kLanes, vectors * kLanes};
+      tile_function(height, vectors - panel_vectors)(strip, range, columns, prefetcher);
+    }
   });
 }
 

@@ -20,7 +20,7 @@ struct TileWidths {
 
 TileWidths tile_widths();
 
-// Some rows of A times one panel of a packed B: output = clip(A * panel + bias + addend).
+// Some rows of A times a band of a packed B: output = clip(A * band + bias + addend).
 //
 // A is read where it lies. A row is a list of equally long segments at fixed offsets from the
 // row's pointer: one for a matrix, and one for each run of taps of a convolution.
@@ -30,8 +30,8 @@ struct Strip {
   int64_t segment_length = 0;
   int64_t shift = 0;  // added to every offset
 
-  const float* panel = nullptr;
-  int64_t columns = 0;  // from 1 to a panel's width
+  const float* band = nullptr;  // panels that follow each other without a gap
+  int64_t columns = 0;
 
   const float* bias = nullptr;
   const float* addend = nullptr;  // has the output's stride, and may be the output

@@ -60,6 +60,23 @@ HWY_INLINE void store_first(Vector value, float* to, int64_t count) {
   float lanes[kLanes];
   store(value, lanes);
   std::memcpy(to, lanes, count * sizeof(float));
+#elif HWY_TARGET == HWY_AVX2
+  // AMD's masked store takes several times as long as these pieces.
+  if (count == kLanes) {
+    return store(value, to);
+  }
+  __m128 rest = _mm256_castps256_ps128(value.raw);
+  if ((count & 4) != 0) {
+    _mm_storeu_ps(to, rest);
+    rest = _mm256_extractf128_ps(value.raw, 1);
+  }
+  if ((count & 2) != 0) {
+    _mm_storeu_si64(to + (count & 4), _mm_castps_si128(rest));
+    rest = _mm_movehl_ps(rest, rest);
+  }
+  if ((count & 1) != 0) {
+    _mm_store_ss(to + (count & 6), rest);
+  }
 #else
   hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, to);
 #endif
@@ -100,6 +117,15 @@ HWY_INLINE void store_lanes(hn::Vec<Lanes> value, Lanes lanes, hn::TFromD<Lanes>
   hn::TFromD<Lanes> part[kCount];
   hn::StoreU(value, lanes, part);
   std::memcpy(to, part, count * sizeof(*to));
+}
+
+// sum += a * b. With the intrinsic, GCC moves the sums from register to register and spills one.
+HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
 }
 
 HWY_INLINE float sum_of_lanes(Vector value) {

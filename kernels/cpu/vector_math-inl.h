@@ -62,6 +62,12 @@ HWY_INLINE Vector power_of_two(hn::Vec<Integers> exponent) {
   return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(Integers(), 127))));
 }
 
+// x / (1 + exp(-u)), which is zero once the exponent reaches that of infinity.
+HWY_INLINE Vector times_sigmoid(Vector x, Vector u) {
+  const auto [mantissa, exponent] = split_exp(clip(hn::Neg(u), -87.0F, 88.7F));
+  return hn::Div(x, hn::MulAdd(mantissa, power_of_two(exponent), splat(1)));
+}
+
 // `value` of an odd function, or exactly 1 or -1 where |x| passes `limit`.
 HWY_INLINE Vector saturate(Vector value, Vector x, float limit) {
   return hn::IfThenElse(hn::Gt(hn::Abs(x), splat(limit)), hn::CopySignToAbs(splat(1), x),
@@ -117,7 +123,7 @@ HWY_INLINE Vector leaky_relu(Vector x, float slope) {
 }
 
 HWY_INLINE Vector silu(Vector x) {
-  return hn::Mul(x, sigmoid(x));
+  return detail::times_sigmoid(x, x);
 }
 
 HWY_INLINE Vector hard_sigmoid(Vector x, float alpha, float beta) {
@@ -135,7 +141,8 @@ HWY_INLINE Vector gelu(Vector x) {
 
 HWY_INLINE Vector gelu_tanh(Vector x) {
   // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel below zero.
-  return hn::Mul(x, sigmoid(hn::Mul(x, polynomial(hn::Mul(x, x), 0.0713548163F, 1.59576912F))));
+  return detail::times_sigmoid(x,
+                               hn::Mul(x, polynomial(hn::Mul(x, x), 0.0713548163F, 1.59576912F)));
 }
 
 // Calls body(function) with the activation as a function of a vector, so that the choice is made

@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/conv/algorithms.h"
 #include "kernels/cpu/packing.h"
+#include "kernels/cpu/tiles.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/conv/depthwise.cpp"
@@ -26,6 +27,7 @@ struct InputLine {
 struct LineTask {
   WindowAxis width;
   int64_t channels;
+  const float* zeros;  // what a pixel in the padding reads
   const float* bias;
   const float* residual;
   Bounds bounds;
@@ -62,16 +64,23 @@ void convolve_pixels(const LineTask& task, const OutputLine& line, const ConvOpe
 // Up to kRun pixels from `x` on, for all the whole vectors of channels. Each input is loaded once
 // for each line, and goes to every sum that needs it.
 template <int kKernel, int kStride>
-void convolve_run(const LineTask& task, std::span<const InputLine> lines, int64_t x,
+void convolve_run(const LineTask& shared, std::span<const InputLine> lines, int64_t x,
                   int64_t count) {
   constexpr int kColumns = (kRun - 1) * kStride + kKernel;
+  const LineTask task = shared;  // which the stores cannot change
   const int64_t channels = task.channels;
-  const int64_t left = task.width.position(x, 0);
-  const Bounds bounds = task.bounds;
 
-  uint32_t columns_inside = 0;
-  for (int column = 0; column < kColumns; ++column) {
-    columns_inside |= uint32_t{left + column >= 0 && left + column < task.width.input} << column;
+  // With a pointer for each input pixel, the padding needs no test in the loop.
+  const float* pixels[kMaxRunLines][kColumns];
+  const int64_t left = task.width.position(x, 0);
+  const bool all_inside = left >= 0 && left + kColumns <= task.width.input;
+  for (size_t line = 0; line < lines.size(); ++line) {
+    HWY_UNROLL(32)
+    for (int column = 0; column < kColumns; ++column) {
+      const int64_t position = left + column;
+      const bool inside = all_inside || (position >= 0 && position < task.width.input);
+      pixels[line][column] = inside ? lines[line].pixels + position * channels : task.zeros;
+    }
   }
 
   for (int64_t channel = 0; channel + kLanes <= channels; channel += kLanes) {
@@ -82,38 +91,41 @@ void convolve_run(const LineTask& task, std::span<const InputLine> lines, int64_
       sums[i] = bias;
     }
 
-    for (const InputLine& line : lines) {
+    for (size_t line = 0; line < lines.size(); ++line) {
       Vector weights[kKernel];
+      const float* weight = lines[line].weights + channel;
       HWY_UNROLL(7)
-      for (int tap = 0; tap < kKernel; ++tap) {
-        weights[tap] = load(line.weights + tap * channels + channel);
+      for (int tap = 0; tap < kKernel; ++tap, advance(weight, channels)) {
+        weights[tap] = load(weight);
       }
-      int64_t offset = left * channels + channel;
       HWY_UNROLL(32)
-      for (int column = 0; column < kColumns; ++column, offset += channels) {
-        if (HWY_LIKELY(columns_inside & (1U << column))) {
-          const Vector value = load(line.pixels + offset);
-          HWY_UNROLL(7)
-          for (int i = 0; i < kRun; ++i) {
-            const int tap = column - i * kStride;
-            if (tap >= 0 && tap < kKernel) {
-              sums[i] = hn::MulAdd(value, weights[tap], sums[i]);
-            }
+      for (int column = 0; column < kColumns; ++column) {
+        const Vector value = load(pixels[line][column] + channel);
+        HWY_UNROLL(7)
+        for (int i = 0; i < kRun; ++i) {
+          const int tap = column - i * kStride;
+          if (tap >= 0 && tap < kKernel) {
+            add_product(sums[i], value, weights[tap]);
           }
         }
       }
     }
 
-    int64_t offset = x * channels + channel;
-    const float* residual = task.residual;
-    float* output = task.output;
-    HWY_UNROLL(7)
-    for (int i = 0; i < kRun; ++i, offset += channels) {
-      if (i < count) {
-        const Vector sum =
-            residual != nullptr ? hn::Add(sums[i], load(residual + offset)) : sums[i];
-        store(clip(sum, bounds.low, bounds.high), output + offset);
+    const int64_t offset = x * channels + channel;
+    if (task.residual != nullptr) {
+      HWY_UNROLL(7)
+      for (int i = 0; i < kRun; ++i) {
+        sums[i] =
+            i < count ? hn::Add(sums[i], load(task.residual + offset + i * channels)) : sums[i];
       }
+    }
+    float* output = task.output + offset;
+    HWY_UNROLL(7)
+    for (int i = 0; i < kRun; ++i, advance(output, channels)) {
+      if (HWY_UNLIKELY(i >= count)) {
+        break;
+      }
+      store(clip(sums[i], task.bounds.low, task.bounds.high), output);
     }
   }
 }
@@ -139,8 +151,8 @@ RunFunction run_function(const Window& window) {
 
 }  // namespace
 
-void convolve_depthwise_line(const ConvShape& shape, const ConvOperands& operands, int64_t index,
-                             Range pixels) {
+void convolve_depthwise_line(const ConvShape& shape, const ConvOperands& operands,
+                             const float* zeros, int64_t index, Range pixels) {
   const int64_t channels = shape.input_channels;
   const int64_t start = index * shape.window.width.output * channels;
   const Epilogue& epilogue = operands.epilogue;
@@ -149,6 +161,7 @@ void convolve_depthwise_line(const ConvShape& shape, const ConvOperands& operand
   const LineTask task{
       .width = shape.window.width,
       .channels = channels,
+      .zeros = zeros,
       .bias = epilogue.bias,
       .residual = epilogue.residual != nullptr ? epilogue.residual + start : nullptr,
       .bounds = activation.bounds,
@@ -185,7 +198,8 @@ constexpr int64_t kMaxTaskPixels = 224;
 
 class DepthwiseConvolution final : public Convolution {
  public:
-  explicit DepthwiseConvolution(const ConvShape& shape) : shape_(shape) {}
+  explicit DepthwiseConvolution(const ConvShape& shape)
+      : shape_(shape), zeros_(shape.input_channels) {}
 
   int64_t packed_size() const override { return shape_.window.taps() * shape_.groups; }
 
@@ -205,13 +219,14 @@ class DepthwiseConvolution final : public Convolution {
 
     parallel.for_ranges(lines * parts, kMinTaskWork / (work + 1), [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        convolve_line(shape_, operands, i / parts, part_of(width, parts, i % parts));
+        convolve_line(shape_, operands, zeros_.data(), i / parts, part_of(width, parts, i % parts));
       }
     });
   }
 
  private:
   ConvShape shape_;
+  std::vector<float> zeros_;
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 // Winograd's convolution, in blocks of tiles. A block's inputs are transformed once. Then, for
-// each panel of filters, there is one product at each point, and the results are transformed back
-// while they are still in the cache. The weights are [panel][point][input channel][filter].
+// each band of filters, there is one product at each point, and the results are transformed back
+// while they are still in the cache. The weights are a packed matrix for each point.
 
 #include <algorithm>
 #include <vector>
@@ -19,7 +19,9 @@ constexpr int64_t kMinBlocksPerThread = 2;
 
 // Large weights come from memory for every block, so they get the largest blocks.
 constexpr int64_t kMaxBlockTiles = 11 * kTileRows;
-constexpr int64_t kMaxPanelWidth = 64;
+
+// Every band reads all the transformed inputs again. No panel is wider.
+constexpr int64_t kBandColumns = 64;
 
 // An odd number of cache lines, so that the points of a tile do not compete for a cache set.
 int64_t spread_stride(int64_t floats) {
@@ -33,17 +35,18 @@ class WinogradConvolution final : public Convolution {
         tile_size_(tile_size),
         points_((tile_size + 2) * (tile_size + 2)),
         threads_(threads),
-        layout_(points_ * shape.input_channels, shape.output_channels),
+        layout_(shape.input_channels, shape.output_channels),
+        bands_(divide_up(shape.output_channels, kBandColumns)),
         tiles_down_(divide_up(shape.window.height.output, tile_size)),
         tiles_across_(divide_up(shape.window.width.output, tile_size)),
         tiles_(shape.batch * shape.window.depth.output * tiles_down_ * tiles_across_),
         padded_channels_(round_up(shape.input_channels, tile_widths().vector)),
         zeros_(shape.input_channels) {
-    const bool small_weights = layout_.size() <= kSmallWeightFloats;
+    const bool small_weights = packed_size() <= kSmallWeightFloats;
     blocks_ = divide_up(tiles_, small_weights ? kSmallBlockTiles : kMaxBlockTiles);
     shares_inputs_ = threads > 1 && blocks_ < kMinBlocksPerThread * threads;
     if (shares_inputs_) {
-      const int64_t wanted = divide_up(threads, layout_.panels());
+      const int64_t wanted = divide_up(threads, bands_);
       blocks_ = std::max(blocks_, std::min(wanted, divide_up(tiles_, kTileRows)));
     } else {
       blocks_ = round_up(blocks_, threads);
@@ -51,21 +54,21 @@ class WinogradConvolution final : public Convolution {
 
     const int64_t block_tiles = divide_up(tiles_, std::max<int64_t>(blocks_, 1));
     input_stride_ = spread_stride((shares_inputs_ ? tiles_ : block_tiles) * padded_channels_);
-    product_stride_ = spread_stride(block_tiles * layout_.padded_columns(0));
+    product_stride_ = spread_stride(block_tiles * kBandColumns);
   }
 
-  int64_t packed_size() const override { return layout_.size(); }
+  int64_t packed_size() const override { return points_ * layout_.size(); }
 
   void pack(const float* weights, float* packed, const Parallel& parallel) const override {
     const int64_t channels = shape_.input_channels;
     parallel.for_each(layout_.panels(), [&](int64_t panel, int32_t /*worker*/) {
       const int64_t width = layout_.padded_columns(panel);
       const float* filters = weights + layout_.first_column(panel) * channels * 9;
-      float taps[9 * kMaxPanelWidth] = {};
+      float taps[9 * kBandColumns] = {};
       for (int64_t channel = 0; channel < channels; ++channel) {
         transpose(filters + channel * 9, layout_.columns(panel), 9, channels * 9, taps, width);
         transform_winograd_weights(tile_size_, taps, width,
-                                   {packed + layout_.offset(panel, channel), channels * width});
+                                   {packed + layout_.offset(panel, channel), layout_.size()});
       }
     });
   }
@@ -76,7 +79,7 @@ class WinogradConvolution final : public Convolution {
 
   void run(const ConvOperands& operands, const Parallel& parallel) const override {
     if (shares_inputs_) {
-      run_by_panels(operands, parallel);
+      run_by_bands(operands, parallel);
     } else {
       run_by_blocks(operands, parallel);
     }
@@ -109,26 +112,26 @@ class WinogradConvolution final : public Convolution {
       float* inputs = inputs_of(operands, worker);
       float* products = products_of(operands, worker);
       transform_inputs(operands.input, tiles, inputs);
-      for (int64_t panel = 0; panel < layout_.panels(); ++panel) {
-        multiply(operands.packed_weights, panel, inputs, tiles.size(), products);
-        transform_outputs(operands, panel, tiles, products);
+      for (int64_t band = 0; band < bands_; ++band) {
+        multiply(operands.packed_weights, band, inputs, tiles.size(), products);
+        transform_outputs(operands, band, tiles, products);
       }
     });
   }
 
   // Few tiles: the threads share the transformed inputs and divide the weights.
-  void run_by_panels(const ConvOperands& operands, const Parallel& parallel) const {
+  void run_by_bands(const ConvOperands& operands, const Parallel& parallel) const {
     float* inputs = inputs_of(operands, 0);
     parallel.for_ranges(tiles_, 1, [&](int64_t begin, int64_t end) {
       transform_inputs(operands.input, {begin, end}, inputs + begin * padded_channels_);
     });
-    parallel.for_each(layout_.panels() * blocks_, [&](int64_t task, int32_t worker) {
-      const int64_t panel = task / blocks_;
+    parallel.for_each(bands_ * blocks_, [&](int64_t task, int32_t worker) {
+      const int64_t band = task / blocks_;
       const Range tiles = part_of(tiles_, blocks_, task % blocks_);
       float* products = products_of(operands, worker);
-      multiply(operands.packed_weights, panel, inputs + tiles.begin * padded_channels_,
-               tiles.size(), products);
-      transform_outputs(operands, panel, tiles, products);
+      multiply(operands.packed_weights, band, inputs + tiles.begin * padded_channels_, tiles.size(),
+               products);
+      transform_outputs(operands, band, tiles, products);
     });
   }
 
@@ -152,7 +155,7 @@ class WinogradConvolution final : public Convolution {
     }
   }
 
-  void multiply(const float* weights, int64_t panel, const float* inputs, int64_t tiles,
+  void multiply(const float* weights, int64_t band, const float* inputs, int64_t tiles,
                 float* products) const {
     const float* rows[kMaxBlockTiles];
     for (int64_t tile = 0; tile < tiles; ++tile) {
@@ -164,29 +167,33 @@ class WinogradConvolution final : public Convolution {
     strip.rows = {rows, rows + tiles};
     strip.segment_offsets = {&no_offset, 1};
     strip.segment_length = shape_.input_channels;
-    strip.columns = layout_.padded_columns(panel);
-    strip.output_stride = strip.columns;
+    strip.columns = band_weights(weights, band, 0).size() / shape_.input_channels;
+    strip.output_stride = kBandColumns;
 
-    const int64_t point_size = strip.segment_length * strip.columns;
-    const float* end = weights + layout_.size();
     for (int64_t point = 0; point < points_; ++point) {
       strip.shift = point * input_stride_;
-      strip.panel = weights + layout_.offset(panel) + point * point_size;
+      strip.band = band_weights(weights, band, point).data();
       strip.output = products + point * product_stride_;
-      const float* next = strip.panel + point_size;
-      strip.upcoming = {next, next + std::min<int64_t>(point_size, end - next)};
+      strip.upcoming = point + 1 < points_ ? band_weights(weights, band, point + 1)
+                                           : band_weights(weights, (band + 1) % bands_, 0);
       multiply_strip(strip);
     }
   }
 
-  void transform_outputs(const ConvOperands& operands, int64_t panel, Range tiles,
+  std::span<const float> band_weights(const float* weights, int64_t band, int64_t point) const {
+    const int64_t size = kBandColumns * shape_.input_channels;
+    const float* matrix = weights + point * layout_.size();
+    return {matrix + band * size, matrix + std::min((band + 1) * size, layout_.size())};
+  }
+
+  void transform_outputs(const ConvOperands& operands, int64_t band, Range tiles,
                          float* products) const {
     const auto& [depth, height, width] = shape_.window;
     const Epilogue& epilogue = operands.epilogue;
     const SplitActivation activation(epilogue.activation);
     const int64_t channels = shape_.output_channels;
-    const int64_t first = layout_.first_column(panel);
-    const int64_t columns = layout_.columns(panel);
+    const int64_t first = band * kBandColumns;
+    const int64_t columns = std::min(kBandColumns, channels - first);
 
     for (int64_t index = tiles.begin; index < tiles.end; ++index) {
       const auto [image, y, x] = corner_of(index);
@@ -204,7 +211,7 @@ class WinogradConvolution final : public Convolution {
       for (int64_t row = 0; row < tile.height; ++row) {
         activation.finish(tile.output + row * tile.line_stride, tile.width, columns, channels);
       }
-      products += layout_.padded_columns(panel);
+      products += kBandColumns;
     }
   }
 
@@ -213,6 +220,7 @@ class WinogradConvolution final : public Convolution {
   int64_t points_;
   int64_t threads_;
   PanelLayout layout_;
+  int64_t bands_;
   int64_t tiles_down_;
   int64_t tiles_across_;
   int64_t tiles_;

@@ -1,0 +1,186 @@
+"""The cpu_low_precision pack, on models as onnxruntime.quantization writes them."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime import quantization
+from onnxruntime.quantization import QuantFormat, QuantType
+
+from support import (
+    check,
+    expected_outputs,
+    make_model,
+    node,
+    operators,
+    randn,
+    relative_error,
+    run,
+    run_sets,
+)
+
+
+class Calibration:
+    def __init__(self, sets):
+        self.sets = iter(sets)
+
+    def get_next(self):
+        return next(self.sets, None)
+
+
+def quantize(model, folder, sets=None, **options):
+    onnx.save(model, folder / "float.onnx")
+    paths = (folder / "float.onnx", folder / "quantized.onnx")
+    if sets:
+        quantization.quantize_static(*paths, Calibration(sets), **options)
+    else:
+        quantization.quantize_dynamic(*paths, **options)
+    return onnx.load(paths[1])
+
+
+def assert_rounds_alike(model, quantized, sets, **settings):
+    """Engines break a few ties differently, but that is far less than quantisation's own error."""
+    exact = expected_outputs(model, sets)
+    expected = expected_outputs(quantized, sets)
+    for index, actual in enumerate(run_sets(quantized, sets, **settings)):
+        own_error = relative_error(expected[index]["y"], exact[index]["y"])
+        assert relative_error(actual["y"], expected[index]["y"]) < own_error / 2
+
+
+def small_network():
+    nodes = [
+        node("Conv", "x w1 b1", "a", strides=[2, 2], pads=[1, 1, 1, 1]),
+        node("Relu", "a", "b"),
+        node("MaxPool", "b", "c", kernel_shape=[2, 2]),
+        node("Conv", "c w2", "d", group=18, pads=[1, 1, 1, 1]),
+        node("Conv", "d w3 b3", "e"),
+        node("Add", "e c", "f"),
+        node("Relu", "f", "g"),
+        node("Conv", "g w4", "y", group=2),
+    ]
+    constants = {
+        "w1": randn(18, 3, 3, 3) / 5,
+        "b1": randn(18),
+        "w2": randn(18, 1, 3, 3) / 3,
+        "w3": randn(18, 18, 1, 1) / 4,
+        "b3": randn(18),
+        "w4": randn(70, 9, 2, 3),
+    }
+    return make_model(nodes, {"x": ["n", 3, "h", "w"]}, constants=constants)
+
+
+def images():
+    return [{"x": randn(n, 3, h, w)} for n, h, w in [(2, 20, 23), (1, 9, 11), (1, 40, 16)]]
+
+
+def feed_forward():
+    nodes = [
+        node("MatMul", "x w1", "a"),
+        node("Add", "a b1", "b"),
+        node("Gelu", "b", "c"),
+        node("MatMul", "c w2", "d"),
+        node("Add", "d x", "y"),
+    ]
+    constants = {"w1": randn(50, 301) / 7, "b1": randn(301), "w2": randn(301, 50) / 17}
+    return make_model(nodes, {"x": ["batch", "length", 50]}, constants=constants)
+
+
+def texts():
+    return [{"x": randn(batch, length, 50)} for batch, length in [(3, 101), (1, 7), (2, 5)]]
+
+
+TYPES = [
+    (QuantType.QUInt8, QuantType.QInt8),
+    (QuantType.QInt8, QuantType.QInt8),
+    (QuantType.QUInt8, QuantType.QUInt8),
+]
+
+
+@pytest.mark.parametrize(("activations", "weights"), TYPES)
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_static_network_stays_in_bytes(activations, weights, per_channel, tmp_path):
+    model, sets = small_network(), images()
+    options = {"activation_type": activations, "weight_type": weights, "per_channel": per_channel}
+    quantized = quantize(model, tmp_path, sets, **options)
+
+    layers = ["QuantizedConv", "MaxPool", "QuantizedConv", "QuantizedConv", "QuantizedConv"]
+    assert operators(quantized) == ["Quantize", *layers, "Dequantize"]
+    assert_rounds_alike(model, quantized, sets, threads=3)
+
+
+def test_symmetric_activations_keep_their_relu(tmp_path):
+    model, sets = small_network(), images()
+    options = {"ActivationSymmetric": True, "QDQKeepRemovableActivations": True}
+    assert_rounds_alike(model, quantize(model, tmp_path, sets, extra_options=options), sets)
+
+
+@pytest.mark.parametrize(
+    ("make", "inputs", "op", "layer"),
+    [
+        (small_network, images, "Conv", "QuantizedConv"),
+        (feed_forward, texts, "MatMul", "QuantizedLinear"),
+    ],
+)
+@pytest.mark.parametrize("form", [QuantFormat.QOperator, QuantFormat.QDQ])
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_layers_among_floats(make, inputs, op, layer, form, per_channel, tmp_path):
+    model, sets = make(), inputs()
+    options = {"quant_format": form, "per_channel": per_channel, "op_types_to_quantize": [op]}
+    quantized = quantize(model, tmp_path, sets, activation_type=QuantType.QUInt8, **options)
+
+    assert operators(quantized).count(layer) == sum(n.op_type == op for n in model.graph.node)
+    assert_rounds_alike(model, quantized, sets)
+
+
+@pytest.mark.parametrize("weights", [QuantType.QInt8, QuantType.QUInt8])
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_dynamic_feed_forward_block(weights, per_channel, tmp_path):
+    model = feed_forward()
+    quantized = quantize(model, tmp_path, weight_type=weights, per_channel=per_channel)
+    assert operators(quantized) == ["DynamicQuantize", "QuantizedLinear"] * 2
+    assert_rounds_alike(model, quantized, texts(), threads=3)
+
+
+def test_dynamic_convolutions(tmp_path):
+    model = small_network()
+    quantized = quantize(model, tmp_path, weight_type=QuantType.QUInt8)
+    assert operators(quantized).count("QuantizedConv") == 4
+    assert_rounds_alike(model, quantized, images())
+
+
+def dequantized_product(weights, scale, axis=1):
+    nodes = [
+        node("DequantizeLinear", "x one", "real_x"),
+        node("DequantizeLinear", "w scale", "real_w", axis=axis),
+        node("MatMul", "real_x real_w", "y"),
+    ]
+    constants = {"one": np.float32(1), "w": weights.astype(np.int8), "scale": np.float32(scale)}
+    return make_model(nodes, {"x": (np.uint8, ["n", len(weights)])}, constants=constants)
+
+
+@pytest.mark.parametrize("extreme_rows", [4, 512])
+@pytest.mark.parametrize("weight", [127, -128])
+def test_no_sum_saturates(extreme_rows, weight):
+    weights = np.ones((512, 40), np.int64)
+    weights[:extreme_rows] = weight
+    x = np.full((7, 512), 255, np.uint8)
+    model = dequantized_product(weights, 1)
+    assert operators(model) == ["QuantizedLinear"]
+    np.testing.assert_array_equal(run(model, {"x": x})["y"], x @ weights)
+
+
+@pytest.mark.parametrize(("depth", "axis"), [(8, 0), (70000, 1)])
+def test_what_integers_cannot_do_runs_in_floats(depth, axis):
+    """Scales along the depth, and sums that would pass 32 bits."""
+    model = dequantized_product(np.full((depth, 8), 127), np.arange(1, 9), axis)
+    assert "QuantizedLinear" not in operators(model)
+    check(model, {"x": np.full((2, depth), 255, np.uint8)})
+
+
+@pytest.mark.parametrize(("make", "inputs"), [(small_network, images), (feed_forward, texts)])
+def test_bfloat16(make, inputs):
+    if "avx512_bf16" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this processor lacks AVX-512 BF16")
+    assert sum(op.startswith("BFloat16") for op in operators(make(), precision="bf16")) >= 1
+    check(make(), inputs(), precision="bf16")
