@@ -1,0 +1,49 @@
+"""ONNX's node cases, through `mini_infer.backend`."""
+
+from pathlib import Path
+
+import conformance
+import pytest
+
+from support import needs_gpu
+
+LOWEST_SHARE = 0.97
+
+_lines = (Path(__file__).parent / "known_refusals.txt").read_text().splitlines()
+KNOWN_REFUSALS = {line for line in _lines if line and not line.startswith("#")}
+
+
+@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+def outcomes(request):
+    return {
+        case.name: conformance.judge(case, conformance.open_mini_infer, device=request.param)
+        for case in conformance.node_cases()
+    }
+
+
+def reasons(outcomes, verdict):
+    return {name: one.reason for name, one in outcomes.items() if one.verdict == verdict}
+
+
+def test_no_answer_is_wrong(outcomes):
+    assert reasons(outcomes, "wrong") == {}
+
+
+def test_only_known_cases_are_refused(outcomes):
+    refused = reasons(outcomes, "refused")
+    assert {name: refused[name] for name in refused.keys() - KNOWN_REFUSALS} == {}
+
+
+def test_a_case_that_runs_leaves_the_known_refusals(outcomes):
+    assert KNOWN_REFUSALS - reasons(outcomes, "refused").keys() == set()
+
+
+def test_a_refusal_is_the_engines_own_error(outcomes):
+    refused = reasons(outcomes, "refused")
+    assert {name: why for name, why in refused.items() if not why.startswith("Error: ")} == {}
+
+
+def test_nearly_all_ordinary_cases_pass(outcomes):
+    ordinary = [case.name for case in conformance.node_cases() if conformance.is_ordinary(case)]
+    passed = reasons(outcomes, "passed").keys() & ordinary
+    assert len(passed) >= LOWEST_SHARE * len(ordinary)
