@@ -73,9 +73,12 @@ set_source_files_properties(importers/image.cpp importers/picture.cpp importers/
 mini_infer_glob(validator_sources validator)
 add_library(mini_infer_validator OBJECT ${validator_sources})
 target_link_libraries(mini_infer_validator PRIVATE mini_infer_core)
-target_compile_options(mini_infer_validator PRIVATE -O0)
+target_compile_options(mini_infer_validator PRIVATE -Og)
 set_target_properties(mini_infer_validator PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(mini_infer PRIVATE mini_infer_validator)
+
+add_subdirectory(plan_file)
+target_link_libraries(mini_infer PRIVATE mini_infer_plan_file)
 
 install(TARGETS mini_infer EXPORT MiniInferTargets LIBRARY DESTINATION lib)
 install(DIRECTORY include/ DESTINATION include)

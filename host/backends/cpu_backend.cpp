@@ -10,14 +10,24 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+// Virtual machines give many processors one name, so the vector extensions are part of it.
 std::string read_processor_name() {
+  std::string name = "CPU";
   std::ifstream cpuinfo("/proc/cpuinfo");
-  for (std::string line; std::getline(cpuinfo, line);) {
+
+  for (std::string line; std::getline(cpuinfo, line) && !line.empty();) {
+    const std::string value = line.substr(std::min(line.find(':') + 2, line.size()));
     if (line.starts_with("model name")) {
-      return line.substr(std::min(line.find(':') + 2, line.size()));
+      name = value;
+    } else if (line.starts_with("flags")) {
+      for (const char* flag : {"avx2", "avx_vnni", "avx512f", "avx512_vnni", "avx512_bf16"}) {
+        name += (value + " ").find(fmt::format(" {} ", flag)) != std::string::npos
+                    ? fmt::format(" {}", flag)
+                    : "";
+      }
     }
   }
-  return "CPU";
+  return name;
 }
 
 mi_status open(int32_t id, void** /*device*/) {

@@ -77,7 +77,7 @@ class Checker {
     const Graph model = OnnxParser::parse_file(folder + "/model.onnx").value();
     const auto sets = numbered_entries(folder, "test_data_set");
     const TensorMap inputs =
-        sets.empty() ? TensorMap() : read_input_set(sets.begin()->second, model);
+        sets.empty() ? TensorMap() : read_input_set(sets.begin()->second, model.inputs);
     return tasks_of(validator_->subjects_in(model, inputs), folder + ": ");
   }
 

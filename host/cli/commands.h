@@ -28,12 +28,15 @@ struct Options {
   // run
   std::vector<std::string> input_sets;
 
-  // verify
+  // verify, and the tolerance also for compare
   std::vector<std::string> folders;
   int repeat = 1;
   std::optional<double> tolerance;
 
-  // bench and profile
+  // build
+  std::string plan_path;
+
+  // bench, profile and compare
   std::vector<std::string> dims;
   double seconds = 2;
   int runs = 0;
@@ -45,6 +48,9 @@ struct Options {
   // check, whose cases are the folders, and new-pack
   unsigned timeout_seconds = 60;
   bool cuda = false;
+
+  // The one --dims of a command that takes no more.
+  std::string sole_case() const { return dims.empty() ? "" : dims.front(); }
 };
 
 // A fault in the command line itself, which has an exit status of its own.
@@ -58,6 +64,8 @@ void run(const Options& options);
 void verify(const Options& options);
 void bench(const Options& options);
 void profile(const Options& options);
+void compare(const Options& options);
+void build(const Options& options);
 void inspect(const Options& options);
 void list_packs(const Options& options);
 void check_pack(const Options& options);

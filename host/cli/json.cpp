@@ -90,7 +90,9 @@ Json output_json(const OutputResult& output) {
 }
 
 Json run_json(const RunResult& result) {
-  Json json = {{"device", result.device.to_string()}, {"images", result.images}, {"outputs", list_of(result.outputs, output_json)}};
+  Json json = {{"device", result.device.to_string()},
+               {"images", result.images},
+               {"outputs", list_of(result.outputs, output_json)}};
   add_report(json, result.report);
   return json;
 }
@@ -202,8 +204,15 @@ Json profiled_step_json(const ProfiledStep& step) {
   return json;
 }
 
+Json compared_step_json(const ComparedStep& step) {
+  Json json = step_json(step.info);
+  json["step"] = step.index;
+  json["result"] = output_verdict_json(step.verdict);
+  return json;
+}
+
 Json block_json(const ArenaBlock& block) {
-  return {{"name", block.name}, {"on_device", block.on_device}, {"offset", block.offset},
+  return {{"name", block.name},   {"on_device", block.on_device},   {"offset", block.offset},
           {"bytes", block.bytes}, {"first_step", block.first_step}, {"last_step", block.last_step}};
 }
 
@@ -250,6 +259,12 @@ void print_json(const Profile& profile) {
   print(json);
 }
 
+void print_json(const Comparison& comparison) {
+  const ComparedStep* first = comparison.first_departure();
+  print({{"first_departure", first != nullptr ? compared_step_json(*first) : Json()},
+         {"steps", list_of(comparison.steps, compared_step_json)}});
+}
+
 void print_json(const Inspection& inspection) {
   Json json = settings_json(inspection.config);
   json["inputs"] = list_of(inspection.inputs, input_json);
@@ -289,7 +304,10 @@ std::string trace_json(const Profile& profile) {
   }
 
   Json events = Json::array();
-  events.push_back({{"ph", "M"}, {"pid", 1}, {"name", "process_name"}, {"args", {{"name", profile.config.model}}}});
+  events.push_back({{"ph", "M"},
+                    {"pid", 1},
+                    {"name", "process_name"},
+                    {"args", {{"name", profile.config.model}}}});
 
   // Perfetto drops a slice that rounding has made overlap the next, so each gets a tiny gap.
   int64_t start = 0;
@@ -297,9 +315,19 @@ std::string trace_json(const Profile& profile) {
   for (const ProfiledStep& step : profile.steps) {
     const auto length = static_cast<int64_t>(step.ms * 1e6);
     in_use += change[step.index];
-    events.push_back({{"ph", "X"}, {"pid", 1}, {"tid", 1}, {"name", op_text(step.info)}, {"cat", step.info.pack},
-                      {"ts", static_cast<double>(start) / 1e3}, {"dur", static_cast<double>(length) / 1e3}, {"args", profiled_step_json(step)}});
-    events.push_back({{"ph", "C"}, {"pid", 1}, {"name", "arena"}, {"ts", static_cast<double>(start) / 1e3}, {"args", {{"bytes", in_use}}}});
+    events.push_back({{"ph", "X"},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"name", op_text(step.info)},
+                      {"cat", step.info.pack},
+                      {"ts", static_cast<double>(start) / 1e3},
+                      {"dur", static_cast<double>(length) / 1e3},
+                      {"args", profiled_step_json(step)}});
+    events.push_back({{"ph", "C"},
+                      {"pid", 1},
+                      {"name", "arena"},
+                      {"ts", static_cast<double>(start) / 1e3},
+                      {"args", {{"bytes", in_use}}}});
     start += length + 2;
   }
   return dump({{"traceEvents", events}}, -1) + "\n";

@@ -29,9 +29,10 @@ std::string json_values(const Tensor& tensor, size_t start, size_t count) {
 
 std::string json_top(const std::vector<Prediction>& top) {
   const auto to_text = [](const Prediction& prediction) {
-    return fmt::format(R"({{"index":{},"score":{}{}}})", prediction.index,
-                       json_number(static_cast<float>(prediction.score)),
-                       prediction.label.empty() ? "" : R"(,"label":)" + json_string(prediction.label));
+    return fmt::format(
+        R"({{"index":{},"score":{}{}}})", prediction.index,
+        json_number(static_cast<float>(prediction.score)),
+        prediction.label.empty() ? "" : R"(,"label":)" + json_string(prediction.label));
   };
   return fmt::format("[{}]", join(top, ",", to_text));
 }
@@ -77,8 +78,9 @@ std::string json_lines(const RunResult& result, const std::string& output) {
   }
 
   for (auto image = result.skipped.rbegin(); image != result.skipped.rend(); ++image) {
-    lines.insert(lines.begin() + static_cast<ptrdiff_t>(image->position),
-                 json_line_start(image->path) + R"("error":)" + json_string(image->problem) + "}\n");
+    lines.insert(
+        lines.begin() + static_cast<ptrdiff_t>(image->position),
+        json_line_start(image->path) + R"("error":)" + json_string(image->problem) + "}\n");
   }
   return join(lines, "");
 }

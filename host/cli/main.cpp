@@ -14,6 +14,7 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kWrongCall = 2;
+constexpr int kMostCases = 1000;
 constexpr int kMostStreams = 256;
 
 // Each use takes one value, so that a target may follow the flag.
@@ -34,6 +35,8 @@ class CommandLine {
     add_verify();
     add_bench();
     add_profile();
+    add_compare();
+    add_build();
     add_target(add_command("inspect", "Show the inputs, the outputs and the plan", inspect));
     add_target(add_command("packs", "List the packs and what they register", list_packs))
         ->required(false);
@@ -89,7 +92,8 @@ class CommandLine {
   }
 
   CLI::Option* add_target(CLI::App& command) {
-    return command.add_option("target", options_.target, "A YAML config or an ONNX model")
+    return command
+        .add_option("target", options_.target, "A YAML config, an ONNX model or a plan file")
         ->required();
   }
 
@@ -103,11 +107,23 @@ class CommandLine {
         ->type_name("DIR");
   }
 
-  void add_timing(CLI::App& command) {
+  void add_workload(CLI::App& command, int most_cases) {
     add_target(command);
     add_inputs(command);
     add_repeatable(command, "--dims", options_.dims, "NAME=SIZE,...",
-                   "The sizes of one case, which the plan is also tuned for");
+                   "The sizes of one case, which the plan is also tuned for")
+        ->expected(1, most_cases);
+  }
+
+  void add_tolerance(CLI::App& command) {
+    command
+        .add_option_function<double>(
+            "--tolerance", [this](double value) { options_.tolerance = value; },
+            "The relative L2 error to allow; by default the precision's")
+        ->check(CLI::Range(0.0, 1.0));
+  }
+
+  void add_timing(CLI::App& command) {
     command.add_option("--seconds", options_.seconds, "How long to measure each case")
         ->check(CLI::Range(0.0, 86400.0))
         ->capture_default_str();
@@ -133,15 +149,12 @@ class CommandLine {
         ->required();
     command.add_option("--repeat", options_.repeat, "Run and compare each set this many times")
         ->check(CLI::Range(1, INT32_MAX));
-    command
-        .add_option_function<double>(
-            "--tolerance", [this](double value) { options_.tolerance = value; },
-            "The relative L2 error to allow; by default the precision's")
-        ->check(CLI::Range(0.0, 1.0));
+    add_tolerance(command);
   }
 
   void add_bench() {
     CLI::App& command = add_command("bench", "Measure latency, throughput and memory", bench);
+    add_workload(command, kMostCases);
     add_timing(command);
     add_output_dir(command);
     command.add_option("--streams", options_.streams, "Contexts that run at the same time")
@@ -150,9 +163,25 @@ class CommandLine {
 
   void add_profile() {
     CLI::App& command = add_command("profile", "Time each step of the plan", profile);
+    add_workload(command, 1);
     add_timing(command);
     command.add_option("--trace", options_.trace, "Write a trace for Perfetto")->type_name("FILE");
     command.add_option("--html", options_.html, "Write a page to look at")->type_name("FILE");
+  }
+
+  void add_compare() {
+    CLI::App& command = add_command(
+        "compare", "Find the first step that departs from the plain fp32 plan", compare);
+    add_workload(command, 1);
+    add_tolerance(command);
+  }
+
+  void add_build() {
+    CLI::App& command = add_command("build", "Write a plan file", build);
+    add_target(command);
+    command.add_option("-o,--output", options_.plan_path, "The plan file")
+        ->type_name("FILE")
+        ->required();
   }
 
   void add_new_pack() {

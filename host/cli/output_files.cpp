@@ -42,7 +42,8 @@ size_t fingerprint(const RunConfig& config, const std::string& name) {
 
 }  // namespace
 
-std::vector<std::string> npy_paths(const std::string& folder, const std::vector<std::string>& names) {
+std::vector<std::string> npy_paths(const std::string& folder,
+                                   const std::vector<std::string>& names) {
   constexpr size_t kLongestStem = 200;
 
   std::vector<std::string> paths;
@@ -95,8 +96,8 @@ OutputFiles::OutputFiles(const RunConfig& config) : config_(config) {
 size_t OutputFiles::resume(const std::vector<std::string>& images) {
   // Only lines are kept on the way, so whatever is printed or goes into an array starts again.
   const auto has_journal = [&](const auto& entry) { return journals_.contains(entry.first); };
-  const bool can_resume =
-      !journals_.empty() && std::all_of(config_.outputs.begin(), config_.outputs.end(), has_journal);
+  const bool can_resume = !journals_.empty() &&
+                          std::all_of(config_.outputs.begin(), config_.outputs.end(), has_journal);
 
   size_t done = can_resume ? images.size() : 0;
   for (const auto& entry : journals_) {

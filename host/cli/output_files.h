@@ -7,7 +7,8 @@
 namespace mini_infer::cli {
 
 // FOLDER/NAME.npy for each name, with `_` for what a file's name cannot hold.
-std::vector<std::string> npy_paths(const std::string& folder, const std::vector<std::string>& names);
+std::vector<std::string> npy_paths(const std::string& folder,
+                                   const std::vector<std::string>& names);
 
 // Each once, in order.
 std::vector<std::string> output_names(const InferencePlan& plan);

@@ -12,7 +12,8 @@ double settle_ports(StepInfo& step, const std::vector<Shape>& shapes) {
   double bytes = 0;
   auto shape = shapes.begin();
   for (std::vector<PortInfo>* ports : {&step.inputs, &step.outputs}) {
-    for (auto port = ports->begin(); port != ports->end() && shape != shapes.end(); ++port, ++shape) {
+    for (auto port = ports->begin(); port != ports->end() && shape != shapes.end();
+         ++port, ++shape) {
       port->tensor.shape.assign(shape->begin(), shape->end());
       const Result<size_t> size = byte_size(port->tensor.dtype, *shape);
       bytes += size.ok() ? static_cast<double>(size.value()) : 0;
@@ -41,7 +42,7 @@ std::vector<OperatorTotal> totals_of(const std::vector<ProfiledStep>& steps) {
 }
 
 Profile measure(const Session& session, const Options& options) {
-  const Workload workload = make_workload(session, options.dims.empty() ? "" : options.dims[0]);
+  const Workload workload = make_workload(session, options.sole_case());
   const InferencePlan plan = session.plan(workload.engine).value();
   ExecutionContext context = plan.create_context().value();
   set_inputs(context, workload.inputs);
@@ -62,6 +63,7 @@ Profile measure(const Session& session, const Options& options) {
   for (size_t index = 0; index < steps.size(); ++index) {
     ProfiledStep step{.index = index, .info = steps[index], .ms = summarise(times[index]).p50};
     step.bytes = settle_ports(step.info, run.step_shapes.at(index));
+    step.flops = run.step_operations.at(index);
     result.total_ms += step.ms;
     result.steps.push_back(std::move(step));
   }
@@ -75,10 +77,6 @@ Profile measure(const Session& session, const Options& options) {
 }  // namespace
 
 void profile(const Options& options) {
-  if (options.dims.size() > 1) {
-    throw WrongCall("--dims: profile takes one case, such as batch=8,seq=128");
-  }
-
   const Profile result = measure(Session(options), options);
   if (options.json) {
     print_json(result);

@@ -76,7 +76,9 @@ class ProfilePage {
     html_ += fmt::format(format, std::forward<Arguments>(arguments)...) + "\n";
   }
 
-  double percent(double ms) const { return profile_.total_ms > 0 ? 100 * ms / profile_.total_ms : 0; }
+  double percent(double ms) const {
+    return profile_.total_ms > 0 ? 100 * ms / profile_.total_ms : 0;
+  }
 
   // The slowest operators have a colour each, and the rest share the last.
   const char* colour_of(const std::string& op) const {
@@ -90,8 +92,9 @@ class ProfilePage {
 
   // The longest bar of a table has the full width.
   std::string share_cell(const std::string& op, double ms, double longest_ms) const {
-    return fmt::format(R"(<td><span class="bar" style="width:{:.2f}rem;background:{}"></span>{:.1f}%)",
-                       longest_ms > 0 ? 6 * ms / longest_ms : 0, colour_of(op), percent(ms));
+    return fmt::format(
+        R"(<td><span class="bar" style="width:{:.2f}rem;background:{}"></span>{:.1f}%)",
+        longest_ms > 0 ? 6 * ms / longest_ms : 0, colour_of(op), percent(ms));
   }
 
   void add_heading() {
@@ -112,8 +115,8 @@ class ProfilePage {
     for (const ProfiledStep& step : profile_.steps) {
       add(R"(<rect x="{:.4f}" width="{:.4f}" height="1" fill="{}">)", percent(start),
           percent(step.ms), colour_of(op_text(step.info)));
-      add("<title>Step {}: {}, {:.4g} ms\n{}</title></rect>", step.index, escaped(op_text(step.info)),
-          step.ms, escaped(sources_text(step.info, kSourcesOnPage)));
+      add("<title>Step {}: {}, {:.4g} ms\n{}</title></rect>", step.index,
+          escaped(op_text(step.info)), step.ms, escaped(sources_text(step.info, kSourcesOnPage)));
       start += step.ms;
     }
     add(R"(</svg><div class="axis"><span>0</span><span>{:.4g} ms</span></div>)", profile_.total_ms);
@@ -142,7 +145,8 @@ class ProfilePage {
     for (const auto& [index, info, ms, flops, bytes] : steps) {
       add(R"(<tr><td class="number">{}<td>{}<td class="number">{:.4f}{})", index,
           escaped(op_text(info)), ms, share_cell(op_text(info), ms, longest_ms));
-      add(R"(<td class="number">{}<td class="number">{})", rate_text(flops, ms), rate_text(bytes, ms));
+      add(R"(<td class="number">{}<td class="number">{})", rate_text(flops, ms),
+          rate_text(bytes, ms));
       add(R"(<td>{} {}<td>{}<td class="nodes">{})", escaped(info.pack), escaped(info.tactic),
           escaped(result_text(info)), escaped(sources_text(info, kSourcesOnPage)));
     }
@@ -151,7 +155,8 @@ class ProfilePage {
 
   void add_moves(std::vector<ProfiledStep> steps) {
     std::erase_if(steps, [](const ProfiledStep& step) {
-      return step.info.kind != StepInfo::Kind::kConversion && step.info.kind != StepInfo::Kind::kCopy;
+      return step.info.kind != StepInfo::Kind::kConversion &&
+             step.info.kind != StepInfo::Kind::kCopy;
     });
     double ms = 0;
     for (const ProfiledStep& step : steps) {
@@ -184,7 +189,8 @@ class ProfilePage {
         "a block has the colour of the step that makes it.</p>",
         size_text(top), blocks.size(), size_text(sum));
     add(R"(<div class="axis">{}</div>)", size_text(top));
-    add(R"(<svg height="300" viewBox="0 0 {} 100" preserveAspectRatio="none">)", profile_.steps.size());
+    add(R"(<svg height="300" viewBox="0 0 {} 100" preserveAspectRatio="none">)",
+        profile_.steps.size());
     for (const ArenaBlock& block : blocks) {
       add_block(block, 100.0 / static_cast<double>(top));
     }

@@ -10,13 +10,13 @@ namespace mini_infer::cli {
 void Progress::draw(size_t done) {
   constexpr size_t kWidth = 30;
 
-  if (done >= total_ || isatty(STDERR_FILENO) == 0) {
+  if (done <= resumed_ || done >= total_ || isatty(STDERR_FILENO) == 0) {
     return;
   }
 
   const double rate = static_cast<double>(done - resumed_) / elapsed_.milliseconds() * 1e3;
   const auto seconds_left = static_cast<int64_t>(static_cast<double>(total_ - done) / rate);
-  fmt::print(stderr, "\r[{:{}}] {}/{}  {:.1f} a second  {}:{:02} left",
+  fmt::print(stderr, "\r{}[{:{}}] {}/{}  {:.1f} a second  {}:{:02} left", label_,
              std::string(kWidth * done / total_, '#'), kWidth, done, total_, rate,
              seconds_left / 60, seconds_left % 60);
   is_drawn_ = true;

@@ -7,7 +7,8 @@ namespace mini_infer::cli {
 
 class Progress {
  public:
-  Progress(size_t done, size_t total) : resumed_(done), total_(total) {}
+  Progress(size_t done, size_t total, const char* label = "")
+      : label_(label), resumed_(done), total_(total) {}
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress() { erase(); }
@@ -18,6 +19,7 @@ class Progress {
   void erase();
 
  private:
+  const char* label_;
   size_t resumed_;
   size_t total_;
   Stopwatch elapsed_;

@@ -115,6 +115,25 @@ struct Profile {
   size_t runs = 0;
 };
 
+struct ComparedStep {
+  size_t index = 0;
+  StepInfo info;
+  OutputVerdict verdict;
+};
+
+struct Comparison {
+  std::vector<ComparedStep> steps;  // An entry for each result that the plain plan has too.
+
+  const ComparedStep* first_departure() const {
+    for (const ComparedStep& step : steps) {
+      if (!step.verdict.problem.empty()) {
+        return &step;
+      }
+    }
+    return nullptr;
+  }
+};
+
 struct Inspection {
   RunConfig config;
   std::vector<TensorInfo> inputs;
@@ -133,6 +152,7 @@ void print_text(const RunResult& result);
 void print_text(const CaseVerdict& verdict);
 void print_text(const BenchResult& result);
 void print_text(const Profile& profile);
+void print_text(const Comparison& comparison);
 void print_text(const Inspection& inspection);
 void print_text(const PluginRegistry& registry);
 void print_text(const std::vector<Finding>& findings_on_one_subject);
@@ -141,6 +161,7 @@ void print_json(const std::vector<RunResult>& results);
 void print_json(const std::vector<CaseVerdict>& verdicts);
 void print_json(const BenchResult& result);
 void print_json(const Profile& profile);
+void print_json(const Comparison& comparison);
 void print_json(const Inspection& inspection);
 void print_json(const PluginRegistry& registry);
 void print_json(const std::vector<Finding>& findings);

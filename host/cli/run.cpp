@@ -57,7 +57,8 @@ class Replicas {
   };
 
   // A copy, so that the context reuses its buffer, without the rows that only filled the batch.
-  static Tensor fetch(const ExecutionContext& context, const std::string& name, const Batch& batch) {
+  static Tensor fetch(const ExecutionContext& context, const std::string& name,
+                      const Batch& batch) {
     Tensor tensor = context.output(name).value();
     if (batch.padding > 0) {
       const auto rows = static_cast<int64_t>(batch.images.size());

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "host/cli/progress.h"
 #include "host/config/nearest.h"
 #include "host/core/error.h"
 #include "host/importers/files.h"
@@ -25,12 +26,14 @@ void add_input_flag(const std::string& flag, const Graph& graph, RunConfig& conf
   config.inputs[required.front().name].path = flag;
 }
 
+std::optional<PlanFile> open_if_plan_file(const std::string& path) {
+  return PlanFile::is_plan_file(path) ? std::optional(PlanFile::open(path).value()) : std::nullopt;
+}
+
 }  // namespace
 
 RunConfig resolve_config(const Options& options) {
-  RunConfig config = RunConfig::is_config_file(options.target)
-                         ? RunConfig::load(options.target).value()
-                         : RunConfig{.model = options.target};
+  RunConfig config = RunConfig::load(options.target).value();
 
   for (const Override& change : options.overrides) {
     if (const Status status = config.set(change.key, change.value); !status.ok()) {
@@ -87,7 +90,8 @@ std::vector<TensorInfo> required_inputs(std::vector<TensorInfo> inputs) {
 Session::Session(const Options& options)
     : config(resolve_config(options)),
       registry(PluginRegistry::load(config.engine).value()),
-      graph(load_graph(config.model, registry)) {
+      plan_file(open_if_plan_file(config.model)),
+      graph(plan_file ? plan_file->interface() : load_graph(config.model, registry)) {
   for (const std::string& flag : options.inputs) {
     add_input_flag(flag, graph, config);
   }
@@ -96,10 +100,21 @@ Session::Session(const Options& options)
   }
 }
 
-Result<InferencePlan> Session::plan(const EngineConfig& engine) const {
+Result<InferencePlan> Session::plan(EngineConfig engine, const std::string& save_to) const {
+  std::optional<Progress> progress;
+  engine.on_tuning = [&](size_t done, size_t total) {
+    if (!progress) {
+      progress.emplace(done, total, "Tuning ");
+    }
+    progress->draw(done);
+  };
+
   const bool has_its_packs = engine.device.type == config.engine.device.type;
-  return has_its_packs ? InferencePlan::build(graph, engine, registry)
-                       : InferencePlan::build(graph, engine);
+  const PluginRegistry packs = has_its_packs ? registry : PluginRegistry::load(engine).value();
+  if (!save_to.empty()) {
+    return PlanFile::build(save_to, model(), engine, packs);
+  }
+  return plan_file ? plan_file->load(engine, packs) : InferencePlan::build(graph, engine, packs);
 }
 
 }  // namespace mini_infer::cli

@@ -23,11 +23,16 @@ struct Session {
   // Also puts the --input flags into the config, and checks its inputs' names.
   explicit Session(const Options& options);
 
-  Result<InferencePlan> plan(const EngineConfig& engine) const;
+  // Shows a progress bar while tactics are timed. With a path, it also writes a plan file.
+  Result<InferencePlan> plan(EngineConfig engine, const std::string& save_to = "") const;
+
+  // With its nodes, which a plan file reads only now.
+  Graph model() const { return plan_file ? plan_file->model().value() : graph; }
 
   RunConfig config;
   PluginRegistry registry;
-  Graph graph;
+  std::optional<PlanFile> plan_file;
+  Graph graph;  // Of a plan file, only the interface.
 };
 
 }  // namespace mini_infer::cli

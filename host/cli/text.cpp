@@ -189,13 +189,14 @@ void print_text(const Profile& profile) {
                   "result", "nodes"}};
   for (const auto& [index, info, ms, flops, bytes] : profile.steps) {
     steps.push_back({std::to_string(index), time_text(ms), share_text(ms), speed_text(flops, ms),
-                     speed_text(bytes, ms), op_text(info), info.pack, info.tactic, result_text(info),
-                     sources_text(info, 1)});
+                     speed_text(bytes, ms), op_text(info), info.pack, info.tactic,
+                     result_text(info), sources_text(info, 1)});
   }
 
   Table totals = {{"steps", "       ms", "    %", "GFLOP/s", "operator"}};
   for (const auto& [op, count, ms, flops] : profile.totals) {
-    totals.push_back({std::to_string(count), time_text(ms), share_text(ms), speed_text(flops, ms), op});
+    totals.push_back(
+        {std::to_string(count), time_text(ms), share_text(ms), speed_text(flops, ms), op});
   }
 
   print_table(steps);
@@ -203,6 +204,28 @@ void print_text(const Profile& profile) {
   print_table(totals);
   say("\n{}: {:.4g} ms in all, as medians of {} runs, step by step", dims_text(profile.dims),
       profile.total_ms, profile.runs);
+}
+
+void print_text(const Comparison& comparison) {
+  const ComparedStep* first = comparison.first_departure();
+
+  Table table = {{"", "step", "error", "operator", "pack", "result", "nodes"}};
+  for (const ComparedStep& step : comparison.steps) {
+    table.push_back({&step == first ? ">" : "", std::to_string(step.index),
+                     fmt::format("{:.1e}", step.verdict.relative_error), op_text(step.info),
+                     step.info.pack, step.verdict.name, sources_text(step.info, 1)});
+  }
+  print_table(table);
+
+  if (first == nullptr) {
+    say("\nAll {} results agree with the plain fp32 plan.", comparison.steps.size());
+    return;
+  }
+  say("\nStep {}, '{}': {}", first->index, first->verdict.name, first->verdict.problem);
+  if (!first->info.source_nodes.empty()) {
+    say("The config's `nodes` can keep its nodes in fp32, or give them to another pack: {}",
+        join(first->info.source_nodes));
+  }
 }
 
 void print_text(const Inspection& inspection) {

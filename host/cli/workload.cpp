@@ -120,6 +120,19 @@ Tensor random_input(const Graph& graph, const TensorInfo& input, const Shape& sh
   return tensor;
 }
 
+void tune_for_its_dims(const Graph& graph, Workload& workload) {
+  for (const TensorInfo& input : graph.inputs) {
+    for (const Extent& extent : input.shape) {
+      const auto* name = std::get_if<std::string>(&extent);
+      if (name != nullptr && workload.dims.contains(*name)) {
+        DimRange& range = workload.engine.dims[*name];
+        range.opt = workload.dims[*name];
+        range.max = range.max > 0 ? std::max(range.max, range.opt) : 0;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Workload make_workload(const Session& session, const std::string& sizes) {
@@ -145,15 +158,9 @@ Workload make_workload(const Session& session, const std::string& sizes) {
     }
   }
 
-  for (const TensorInfo& input : graph.inputs) {
-    for (const Extent& extent : input.shape) {
-      const auto* name = std::get_if<std::string>(&extent);
-      if (name != nullptr && workload.dims.contains(*name)) {
-        DimRange& range = workload.engine.dims[*name];
-        range.opt = workload.dims[*name];
-        range.max = range.max > 0 ? std::max(range.max, range.opt) : 0;
-      }
-    }
+  // A plan file has been tuned already, and is measured as it is.
+  if (!session.plan_file) {
+    tune_for_its_dims(graph, workload);
   }
   return workload;
 }

@@ -1,4 +1,4 @@
-// What bench and profile run: the given inputs, and made-up ones for the rest.
+// What bench, profile and compare run: the given inputs, and made-up ones for the rest.
 #pragma once
 
 #include "host/cli/reports.h"

@@ -6,6 +6,7 @@
 #include "host/config/setting.h"
 #include "host/core/error.h"
 #include "host/importers/files.h"
+#include "mini_infer/plan_file.h"
 
 namespace mini_infer {
 namespace {
@@ -108,7 +109,9 @@ void read_output(const Setting& entry, std::map<std::string, OutputConfig>& outp
 }
 
 void read_node(const Setting& entry, std::vector<NodeOverride>& nodes) {
-  NodeOverride& node = nodes.emplace_back(NodeOverride{.pattern = entry.name()});
+  const auto earlier = std::ranges::find(nodes, entry.name(), &NodeOverride::pattern);
+  NodeOverride& node =
+      earlier != nodes.end() ? *earlier : nodes.emplace_back(NodeOverride{.pattern = entry.name()});
   entry.read_keys({
       {"precision", store_precision(node.precision)},
       {"pack", store(node.pack, &Setting::text)},
@@ -188,20 +191,36 @@ std::vector<std::string> split_key(const std::string& key) {
   return {key.substr(0, first), key.substr(first + 1, last - first - 1), key.substr(last + 1)};
 }
 
-}  // namespace
-
-bool RunConfig::is_config_file(const std::string& path) {
+bool is_config_file(const std::string& path) {
   const std::string extension = extension_of(path);
   return extension == ".yaml" || extension == ".yml" || extension == ".json";
 }
 
+RunConfig defaults_for(const std::string& model) {
+  RunConfig config{.model = model};
+  if (PlanFile::is_plan_file(model)) {
+    config.engine = PlanFile::open(model).value().with_settings();
+  }
+  return config;
+}
+
+}  // namespace
+
 Result<RunConfig> RunConfig::load(const std::string& path) {
   return capture([&] {
-    RunConfig config;
-    read_config(Setting::from_file(path), config);
-    if (config.model.empty()) {
+    if (!is_config_file(path)) {
+      return defaults_for(path);
+    }
+
+    const Setting root = Setting::from_file(path);
+    RunConfig first_look;
+    read_config(root, first_look);
+    if (first_look.model.empty()) {
       refuse("{}: names no model: add a line such as `model: resnet50.onnx`", path);
     }
+
+    RunConfig config = defaults_for(first_look.model);
+    read_config(root, config);
     return config;
   });
 }

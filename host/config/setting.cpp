@@ -17,6 +17,8 @@
 namespace mini_infer {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr std::pair<std::string_view, double> kByteUnits[] = {
     {"", 1},      {"b", 1},        {"kb", 1e3},     {"mb", 1e6},     {"gb", 1e9},
     {"tb", 1e12}, {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40},
@@ -149,7 +151,13 @@ std::string Setting::path() const {
   if (written.starts_with("~/") && home != nullptr) {
     return home + written.substr(1);
   }
-  return std::filesystem::path(file_).parent_path() / written;
+
+  // Without its `..` a path reads better in results, but a link on the way may make it another.
+  const fs::path joined = fs::path(file_).parent_path() / written;
+  const fs::path shorter = joined.lexically_normal();
+  std::error_code error;
+  const bool is_same = fs::weakly_canonical(joined, error) == fs::weakly_canonical(shorter, error);
+  return is_same && !error ? shorter : joined;
 }
 
 bool Setting::flag() const {

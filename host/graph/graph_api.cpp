@@ -77,6 +77,10 @@ void dim_bounds(mi_dim dim, int64_t* lowest, int64_t* highest) {
   *highest = bounds(dim).highest;
 }
 
+const mi_quantization* quantization(const mi_node* node, int32_t port) {
+  return from_handle(node).quantizations.at_port(port);
+}
+
 }  // namespace
 
 const mi_graph_api kGraphApi = {sizeof(mi_graph_api),
@@ -88,6 +92,7 @@ const mi_graph_api kGraphApi = {sizeof(mi_graph_api),
                                 field,
                                 constant,
                                 dim_apply,
-                                dim_bounds};
+                                dim_bounds,
+                                quantization};
 
 }  // namespace mini_infer

@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <utility>
 
 #include "host/core/error.h"
 
@@ -134,25 +135,41 @@ void prepare_to_write(const std::string& path) {
   }
 }
 
+DraftFile::DraftFile(std::string path)
+    : path_(std::move(path)), draft_(fmt::format("{}.{}.part", path_, gettid())) {
+  prepare_to_write(path_);
+  file_ = std::fopen(draft_.c_str(), "wbe");
+  require(file_ != nullptr);
+}
+
+DraftFile::~DraftFile() {
+  if (file_ != nullptr) {
+    std::fclose(file_);
+  }
+  std::remove(draft_.c_str());
+}
+
+void DraftFile::require(bool succeeded) const {
+  if (!succeeded) {
+    fail(StatusCode::kRuntime, "{}: cannot be written: {}", path_, std::strerror(errno));
+  }
+}
+
+void DraftFile::append(std::string_view bytes) {
+  require(bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size());
+}
+
+void DraftFile::commit() {
+  require(std::fclose(std::exchange(file_, nullptr)) == 0 &&
+          std::rename(draft_.c_str(), path_.c_str()) == 0);
+}
+
 void write_file(const std::string& path, std::initializer_list<std::string_view> parts) {
-  prepare_to_write(path);
-
-  const std::string draft = fmt::format("{}.{}.part", path, gettid());
-  std::FILE* file = std::fopen(draft.c_str(), "wbe");
-
-  bool written = file != nullptr;
+  DraftFile file(path);
   for (const std::string_view part : parts) {
-    written = written && std::fwrite(part.data(), 1, part.size(), file) == part.size();
+    file.append(part);
   }
-  if (file != nullptr && std::fclose(file) != 0) {
-    written = false;
-  }
-
-  if (!written || std::rename(draft.c_str(), path.c_str()) != 0) {
-    const std::string reason = std::strerror(errno);
-    std::remove(draft.c_str());
-    fail(StatusCode::kRuntime, "{}: cannot be written: {}", path, reason);
-  }
+  file.commit();
 }
 
 }  // namespace mini_infer

@@ -13,6 +13,9 @@ constexpr int kMaxNesting = 200;
 
 Body::Body(const Platform& outer, Graph graph, Signature signature)
     : platform_(outer), graph_(std::move(graph)), signature_(std::move(signature)) {
+  // A body may be planned in a run, when whatever this draws on is gone.
+  platform_.config.on_tuning = nullptr;
+
   if (++platform_.depth > kMaxNesting) {
     refuse("loops, branches and values of unknown rank are nested more than {} deep", kMaxNesting);
   }

@@ -26,7 +26,8 @@ class Lowering {
         slots_of_(planning.graph.value_count()),
         readers_done_(planning.graph.value_count()) {}
 
-  void add_operator(Choice choice) {
+  void add_operator(Choice choice, size_t position, size_t count) {
+    tuner_.set_progress(position, count);
     ir::Node& node = *choice.node;
     Step step{.precision = node.precision,
               .quantizations = node.quantizations,
@@ -45,16 +46,7 @@ class Lowering {
       step.outputs.push_back(output ? add_slot(*output, choice.format.outputs[index]) : kNoSlot);
     }
 
-    with_context([&] { return step.description; },
-                 [&] {
-                   const std::vector<Operand> operands = operands_of(step);
-                   if (planning_.config.optimize && !node.is_late() &&
-                       can_be_timed(step, operands, choice.plugin.on_device())) {
-                     step.tactic = tuner_.best_tactic(choice, operands);
-                   }
-                   SoloCall(planning_, node, choice.plugin, operands, step.tactic).initialize();
-                 });
-
+    with_context([&] { return step.description; }, [&] { initialize(choice, step); });
     step.plugin = std::move(choice.plugin);
     add_step(std::move(step));
     release_constants(node);
@@ -84,6 +76,21 @@ class Lowering {
   void add_output(const ir::Value& value) { program_.output_slots.push_back(plain_slot(value)); }
 
  private:
+  void initialize(Choice& choice, Step& step) {
+    const std::vector<Operand> operands = operands_of(step);
+    if (choice.tactic) {
+      step.tactic = *choice.tactic;
+    } else if (planning_.config.optimize && !step.late &&
+               can_be_timed(step, operands, choice.plugin.on_device())) {
+      step.tactic = tuner_.best_tactic(choice, operands);
+    }
+
+    planning_.weights.expect_lasting(true);
+    SoloCall(planning_, *choice.node, choice.plugin, operands, step.tactic)
+        .initialize(choice.saved_state);
+    planning_.weights.expect_lasting(false);
+  }
+
   // The value in the model's own form, wherever it was computed.
   int plain_slot(const ir::Value& value) {
     const bool on_device = value.producer && slot(slots_of_[value.id][0]).representation.on_device;
@@ -287,12 +294,13 @@ class Lowering {
 
 void lower(const Planning& planning, std::vector<Choice> choices, Program& program) {
   Lowering lowering(planning, program);
-  auto choice = choices.begin();
+  size_t next = 0;
   for (const ir::Node* node : planning.graph.nodes()) {
     if (node->control) {
       lowering.add_control_flow(*node);
     } else {
-      lowering.add_operator(std::move(*choice++));
+      lowering.add_operator(std::move(choices[next]), next, choices.size());
+      ++next;
     }
   }
   for (const ir::Graph::Output& output : planning.graph.outputs) {

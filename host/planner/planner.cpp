@@ -28,34 +28,42 @@ void describe_interface(const Graph& model, const ir::Graph& graph, Program& pro
 
 }  // namespace
 
-std::shared_ptr<const Program> plan(const Graph& model, const Platform& platform) {
-  const auto program = std::make_shared<Program>(platform);
-  const EngineConfig& config = program->config;
-  if (platform.depth == 0) {
-    check_settings(model, config);
+Planner::Planner(const Platform& platform)
+    : program_(std::make_shared<Program>(platform)),
+      stream_(*platform.backend),
+      planning_{program_->config, *platform.registry, platform.backend, *platform.pool,
+                stream_,          *program_->weights, graph_,           program_.get()} {}
+
+void Planner::optimise(const Graph& model) {
+  if (program_->depth == 0) {
+    check_settings(model, planning_.config);
   }
 
-  ir::Graph graph = build_graph(model, config);
-  program->dims = graph.dims;
+  graph_ = build_graph(model, planning_.config);
+  analyse_graph(planning_);
+  rewrite_graph(planning_);
+  fold_remaining(planning_);
+}
 
-  Stream stream(*program->backend);
-  const Planning planning{
-      config, *program->registry, program->backend, *program->pool, stream, *program->weights,
-      graph,  program.get()};
+std::shared_ptr<const Program> Planner::finish(const Graph& model, std::vector<Choice> choices) {
+  program_->dims = graph_.dims;
+  describe_interface(model, graph_, *program_);
+  lower(planning_, std::move(choices), *program_);
+  cut_into_segments(graph_.guards, *program_);
+  stream_.synchronize();
 
-  analyse_graph(planning);
-  rewrite_graph(planning);
-  fold_remaining(planning);
-  describe_interface(model, graph, *program);
-  lower(planning, select_plugins(planning), *program);
-  cut_into_segments(graph.guards, *program);
-  stream.synchronize();
-
-  if (config.memory_limit > 0 && program->weight_bytes() > config.memory_limit) {
+  const size_t limit = planning_.config.memory_limit;
+  if (limit > 0 && program_->weight_bytes() > limit) {
     fail(StatusCode::kOutOfMemory, "the weights take {} bytes, and memory_limit is {}",
-         program->weight_bytes(), config.memory_limit);
+         program_->weight_bytes(), limit);
   }
-  return program;
+  return program_;
+}
+
+std::shared_ptr<const Program> plan(const Graph& model, const Platform& platform) {
+  Planner planner(platform);
+  planner.optimise(model);
+  return planner.finish(model, select_plugins(planner.planning()));
 }
 
 }  // namespace mini_infer

@@ -1,5 +1,7 @@
 #include "host/planner/platform.h"
 
+#include <array>
+
 #include "host/core/error.h"
 
 namespace mini_infer {
@@ -16,11 +18,13 @@ int thread_count(const EngineConfig& config) {
 }
 
 // The CPU always stores float32 as it is. With bf16, a pack may round the factors of its products.
-void limit_to_cpu(EngineConfig& config) {
-  const auto limit = [](Precision& precision) {
-    if (precision == Precision::kTf32 || precision == Precision::kFp16) {
-      log(LogLevel::kWarning, fmt::format("the CPU has no {}, so it runs in fp32",
-                                          precision == Precision::kTf32 ? "tf32" : "fp16"));
+void limit_to_cpu(EngineConfig& config, const std::string& processor) {
+  const auto limit = [&](Precision& precision) {
+    if (precision != Precision::kFp32 &&
+        (precision != Precision::kBf16 || !processor.ends_with("bf16"))) {
+      constexpr std::array kNames = {"fp32", "tf32", "fp16", "bf16"};
+      log(LogLevel::kWarning, fmt::format("this CPU has no {}, so it runs in fp32",
+                                          kNames.at(static_cast<size_t>(precision))));
       precision = Precision::kFp32;
     }
   };
@@ -40,7 +44,7 @@ Platform Platform::open(const EngineConfig& config, std::shared_ptr<const Regist
   platform.backend = platform.registry->open_backend(config.device);
   platform.pool = ThreadPool::shared(thread_count(config));
   if (config.device.is_cpu()) {
-    limit_to_cpu(platform.config);
+    limit_to_cpu(platform.config, platform.backend->description());
   }
   return platform;
 }

@@ -9,6 +9,10 @@ struct Choice {
   ir::Node* node;
   Plugin plugin;
   Format format;
+
+  // From a plan file.
+  std::optional<std::string> tactic;
+  std::string saved_state;
 };
 
 // In the order in which the nodes run. Control flow has no plugin, and so no choice.

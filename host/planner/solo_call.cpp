@@ -53,6 +53,14 @@ void SoloCall::allocate_output(size_t port) {
   views_[port].set_quantization(node_.quantizations.at_port(port));
 }
 
+void SoloCall::initialize(std::string_view saved_state) {
+  call_.saved_state = saved_state.data();
+  call_.saved_state_bytes = saved_state.size();
+  plugin_.initialize(call_, node_, planning_.weights);
+  call_.saved_state = nullptr;
+  call_.saved_state_bytes = 0;
+}
+
 void SoloCall::configure() {
   state_ = plugin_.configure(call_);
 

@@ -25,7 +25,7 @@ class SoloCall {
   ~SoloCall();
 
   std::vector<std::string> tactics() const { return plugin_.tactics(call_); }
-  void initialize() { plugin_.initialize(call_, node_, planning_.weights); }
+  void initialize(std::string_view saved_state = {});
 
   // Also allocates the outputs and the workspace.
   void configure();

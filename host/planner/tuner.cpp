@@ -78,6 +78,9 @@ std::string Tuner::best_tactic(Choice& choice, std::vector<Operand> operands) {
     return winner = tactics.empty() ? "" : tactics[0];
   }
 
+  if (planning_.config.on_tuning) {
+    planning_.config.on_tuning(progress_.first, progress_.second);
+  }
   winner = race(choice, std::move(operands), tactics);
   cache.store(key, winner);
   return winner;

@@ -14,6 +14,8 @@ class Tuner {
   // no tactics, or none that works.
   std::string best_tactic(Choice& choice, std::vector<Operand> operands);
 
+  void set_progress(size_t done, size_t total) { progress_ = {done, total}; }
+
  private:
   std::string key_of(const Choice& choice, const std::vector<Operand>& operands) const;
   std::string race(const Choice& choice, std::vector<Operand> operands,
@@ -23,6 +25,7 @@ class Tuner {
 
   const Planning& planning_;
   std::map<std::string, std::string> winners_;
+  std::pair<size_t, size_t> progress_;
 };
 
 }  // namespace mini_infer

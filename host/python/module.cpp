@@ -9,6 +9,7 @@
 #include "host/core/error.h"
 #include "host/python/session.h"
 #include "host/python/tensors.h"
+#include "host/python/unlocked.h"
 
 namespace mini_infer::python {
 namespace {
@@ -36,7 +37,7 @@ bool is_optional(ValueKind kind) {
 
 // Why the config's device cannot be used; empty if it can.
 std::string device_problem(const RunConfig& config) {
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   const PluginRegistry registry = PluginRegistry::load_all(config.engine).value();
   return BackendFactory::create(config.engine.device, registry).status().message();
 }
@@ -88,18 +89,19 @@ void bind_values(nb::module_& module) {
 void bind_config(nb::module_& module) {
   nb::class_<RunConfig>(module, "RunConfig")
       .def(nb::init<>())
-      .def_static("is_config_file", RunConfig::is_config_file)
       .def_static("load", [](const std::string& path) { return RunConfig::load(path).value(); })
-      .def_rw("model", &RunConfig::model)
-      .def_ro("batch", &RunConfig::batch)
-      .def_prop_ro("skips_bad_images", [](const RunConfig& self) { return self.on_error == OnError::kSkip; })
-      .def_prop_ro("label_files", [](const RunConfig& self) {
-        std::map<std::string, std::string> files;
-        for (const auto& [name, output] : self.outputs) {
-          files[name] = output.labels;
-        }
-        return files;
-      })
+      .def_prop_ro("skips_bad_images",
+                   [](const RunConfig& self) { return self.on_error == OnError::kSkip; })
+      .def_prop_ro("ranked_outputs",
+                   [](const RunConfig& self) {
+                     std::vector<std::string> names;
+                     for (const auto& [name, output] : self.outputs) {
+                       if (output.top > 0 || output.softmax || !output.labels.empty()) {
+                         names.push_back(name);
+                       }
+                     }
+                     return names;
+                   })
       .def("set", [](RunConfig& self, const std::string& key,
                      const std::string& value) { self.set(key, value).check(); })
       .def_prop_rw(
@@ -109,16 +111,14 @@ void bind_config(nb::module_& module) {
           });
 
   nb::class_<ImageReader>(module, "ImageReader")
-      .def("__init__", [](ImageReader* self, RunConfig config, const TensorInfo& input) {
-        new (self) ImageReader(ImageReader::create(input, config.inputs[input.name].image).value());
-      })
-      .def("read", [](const ImageReader& self, const std::string& path) {
-        const nb::gil_scoped_release unlocked;
-        return self.read(path).value();
-      })
+      .def("__init__",
+           [](ImageReader* self, RunConfig config, const TensorInfo& input) {
+             new (self)
+                 ImageReader(ImageReader::create(input, config.inputs[input.name].image).value());
+           })
       .def("decode", [](const ImageReader& self, const nb::bytes& file) {
         const std::string_view bytes(file.c_str(), file.size());
-        const nb::gil_scoped_release unlocked;
+        const Unlocked unlocked;
         return self.decode(bytes).value();
       });
 
@@ -128,10 +128,12 @@ void bind_config(nb::module_& module) {
       .def_ro("score", &Prediction::score);
 
   nb::class_<Ranking>(module, "Ranking")
-      .def("__init__", [](Ranking* self, RunConfig config, const std::string& output) {
-        new (self) Ranking(Ranking::create(config.outputs[output]).value());
-      })
-      .def("rank", [](const Ranking& self, const Tensor& scores) { return self.rank(scores).value(); });
+      .def("__init__",
+           [](Ranking* self, RunConfig config, const std::string& output) {
+             new (self) Ranking(Ranking::create(config.outputs[output]).value());
+           })
+      .def("rank",
+           [](const Ranking& self, const Tensor& scores) { return self.rank(scores).value(); });
 
   module.def("device_problem", device_problem);
   module.def("set_log_level", [](int level) { set_log_level(static_cast<LogLevel>(level)); });
@@ -179,6 +181,7 @@ NB_MODULE(_core, module) {
   // A session that a program holds until it exits is no leak.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(raise_error);
+  Unlocked::guard_exit();
 
   module.attr("version") = MINI_INFER_VERSION;
   bind_values(module);

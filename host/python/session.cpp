@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "host/core/error.h"
+#include "host/python/unlocked.h"
 
 namespace mini_infer::python {
 namespace {
@@ -85,9 +86,19 @@ std::vector<Datum> execute(ExecutionContext& context, const std::vector<std::str
 }  // namespace
 
 Session::Session(const RunConfig& config, std::optional<std::string> bytes) : process_(getpid()) {
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   if (config.log_level) {
     set_log_level(*config.log_level);
+  }
+
+  if (!bytes && PlanFile::is_plan_file(config.model)) {
+    const PlanFile file = PlanFile::open(config.model).value();
+    info_ = file.interface().info;
+    for (const EngineConfig& engine : config.replicas()) {
+      replicas_.push_back(
+          {file.load(engine, PluginRegistry::load(engine).value()).value(), engine.device});
+    }
+    return;
   }
 
   const Graph graph = bytes ? OnnxParser::parse_bytes(std::move(*bytes)).value()
@@ -154,14 +165,16 @@ std::vector<Datum> Session::run(const std::vector<std::string>& outputs, const F
   SignalWatch signals;
   ++replica.running;
   Result<std::vector<Datum>> results = capture([&] {
-    const nb::gil_scoped_release unlocked;
+    const Unlocked unlocked;
     if (!context) {
       context = replica.plan.create_context().value();
     }
 
     context->keep_outputs_on_device(keep_on_device);
-    context->set_cancellation(
-        [&] { return (stop != nullptr && stop->is_set) || signals.was_interrupted(); });
+    context->set_cancellation([&] {
+      return (stop != nullptr && stop->is_set) || Unlocked::is_exiting() ||
+             signals.was_interrupted();
+    });
     const bool shares_memory = keep_on_device || device_among(feed).has_value();
     return execute(*context, outputs, feed, shares_memory && replica.device.type == "cuda");
   });

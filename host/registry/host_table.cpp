@@ -7,7 +7,6 @@
 #include "host/registry/inference.h"
 #include "host/registry/invocation.h"
 #include "host/registry/pack.h"
-#include "mini_infer/abi/ext/quantized.h"
 
 namespace mini_infer {
 namespace {
@@ -41,10 +40,6 @@ mi_status add_quantized(mi_patch* patch, const mi_node* node, const mi_value* co
   return guarded([&] { *copy = patch->add_quantized(node, inputs, quantizations); });
 }
 
-const mi_quantization* quantization_at(const mi_node* node, int32_t port) {
-  return ir::from_handle(node).quantizations.at_port(port);
-}
-
 constexpr mi_rewrite_api kRewriteApi = {sizeof(mi_rewrite_api),
                                         register_entry<&Pack::add_rewrite>,
                                         add_node,
@@ -52,7 +47,6 @@ constexpr mi_rewrite_api kRewriteApi = {sizeof(mi_rewrite_api),
                                         add_shape,
                                         replace,
                                         add_quantized};
-constexpr mi_quantized_api kQuantizedApi = {sizeof(mi_quantized_api), quantization_at};
 constexpr mi_layout_api kLayoutApi = {sizeof(mi_layout_api), register_entry<&Pack::add_layout>};
 constexpr mi_backend_api kBackendApi = {sizeof(mi_backend_api), register_entry<&Pack::add_backend>};
 
@@ -62,14 +56,12 @@ struct Extension {
   const void* api;
 };
 
-constexpr std::array<Extension, 7> kExtensions = {{
+constexpr std::array<Extension, 5> kExtensions = {{
     {MI_EXT_BACKEND, MI_EXT_BACKEND_VERSION, &kBackendApi},
     {MI_EXT_CONTAINERS, MI_EXT_CONTAINERS_VERSION, &kContainersApi},
     {MI_EXT_LAYOUT, MI_EXT_LAYOUT_VERSION, &kLayoutApi},
-    {MI_EXT_QUANTIZED, MI_EXT_QUANTIZED_VERSION, &kQuantizedApi},
     {MI_EXT_REWRITE, MI_EXT_REWRITE_VERSION, &kRewriteApi},
     {MI_EXT_WEIGHTS, MI_EXT_WEIGHTS_VERSION, &kWeightsApi},
-    {MI_EXT_WORK, MI_EXT_WORK_VERSION, &kWorkApi},
 }};
 
 // A later version of an extension only adds to the earlier ones.

@@ -159,10 +159,13 @@ void check_outputs(ir::Node& node) {
 
 }  // namespace
 
-const mi_inference_api kInferenceApi = {
-    sizeof(mi_inference_api), set_output, require, late_dim, need_contents, keep_range};
-
-const mi_work_api kWorkApi = {sizeof(mi_work_api), set_operations};
+const mi_inference_api kInferenceApi = {sizeof(mi_inference_api),
+                                        set_output,
+                                        require,
+                                        late_dim,
+                                        need_contents,
+                                        keep_range,
+                                        set_operations};
 
 void set_boxed_output(mi_inference& inference, int index, DataType dtype, ir::Boxing boxing) {
   if (has_output(inference, index)) {

@@ -2,12 +2,10 @@
 #pragma once
 
 #include "host/registry/pack.h"
-#include "mini_infer/abi/ext/work.h"
 
 namespace mini_infer {
 
 extern const mi_inference_api kInferenceApi;
-extern const mi_work_api kWorkApi;
 
 // Fills in the node's default fields and its outputs' types and dims, and returns what the rule
 // requires of each run. Outputs whose elements the rule knows are cut off from the node.

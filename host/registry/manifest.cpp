@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include <array>
 #include <cstring>
 #include <fstream>
 #include <optional>
@@ -52,7 +53,12 @@ std::string text_of(const char (&characters)[kSize]) {
   return {characters, strnlen(characters, kSize)};
 }
 
-std::optional<mi_manifest> find_note(ElfFile& file, const Elf64_Phdr& segment) {
+struct Notes {
+  std::optional<mi_manifest> manifest;
+  std::string build_id;
+};
+
+void read_notes(ElfFile& file, const Elf64_Phdr& segment, Notes& notes) {
   const uint64_t alignment = segment.p_align == 8 ? 8 : 4;
   const auto padded = [&](uint64_t bytes) { return (bytes + alignment - 1) & ~(alignment - 1); };
 
@@ -63,11 +69,13 @@ std::optional<mi_manifest> find_note(ElfFile& file, const Elf64_Phdr& segment) {
 
     const auto note = file.read<mi_manifest_note>(offset, contents + header.n_descsz);
     if (header.n_namesz == sizeof(MI_NOTE_OWNER) && text_of(note.owner) == MI_NOTE_OWNER) {
-      return note.manifest;
+      notes.manifest = note.manifest;
+    } else if (header.n_type == NT_GNU_BUILD_ID && text_of(note.owner) == ELF_NOTE_GNU) {
+      const auto id = file.read<std::array<uint64_t, 2>>(offset + contents, header.n_descsz);
+      notes.build_id = fmt::format("{:016x}{:016x}", id[0], id[1]);
     }
     offset += contents + padded(header.n_descsz);
   }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -80,16 +88,17 @@ Manifest read_manifest(const std::string& path) {
     refuse("it is no pack: the file is not a 64-bit shared library");
   }
 
-  std::optional<mi_manifest> manifest;
+  Notes notes;
   for (int index = 0; index < header.e_phnum; ++index) {
     const auto segment = file.read<Elf64_Phdr>(header.e_phoff + index * sizeof(Elf64_Phdr));
     // The dynamic loader would crash on a file that was only half copied.
     file.require_range(segment.p_offset, segment.p_filesz);
-    if (!manifest && segment.p_type == PT_NOTE) {
-      manifest = find_note(file, segment);
+    if (segment.p_type == PT_NOTE) {
+      read_notes(file, segment, notes);
     }
   }
 
+  const auto& [manifest, build_id] = notes;
   if (!manifest) {
     refuse("it is no pack: the library has no manifest (see MINI_INFER_PACK)");
   }
@@ -98,7 +107,7 @@ Manifest read_manifest(const std::string& path) {
            manifest->abi_major, manifest->abi_minor, +MI_ABI_MAJOR);
   }
   return {text_of(manifest->version), text_of(manifest->device),
-          split(text_of(manifest->needs), ", "), manifest->rank};
+          split(text_of(manifest->needs), ", "), manifest->rank, build_id};
 }
 
 }  // namespace mini_infer

@@ -11,6 +11,7 @@ struct Manifest {
   std::string device;
   std::vector<std::string> needs;
   int rank = 0;
+  std::string build_id;  // The linker's, in hex; empty if it wrote none.
 };
 
 // Fails, with the reason, for a file that is no pack or one of another major ABI version.

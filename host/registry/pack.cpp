@@ -55,8 +55,9 @@ void Pack::load() {
 
   const auto opened = open_library(path);
   library = opened;
-  build = fmt::format("{} {} {}", manifest.version, std::filesystem::file_size(path),
-                      std::filesystem::last_write_time(path).time_since_epoch().count());
+  build = !manifest.build_id.empty()
+              ? manifest.build_id
+              : std::to_string(std::filesystem::last_write_time(path).time_since_epoch().count());
 
   if (!opened->has(kEntryPoint)) {
     refuse("it is no pack: the library does not export {}", kEntryPoint);

@@ -41,7 +41,7 @@ struct Rewrite {
   std::string device;
   mi_rewrite table;
 
-  bool decomposes() const { return table.phase >= 500; }
+  bool decomposes() const { return table.phase >= MI_PHASE_DECOMPOSE; }
 };
 
 struct BackendEntry {

@@ -1,5 +1,7 @@
 #include "host/registry/plugin.h"
 
+#include "host/core/text.h"
+
 namespace mini_infer {
 namespace {
 
@@ -41,6 +43,14 @@ class WeightAccess {
 };
 
 }  // namespace
+
+std::string Format::to_string() const {
+  const auto describe = [](const Port& port) {
+    return port.to_string() + (port.packed ? " packed" : "") +
+           (port.on_device ? " on the device" : "");
+  };
+  return join(inputs, ", ", describe) + " -> " + join(outputs, ", ", describe);
+}
 
 Plugin::Plugin(const Creator& creator, void* handle, std::shared_ptr<NodeWeights> weights)
     : creator_(&creator),

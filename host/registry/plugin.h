@@ -15,6 +15,9 @@ struct Format {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   float cost = 0;
+
+  // Says all but the cost.
+  std::string to_string() const;
 };
 
 class Plugin {

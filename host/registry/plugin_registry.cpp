@@ -23,6 +23,7 @@ PackInfo describe(const Pack& pack, const Registry& registry) {
 
   PackInfo info{pack.name, pack.path, pack.manifest.version, pack.manifest.device,
                 pack.manifest.needs};
+  info.is_stock = pack.manifest.rank == MI_RANK_STOCK;
   info.schemas = sorted_names(pack.schemas, operator_name);
   info.plugins = sorted_names(pack.creators, operator_name);
   info.converters = sorted_names(pack.converters, operator_name);

@@ -32,6 +32,15 @@ Registry::Registry(LoadedPacks loaded) : loaded_(std::move(loaded)) {
   }
 }
 
+const Pack* Registry::find_pack(std::string_view name) const {
+  for (const auto& pack : loaded_.packs) {
+    if (pack->name == name) {
+      return pack.get();
+    }
+  }
+  return nullptr;
+}
+
 const Schema* Registry::find_schema(const OperatorName& op, int version) const {
   const std::vector<const Schema*> found = entries_for(schemas_, op, version);
   return found.empty() ? nullptr : found.front();

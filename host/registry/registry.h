@@ -12,6 +12,7 @@ class Registry {
 
   const LoadedPacks& loaded() const { return loaded_; }
 
+  const Pack* find_pack(std::string_view name) const;
   const Schema* find_schema(const OperatorName& op, int version) const;
   const Layout* find_layout(std::string_view name) const;
 

@@ -1,5 +1,6 @@
 #include "host/registry/weights.h"
 
+#include "host/core/alignment.h"
 #include "host/core/error.h"
 #include "mini_infer/abi/ext/weights.h"
 
@@ -31,21 +32,58 @@ std::shared_ptr<const Storage> WeightStore::find_or_pack(const Key& key, size_t 
     return existing;
   }
 
-  const Storage filled = Storage::allocate(bytes).value();
-  fill(filled.data());
-  auto packed = std::make_shared<const Storage>(key.on_device ? upload(filled, backend_) : filled);
+  const Storage on_host = filled(key, bytes, fill);
+  auto packed =
+      std::make_shared<const Storage>(key.on_device ? upload(on_host, backend_) : on_host);
   entries_[key] = packed;
   return packed;
 }
 
-size_t WeightStore::bytes() const {
+Storage WeightStore::filled(const Key& key, size_t bytes, const Fill& fill) {
+  if (const auto offer = offers_.find(key); offer != offers_.end()) {
+    if (Storage saved = offer->second(); saved.bytes() == bytes) {
+      return saved;
+    }
+  }
+
+  Storage storage =
+      is_lasting_ && !key.on_device ? take_from_slab(bytes) : Storage::allocate(bytes).value();
+  ++fills_;
+  const Status status = capture([&] { fill(storage.data()); });
+  --fills_;
+  status.check();
+  return storage;
+}
+
+// The end of a slab that is never reached costs only addresses.
+Storage WeightStore::take_from_slab(size_t bytes) {
+  constexpr size_t kSlabBytes = size_t{128} << 20;
+
+  if (slab_used_ + bytes >= slab_.bytes()) {
+    slab_ = Storage::allocate(std::max(bytes, kSlabBytes)).value();
+    slab_used_ = 0;
+  }
+  const size_t offset = slab_used_;
+  slab_used_ += round_up_to_alignment(bytes);
+  return slab_.slice(offset, bytes);
+}
+
+std::map<WeightStore::Key, std::shared_ptr<const Storage>> WeightStore::entries() const {
   const std::scoped_lock lock(mutex_);
 
-  size_t total = 0;
+  std::map<Key, std::shared_ptr<const Storage>> alive;
   for (const auto& [key, entry] : entries_) {
-    if (const auto storage = entry.lock()) {
-      total += storage->bytes();
+    if (auto storage = entry.lock()) {
+      alive[key] = std::move(storage);
     }
+  }
+  return alive;
+}
+
+size_t WeightStore::bytes() const {
+  size_t total = 0;
+  for (const auto& [key, storage] : entries()) {
+    total += storage->bytes();
   }
   return total;
 }

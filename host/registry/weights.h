@@ -29,10 +29,28 @@ class WeightStore {
   std::shared_ptr<const Storage> find_or_pack(const Key& key, size_t bytes, const Fill& fill);
   size_t bytes() const;
 
+  // Whether what is packed next will live as long as the plan, as what is packed to time a tactic
+  // will not. Lasting weights lie side by side in huge pages.
+  void expect_lasting(bool lasting) { is_lasting_ = lasting; }
+
+  // For plan files. Offered bytes take the place of a fill.
+  std::map<Key, std::shared_ptr<const Storage>> entries() const;
+  void offer(const Key& key, std::function<Storage()> load) { offers_[key] = std::move(load); }
+  bool is_filling() const { return fills_ > 0; }
+
  private:
+  Storage filled(const Key& key, size_t bytes, const Fill& fill);
+  Storage take_from_slab(size_t bytes);
+
   std::shared_ptr<Backend> backend_;
   mutable std::recursive_mutex mutex_;  // A fill may ask for another packing.
   std::map<Key, std::weak_ptr<const Storage>> entries_;
+  std::map<Key, std::function<Storage()>> offers_;
+  int fills_ = 0;
+
+  bool is_lasting_ = false;
+  Storage slab_;
+  size_t slab_used_ = 0;
 };
 
 // One node's way to its constants and packed weights, which its plugin's clones share.

@@ -4,10 +4,9 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <set>
 
-#include "mini_infer/core/storage.h"
+#include "host/core/alignment.h"
 
 namespace mini_infer {
 namespace {
@@ -75,10 +74,6 @@ class FreeList {
 };
 
 }  // namespace
-
-size_t round_up_to_alignment(size_t bytes) {
-  return (bytes + Allocator::kAlignment - 1) / Allocator::kAlignment * Allocator::kAlignment;
-}
 
 size_t plan_arena(std::vector<Block>& blocks) {
   std::vector<Block*> by_birth;

@@ -16,6 +16,4 @@ struct Block {
 // Sets the offsets, which are aligned as allocations are. Returns the size of the arena.
 size_t plan_arena(std::vector<Block>& blocks);
 
-size_t round_up_to_alignment(size_t bytes);
-
 }  // namespace mini_infer

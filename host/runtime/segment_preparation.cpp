@@ -1,4 +1,5 @@
 // Making a SegmentState. segment_run.cpp runs it.
+#include "host/core/alignment.h"
 #include "host/runtime/segment_state.h"
 
 namespace mini_infer {

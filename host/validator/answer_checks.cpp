@@ -65,7 +65,8 @@ bool check_formats(const Exhibit& exhibit) {
   if (const Probe& probe = exhibit.specimen.probe(); probe.converter != nullptr) {
     exhibit.expect_same(results, {probe.inputs[0].tensor}, "the conversion changes the values");
   } else {
-    exhibit.expect_same(results, exhibit.reference, "this format disagrees with the first");
+    exhibit.expect_same(results, exhibit.reference,
+                        "this format disagrees with the first at full precision");
   }
   return true;
 }
@@ -80,7 +81,7 @@ bool check_against_peer(const Exhibit& exhibit) {
     }
     if (const auto peer = Specimen::make(exhibit.rig, probe, {.pack = creator->pack})) {
       exhibit.expect_same(Trial(exhibit.specimen, exhibit.format).results(),
-                          Trial(*peer, peer->formats().front()).results(),
+                          Trial(*peer, peer->finest_format()).results(),
                           "it disagrees with the pack " + creator->pack->name);
       return true;
     }

@@ -11,7 +11,7 @@ struct Exhibit {
   const Specimen& specimen;
   const Format& format;
 
-  // What the node gives in its first format at full precision.
+  // What the node gives in the first of its formats that has full precision.
   const Results& reference;
 
   // Does nothing for an operator that is random.

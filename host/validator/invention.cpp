@@ -11,14 +11,15 @@ using Inputs = std::vector<Probe::Input>;
 const Shape kShapes[] = {{2, 5, 7, 6}, {5, 9}, {2, 5, 7}, {7}, {}};
 constexpr int kShapesToKeep = 2;
 constexpr int64_t kFeatures = 11;
+constexpr int64_t kLargestOutput = 20000;
 
 constexpr DataType kTypes[] = {DataType::kFloat32, DataType::kFloat16, DataType::kBFloat16,
                                DataType::kFloat64, DataType::kInt64,   DataType::kInt32,
                                DataType::kInt8,    DataType::kUInt8,   DataType::kBool};
 
-Shape filter_for(const Shape& image) {
+Shape filter_for(const Shape& image, int64_t filters = kFeatures) {
   Shape filter(image.size(), 3);
-  filter[0] = kFeatures;
+  filter[0] = filters;
   filter[1] = image[1];
   return filter;
 }
@@ -41,16 +42,20 @@ Inputs likely_companions(DataType dtype, const Shape& shape, uint32_t seed) {
     companions.push_back(constant(dtype, filter_for(shape)));
   }
   companions.push_back(variable(dtype, shape));
+  if (shape.size() > 2) {
+    companions.push_back(constant(dtype, filter_for(shape, shape[1])));
+  }
   if (shape.size() > 1) {
     companions.push_back(constant(dtype, {shape.back(), kFeatures}));
     companions.push_back(constant(dtype, {shape.back()}));
     companions.push_back(constant(dtype, {shape[1]}));
     companions.push_back(constant(dtype, {kFeatures}));
   }
-  companions.insert(companions.end(),
-                    {constant(dtype, {}), constant(DataType::kFloat32, {}),
-                     variable(DataType::kFloat32, shape), list({1}), list({-1}), list(shape),
-                     list(Shape(2 * shape.size(), 1)), variable(DataType::kInt64, shape)});
+  companions.insert(
+      companions.end(),
+      {constant(dtype, {}), constant(DataType::kFloat32, {}), variable(DataType::kFloat32, shape),
+       list({1}), list({-1}), list(shape), list(Shape(shape.size(), 2)),
+       list(Shape(2 * shape.size(), 1)), variable(DataType::kInt64, shape)});
   return companions;
 }
 
@@ -103,12 +108,8 @@ class Inventor {
       const bool is_first = probes_.empty();
       int shapes_left = is_first ? kShapesToKeep : 1;
       for (const Shape& shape : kShapes) {
-        const int fewest = std::max(table_.min_inputs, 1);
-        if (shapes_left > 0 && try_inputs(dtype, shape, fewest, is_first ? 2 : 1)) {
+        if (shapes_left > 0 && try_counts(dtype, shape, is_first)) {
           --shapes_left;
-          if (is_first && fewest < table_.max_inputs) {
-            try_inputs(dtype, shape, fewest + 1, 1);
-          }
         }
       }
     }
@@ -116,6 +117,22 @@ class Inventor {
   }
 
  private:
+  // The fewest inputs that will do. To be thorough, in two ways, and with one more input.
+  bool try_counts(DataType dtype, const Shape& shape, bool thorough) {
+    const int fewest = std::max(table_.min_inputs, 1);
+    const int most = std::min(table_.max_inputs, fewest + (thorough ? 2 : 1));
+
+    for (int count = fewest; count <= most; ++count) {
+      if (try_inputs(dtype, shape, count, thorough ? 2 : 1)) {
+        if (thorough && count < table_.max_inputs) {
+          try_inputs(dtype, shape, count + 1, 1);
+        }
+        return true;
+      }
+    }
+    return false;
+  }
+
   // Every input after the second is of one kind, or the search would never end.
   bool try_inputs(DataType dtype, const Shape& shape, int count, int most) {
     const Probe::Input first{random_tensor(dtype, shape, 0)};
@@ -139,10 +156,11 @@ class Inventor {
     Probe probe = blank_;
     probe.inputs = std::move(inputs);
     const auto specimen = Specimen::make(rig_, std::move(probe), {});
-    if (specimen) {
-      probes_.push_back(specimen->probe());
+    if (!specimen || specimen->largest_output() > kLargestOutput) {
+      return false;
     }
-    return specimen != nullptr;
+    probes_.push_back(specimen->probe());
+    return true;
   }
 
   const Rig& rig_;

@@ -1,5 +1,7 @@
 #include "host/validator/specimen.h"
 
+#include <numeric>
+
 #include "host/core/text.h"
 #include "host/planner/candidates.h"
 #include "host/planner/conversion.h"
@@ -142,8 +144,24 @@ void Specimen::find_formats(const Pack& pack) {
   }
 }
 
+const Format& Specimen::finest_format() const {
+  return *std::min_element(formats_.begin(), formats_.end(), [&](const Format& a, const Format& b) {
+    return tolerance_of(a, node_.precision) < tolerance_of(b, node_.precision);
+  });
+}
+
 bool Specimen::is_repeatable() const {
   return node_.schema == nullptr || (node_.schema->table.flags & MI_SCHEMA_RANDOM) == 0;
+}
+
+int64_t Specimen::largest_output() const {
+  int64_t largest = 0;
+  for (const ir::Value* output : node_.outputs) {
+    const Shape shape = output != nullptr ? numbers_in(output->dims) : Shape();
+    largest =
+        std::max(largest, std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies()));
+  }
+  return largest;
 }
 
 Plugin Specimen::new_plugin() const {

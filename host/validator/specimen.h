@@ -24,8 +24,14 @@ class Specimen {
   const ir::Node& node() const { return node_; }
   const std::vector<Format>& formats() const { return formats_; }
 
+  // The first of those with the widest floats.
+  const Format& finest_format() const;
+
   // Whether equal inputs must give equal results.
   bool is_repeatable() const;
+
+  // In elements, of those whose size is known.
+  int64_t largest_output() const;
 
   // Not yet initialised.
   Plugin new_plugin() const;

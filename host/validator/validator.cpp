@@ -41,8 +41,8 @@ class Examination {
     }
 
     const Specimen& specimen = *formats_.at(0).first;
-    const Format& first = specimen.formats().front();
-    reference_ = in_context(first, [&] { return Trial(specimen, first).results(); });
+    const Format& finest = specimen.finest_format();
+    reference_ = in_context(finest, [&] { return Trial(specimen, finest).results(); });
   }
 
   bool run(bool (*check)(const Exhibit&)) const {

@@ -62,11 +62,13 @@ def test_it_is_named_with_the_reason(tmp_path, make):
     reason = make(tmp_path / "broken.so")
 
     done = cli("run", CONFIG, "--pack-dir", tmp_path)
-    assert "Sneaker" in done.stdout
+    assert "sneaker" in done.stdout
     assert "broken.so" in done.stderr
     assert reason in done.stderr
 
-    assert reason in cli("run", CONFIG, "--pack-dir", tmp_path, prefer_packs="broken", status=1).stderr
+    assert (
+        reason in cli("run", CONFIG, "--pack-dir", tmp_path, prefer_packs="broken", status=1).stderr
+    )
 
     packs = {pack["name"]: pack for pack in cli_json("packs", "--pack-dir", tmp_path)["packs"]}
     assert reason in packs["broken"]["problem"]

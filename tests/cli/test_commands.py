@@ -22,7 +22,10 @@ def test_verify_tells_a_right_answer_from_a_wrong_one(tmp_path):
     first, second = randn(3), randn(7)
     right = [({"x": x}, {"y": -x}) for x in (first, second)]
     wrong = [right[0], ({"x": second}, {"y": -second * np.float32(1.001)})]
-    folders = [write_case(tmp_path / "right", model, right), write_case(tmp_path / "wrong", model, wrong)]
+    folders = [
+        write_case(tmp_path / "right", model, right),
+        write_case(tmp_path / "wrong", model, wrong),
+    ]
 
     good, bad, absent = verify(*folders, tmp_path / "absent", status=1)["cases"]
     assert good["passed"]

@@ -49,7 +49,7 @@ def best(config, *flags):
 )
 def test_a_config_as_people_save_it_reads_like_a_clean_one(folder, text, encoding):
     expected = best(write(folder, CONFIG))
-    assert expected[0]["label"] == "Bag"
+    assert expected[0]["label"] == "bag"
     assert best(write(folder, text, encoding)) == expected
 
 
@@ -115,7 +115,7 @@ def test_a_broken_config_names_its_fault(folder, old, new, expected):
 def test_flags_override_the_file(folder):
     config = write(folder, CONFIG)
     top = best(config, "--input", folder / "samples/trouser.png", "--set", "outputs.logits.top=1")
-    assert [item["label"] for item in top] == ["Trouser"]
+    assert [item["label"] for item in top] == ["trouser"]
     assert cli_json("inspect", config, "--threads", 1)["threads"] == 1
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from support import PREFIX, ROOT, cli, cli_json, has_gpu, needs_gpu
 
-SAMPLE_LABELS = ["Ankle boot", "Bag", "Pullover", "Sneaker", "Trouser"]
+SAMPLE_LABELS = ["ankle_boot", "bag", "pullover", "sneaker", "trouser"]
 SAMPLE_CLASSES = "classes 1 2 7 8 9"
 
 
@@ -21,7 +21,7 @@ def example(name, status=0):
 def test_lenet5_config():
     lines = cli("run", "configs/lenet5.yaml", cwd=ROOT).stdout.splitlines()
     assert lines[0].endswith("sneaker.png")
-    assert re.fullmatch(r" +\d+\.\d\d% +Sneaker", lines[1])
+    assert re.fullmatch(r" +\d+\.\d\d% +sneaker", lines[1])
     assert len(lines) == 4
 
 

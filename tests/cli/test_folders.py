@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 from support import PREFIX, ROOT, cli, cli_json, make_model, needs_gpu, node
 
-LABELS = {"ankle_boot": "Ankle boot", "bag": "Bag", "sneaker": "Sneaker", "trouser": "Trouser"}
+LABELS = ["ankle_boot", "bag", "sneaker", "trouser"]
 TOY = {"pack_dirs": PREFIX / "examples/packs/toy_device"}
 
 
@@ -22,10 +22,10 @@ class Job:
         self.photos, self.results = folder / "photos", folder / "results.jsonl"
         self.photos.mkdir()
         self.expected = {}
-        for index, name in zip(range(count), [*LABELS] * count, strict=False):
+        for index, name in enumerate((LABELS * count)[:count]):
             path = self.photos / f'{index:05} "é".png'
             shutil.copy(ROOT / f"models/lenet5/samples/{name}.png", path)
-            self.expected[str(path)] = LABELS[name]
+            self.expected[str(path)] = name
 
         self.arguments = ["run", ROOT / "configs/lenet5_folder.yaml", "--input", self.photos]
         self.arguments += ["--set", f"outputs.logits.file={self.results}", "--set", "batch=4"]
@@ -68,7 +68,7 @@ def test_a_bad_file_is_reported_and_has_its_line(job):
 
 def test_subfolders_count_and_other_files_do_not(job):
     (job.photos / "more").mkdir()
-    job.expected[shutil.copy(ROOT / "models/lenet5/samples/bag.png", job.photos / "more")] = "Bag"
+    job.expected[shutil.copy(ROOT / "models/lenet5/samples/bag.png", job.photos / "more")] = "bag"
     (job.photos / "notes.txt").touch()
     (job.photos / "._00001.png").touch()
     assert "notes.txt (1 in all)" in job.run().stderr
@@ -104,7 +104,7 @@ def test_an_image_that_has_changed_is_classified_again(job):
     changed = sorted(job.photos.iterdir())[6]
     shutil.copy(ROOT / "models/lenet5/samples/bag.png", changed)
     os.utime(changed, (time.time() + 1,) * 2)
-    job.expected[str(changed)] = "Bag"
+    job.expected[str(changed)] = "bag"
 
     assert "resuming after 6 of 30" in job.run().stderr
     job.check()
@@ -126,7 +126,7 @@ def test_a_killed_run_resumes_with_no_line_lost_or_doubled(tmp_path):
     job.arguments += ["--set", "batch=1"]
     for path in list(job.expected)[1000::2]:
         shutil.copy(ROOT / "models/lenet5/samples/bag.png", path)
-        job.expected[path] = "Bag"
+        job.expected[path] = "bag"
 
     with job.start(stderr=subprocess.PIPE, pipesize=4096) as process:
         assert b"skipped" in process.stderr.readline()

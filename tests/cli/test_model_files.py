@@ -138,7 +138,9 @@ def test_weights_beyond_four_gigabytes_are_mapped_and_not_read(tmp_path):
 
 def function(name, inputs, outputs, nodes, **more):
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid("local", 1)]
-    return helper.make_function("local", name, inputs.split(), outputs.split(), nodes, opsets, **more)
+    return helper.make_function(
+        "local", name, inputs.split(), outputs.split(), nodes, opsets, **more
+    )
 
 
 def test_nested_functions_with_attributes_and_clashing_names():

@@ -40,6 +40,7 @@ def test_each_step_has_its_time_work_and_sources(model, target):
     product, softmax = (step for step in report["steps"] if step["kind"] == "operator")
     assert product["source_nodes"] == [HOSTILE]
     assert product["outputs"][0]["shape"] == [5, 32]
+    assert product["flops"] == 2 * 5 * 48 * 32
     assert softmax["bytes"] == 2 * 5 * 32 * (4 if "32" in target["precision"] else 2)
     assert report["total_ms"] == pytest.approx(sum(step["ms"] for step in report["steps"]))
     assert "GFLOP/s" in cli("profile", model, "--runs", 1, **target).stdout

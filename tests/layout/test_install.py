@@ -35,7 +35,7 @@ def test_it_runs_on_its_own_library_and_packs(tree):
     assert cli("--prefix", prefix=tree).stdout.strip() == str(tree)
 
     done = cli("run", ROOT / "configs/lenet5.yaml", prefix=tree, env={"LD_DEBUG": "libs"})
-    assert "Sneaker" in done.stdout.splitlines()[1]
+    assert "sneaker" in done.stdout.splitlines()[1]
     assert f"{tree}/lib/mini_infer/packs/cpu_conv.so" in done.stderr
     assert str(PREFIX) not in done.stderr
 

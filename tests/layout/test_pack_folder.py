@@ -45,7 +45,7 @@ def test_copying_the_packs_back_makes_the_model_run(bare):
     assert "Gemm" not in message
 
     add_packs(bare, ["cpu_conv"])
-    assert "Sneaker" in run(bare, status=0).stdout.splitlines()[1]
+    assert "sneaker" in run(bare, status=0).stdout.splitlines()[1]
 
 
 def test_a_cpu_run_loads_no_cuda_library_and_is_silent():

@@ -150,15 +150,16 @@ def test_the_process_exits_while_a_daemon_thread_runs():
 PEERS = ["mini_infer", "onnx", "onnxruntime"] + ["torch"] * bool(find_spec("torch"))
 
 
-@pytest.mark.parametrize("order", itertools.permutations(PEERS), ids="-".join)
+@pytest.mark.parametrize("order", list(itertools.permutations(PEERS)), ids="-".join)
 def test_any_import_order(order):
     output = python(f"""
         import {", ".join(order)}
         onnxruntime.disable_telemetry_events()
+        one = {{"input": feed["input"][:1]}}
         model = onnx.load(LENET)
         onnx.checker.check_model(model)
         ours, theirs = (
-            engine.InferenceSession(model.SerializeToString()).run(None, feed)[0]
+            engine.InferenceSession(model.SerializeToString()).run(None, one)[0]
             for engine in (mini_infer, onnxruntime)
         )
         print(np.abs(ours - theirs).max())

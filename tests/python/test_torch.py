@@ -35,7 +35,9 @@ def test_a_model_gives_the_answers_that_it_gives_for_numpy(device):
     for batch in (4, 4, 4, 4, 1, 4):
         images = randn(batch, 1, 28, 28)
         (logits,) = session.run_dlpack(None, {"input": torch.from_numpy(images).to(device)})
-        assert_close(torch.from_dlpack(logits).cpu().numpy(), session.run(None, {"input": images})[0])
+        assert_close(
+            torch.from_dlpack(logits).cpu().numpy(), session.run(None, {"input": images})[0]
+        )
 
 
 def test_a_tensor_that_needs_a_gradient_says_what_to_do():

@@ -8,6 +8,7 @@
 #include "mini_infer/importers/image.h"
 #include "mini_infer/importers/onnx_parser.h"
 #include "mini_infer/importers/tensor_file.h"
+#include "mini_infer/plan_file.h"
 #include "mini_infer/registry/plugin_registry.h"
 #include "mini_infer/runtime/execution_context.h"
 #include "mini_infer/runtime/inference_plan.h"

@@ -40,12 +40,8 @@ def _plain(value: object) -> object:
 
 
 def make_config(path: Path | None, settings: Mapping[str, Any]) -> _core.RunConfig:
-    """The path is a config's or a model's. The settings override the file."""
-    if path is not None and _core.RunConfig.is_config_file(str(path)):
-        config = _core.RunConfig.load(str(path))
-    else:
-        config = _core.RunConfig()
-        config.model = str(path or "")
+    """The path is a config's, a model's or a plan file's. The settings override the file."""
+    config = _core.RunConfig() if path is None else _core.RunConfig.load(str(path))
 
     own_pack_dirs = config.pack_dirs
     config.pack_dirs = []

@@ -118,5 +118,6 @@ def from_engine(value: _core.Tensor | _core.Container, as_numpy: bool) -> Any:
     if value.is_absent:
         return None
 
-    items = [from_engine(item, as_numpy) for item in value.items]
+    # A container's items may be the model's own weights, or the caller's inputs.
+    items = [_to_numpy(item).copy() for item in value.items]
     return items if value.is_sequence else items[0]

@@ -35,10 +35,9 @@ struct MINI_INFER_API RunConfig {
   std::optional<LogLevel> log_level;
   OnError on_error = OnError::kSkip;
 
-  // Whether the path ends in .yaml, .yml or .json, in either case.
-  static bool is_config_file(const std::string& path);
-
-  // Paths in the file are relative to its folder.
+  // Reads a .yaml, .yml or .json file, whose paths are relative to its folder. Any other path is
+  // taken as the model.
+  // Where the model is a plan file, the settings start as those that it was built with.
   static Result<RunConfig> load(const std::string& path);
 
   // Sets one key, such as "threads" or "dims.batch.opt", to a value written in YAML. Paths are

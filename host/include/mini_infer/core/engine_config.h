@@ -1,6 +1,7 @@
 // How to plan and run a model.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -42,6 +43,9 @@ struct EngineConfig {
   std::optional<uint64_t> seed;  // Makes random operators repeat from one context to the next.
   size_t memory_limit = 0;       // Bytes of weights plus one context's arena. 0: no limit.
   std::string cache_dir;         // Keeps timed tactics between processes, if not empty.
+
+  // Called on the planning thread before tactics are timed, with the steps done and their number.
+  std::function<void(size_t done, size_t total)> on_tuning;
 };
 
 }  // namespace mini_infer

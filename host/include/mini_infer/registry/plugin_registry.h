@@ -14,7 +14,8 @@ struct PackInfo {
   std::string version;
   std::string device;
   std::vector<std::string> needs;
-  std::string problem;  // Why it did not load; empty if it did.
+  std::string problem;    // Why it did not load; empty if it did.
+  bool is_stock = false;  // One of Mini-Infer's own.
 
   // Operators are written "Name" or "domain::Name".
   std::vector<std::string> schemas;
@@ -63,6 +64,7 @@ class MINI_INFER_API PluginRegistry {
  private:
   friend class BackendFactory;
   friend class InferencePlan;
+  friend class PlanFile;
   friend class StandalonePlugin;
 
   explicit PluginRegistry(std::shared_ptr<const Registry> registry)

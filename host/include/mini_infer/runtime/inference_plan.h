@@ -48,6 +48,8 @@ class MINI_INFER_API InferencePlan {
   std::shared_ptr<Backend> backend() const;
 
  private:
+  friend class PlanFile;
+
   explicit InferencePlan(std::shared_ptr<const Program> program) : program_(std::move(program)) {}
 
   std::shared_ptr<const Program> program_;
