@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,17 +22,23 @@ import model_zoo
 import numpy as np
 import onnx
 import onnxruntime
+import sequence_models
 from model_zoo import Array, Variant
 
 ROOT = Path(__file__).resolve().parents[1]
 
 TOLERANCE = 1e-4
+REPEATS = 2  # A device replays the second run.
+GENERATED_TOKENS = 20
 LENET_LOWEST_SCORE = 0.88
 LARGEST_ARENA_SHARE = 1 / 5
 
 # Each list ends with its first size, which the context has met before.
 IMAGE_BATCHES = [(1, 0), (4, 0), (3, 0), (1, 0)]
 TEXT_SIZES = [(1, 128), (4, 37), (1, 1), (8, 16), (2, 512), (1, 128)]
+SPEECH_SIZES = [(1, 4), (2, 19), (1, 1), (1, 4)]
+
+SPELLED_MODELS = ("resnet18", "resnet50", "mobilenet_v2", "vit_b16", "bert_base")
 
 # In the plan of a benchmark model, one of these means that a rewrite did not fire.
 UNFUSED = {"BatchNormalization", "Clip", "Conv", "Erf", "Gelu", "MatMul", "Pow", "Relu", "Softmax"}
@@ -47,10 +54,12 @@ class Result:
 class Engine:
     program: Path
     device: str
+    precision: str
 
     def report(self, command: str, *arguments: object) -> Any:
         """A command's JSON. `verify` prints it even where it fails."""
-        words = [self.program, command, *arguments, "--device", self.device, "--json"]
+        words = [self.program, command, *arguments, "--json"]
+        words += ["--device", self.device, "--precision", self.precision]
         done = subprocess.run(list(map(str, words)), stdout=subprocess.PIPE, check=False)
         if not done.stdout:
             sys.exit(f"mini-infer {command} failed with status {done.returncode}")
@@ -67,7 +76,7 @@ class Engine:
                 outputs = dict(zip(names, peer.run(None, inputs), strict=True))
                 write_tensors(case / f"test_data_set_{index}", "input", inputs)
                 write_tensors(case / f"test_data_set_{index}", "output", outputs)
-            return self.report("verify", case, "--tolerance", TOLERANCE)["cases"][0]
+            return self.report("verify", case, "--repeat", REPEATS)["cases"][0]
 
 
 def open_peer(model: Path) -> Any:
@@ -106,14 +115,17 @@ def check_lenet(engine: Engine, data: Path) -> Result:
     )
 
 
+def samples(model: str, sizes: Sequence[tuple[int, int]]) -> list[dict[str, Array]]:
+    """Inputs for each (batch, length)."""
+    return [model_zoo.sample_inputs(model, *size, seed) for seed, size in enumerate(sizes)]
+
+
 def check_answers(
-    engine: Engine, model: Path, inputs_of: str, sizes: Sequence[tuple[int, int]]
+    engine: Engine,
+    model: Path,
+    input_sets: Sequence[Mapping[str, Array]],
+    must_fuse: AbstractSet[str] = frozenset(),
 ) -> Result:
-    """Compares at each (batch, length), and looks for operators that should have been fused."""
-    input_sets = [
-        model_zoo.sample_inputs(inputs_of, batch, seq, seed)
-        for seed, (batch, seq) in enumerate(sizes)
-    ]
     case = engine.verify(model, input_sets)
     if case.get("problem"):
         return Result(False, f"{model.name}: {case['problem']}")
@@ -125,10 +137,13 @@ def check_answers(
 
     plan = Counter(step["op"] for step in engine.report("inspect", model)["steps"])
     error = max(output["relative_error"] for output in outputs)
-    unfused = sorted(UNFUSED & set(plan))
+    last = case["sets"][-1]
+    unfused = sorted(must_fuse & set(plan))
     return Result(
         case["passed"] and not unfused,
-        f"{model.name}: error {error:.1e} in {len(sizes)} runs, {plan.total()} steps"
+        f"{model.name}: error {error:.1e} in {len(input_sets)} runs, {plan.total()} steps"
+        + (f", {last['recordings']} replayed graph(s)" if last["recordings"] else "")
+        + (f" and {last['unrecorded_steps']} other step(s)" if last["recordings"] else "")
         + (f", unfused: {' '.join(unfused)}" if unfused else ""),
     )
 
@@ -158,21 +173,37 @@ def check_export(engine: Engine, variant: Variant, folder: Path) -> Result:
     sizes = IMAGE_BATCHES if variant.model in model_zoo.VISION_MODELS else TEXT_SIZES
     if not variant.dynamic:
         sizes = [(variant.batch, variant.seq)] * 2
-    return check_answers(engine, model_zoo.export(variant, folder), variant.model, sizes)
+    model = model_zoo.export(variant, folder)
+    return check_answers(engine, model, samples(variant.model, sizes), UNFUSED)
+
+
+def check_architectures(engine: Engine, folder: Path, pretrained: bool) -> Iterator[Result]:
+    for name in ("resnet50", "bert_base", "vit_b16"):
+        yield check_export(engine, Variant(name, dynamic=True, pretrained=pretrained), folder)
+
+    gpt2 = sequence_models.export("gpt2_cached", folder, pretrained)
+    yield check_answers(engine, gpt2, list(sequence_models.generate(gpt2, GENERATED_TOKENS)))
+
+    for name in ("whisper_tiny_encoder", "whisper_tiny_decoder"):
+        input_sets = [sequence_models.sample_inputs(name, *size) for size in SPEECH_SIZES]
+        yield check_answers(engine, sequence_models.export(name, folder, pretrained), input_sets)
 
 
 def check_pretrained(engine: Engine, folder: Path, data: Path) -> Iterator[Result]:
     yield check_lenet(engine, data)
-    yield check_answers(engine, model_zoo.download_minilm(folder), "bert_base", TEXT_SIZES)
-    for model in ("resnet50", "bert_base", "vit_b16"):
-        yield check_export(engine, Variant(model, dynamic=True), folder)
+    minilm = model_zoo.download_minilm(folder)
+    yield check_answers(engine, minilm, samples("bert_base", TEXT_SIZES), UNFUSED)
+    yield from check_architectures(engine, folder, pretrained=True)
+
+    utterances = [sequence_models.piper_inputs(phonemes) for phonemes in (40, 7, 121)]
+    yield check_answers(engine, sequence_models.download_piper(), utterances)
     yield check_arena(engine, model_zoo.export(Variant("resnet50", "torchscript"), folder))
 
 
 def check_spellings(engine: Engine, folder: Path) -> Iterator[Result]:
     """Every exporter's spelling of every model. Two layers spell all that twelve would."""
     for model, exporter, dynamic, attention in itertools.product(
-        model_zoo.MODELS, model_zoo.EXPORTERS, (False, True), ("sdpa", "eager")
+        SPELLED_MODELS, model_zoo.EXPORTERS, (False, True), ("sdpa", "eager")
     ):
         variant = Variant(
             model, exporter, pretrained=False, dynamic=dynamic, attention=attention, layers=2
@@ -184,17 +215,20 @@ def check_spellings(engine: Engine, folder: Path) -> Iterator[Result]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "suite", nargs="?", choices=["pretrained", "spellings"], default="pretrained"
+        "suite", nargs="?", choices=["pretrained", "random", "spellings"], default="pretrained"
     )
     parser.add_argument("--engine", type=Path, default=ROOT / "build/release/bin/mini-infer")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--precision", default="fp32")
     parser.add_argument("--models-dir", type=Path, default=ROOT / "out/models")
     parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
     args = parser.parse_args()
 
-    engine = Engine(args.engine, args.device)
+    engine = Engine(args.engine, args.device, args.precision)
     if args.suite == "pretrained":
         results = check_pretrained(engine, args.models_dir, args.data)
+    elif args.suite == "random":
+        results = check_architectures(engine, args.models_dir, pretrained=False)
     else:
         results = check_spellings(engine, args.models_dir)
 

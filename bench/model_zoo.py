@@ -19,7 +19,16 @@ import onnxruntime
 import torch
 from torch import nn
 
-VISION_MODELS = ("resnet18", "resnet50", "mobilenet_v2", "vit_b16")
+# timm's names. The last three are architectures that nothing was tuned for.
+TIMM_MODELS = {
+    "resnet18": "resnet18.a1_in1k",
+    "resnet50": "resnet50.a1_in1k",
+    "mobilenet_v2": "mobilenetv2_100",
+    "efficientnet_b0": "efficientnet_b0",
+    "convnext_tiny": "convnext_tiny",
+    "deit_small": "deit_small_patch16_224",
+}
+VISION_MODELS = (*TIMM_MODELS, "vit_b16")
 MODELS = (*VISION_MODELS, "bert_base")
 EXPORTERS = ("dynamo", "torchscript")
 
@@ -114,15 +123,10 @@ def calibrate_batch_norm(model: nn.Module) -> None:
             model.train()(torch.randn(4, 3, 224, 224))
 
 
-def build_convolutional(variant: Variant) -> nn.Module:
+def build_with_timm(variant: Variant) -> nn.Module:
     import timm
 
-    hub_names = {
-        "resnet18": "resnet18.a1_in1k",
-        "resnet50": "resnet50.a1_in1k",
-        "mobilenet_v2": "mobilenetv2_100.ra_in1k",
-    }
-    return timm.create_model(hub_names[variant.model], pretrained=variant.pretrained)
+    return timm.create_model(TIMM_MODELS[variant.model], pretrained=variant.pretrained)
 
 
 def build_transformer(variant: Variant) -> nn.Module:
@@ -150,7 +154,7 @@ def build_transformer(variant: Variant) -> nn.Module:
 def build(variant: Variant) -> nn.Module:
     """The model, ready for inference. Random weights are the same on every call."""
     torch.manual_seed(0)
-    model = build_transformer(variant) if variant.is_transformer else build_convolutional(variant)
+    model = build_transformer(variant) if variant.is_transformer else build_with_timm(variant)
     if not variant.pretrained:
         randomize_vectors(model)
         calibrate_batch_norm(model)
@@ -211,14 +215,18 @@ def write_onnx(model: nn.Module, variant: Variant, path: Path) -> None:
     )
 
 
+def require_same_answer(path: Path, inputs: Mapping[str, Array], pytorch_answer: Array) -> None:
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    error = relative_error(session.run(None, inputs)[0], pytorch_answer)
+    if not error <= EXPORT_TOLERANCE:
+        raise RuntimeError(f"{path.name} differs from PyTorch by {error:.1e} (relative L2)")
+
+
 def check_export(model: nn.Module, variant: Variant, path: Path) -> None:
     """Compares with PyTorch on inputs, and where it can on shapes, that the exporter never saw."""
     batch, seq = (3, 37) if variant.dynamic else (variant.batch, variant.seq)
     inputs = sample_inputs(variant.model, batch, seq, seed=1)
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    error = relative_error(session.run(None, inputs)[0], run_torch(model, inputs))
-    if not error <= EXPORT_TOLERANCE:
-        raise RuntimeError(f"{path.name} differs from PyTorch by {error:.1e} (relative L2)")
+    require_same_answer(path, inputs, run_torch(model, inputs))
 
 
 def export(variant: Variant, folder: Path) -> Path:

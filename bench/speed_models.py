@@ -1,8 +1,8 @@
-"""The models that only the speed benchmark uses: exports them to ONNX, or quantises an export.
+"""Gives the benchmarks a model by its name, with open sizes. A name with _int8 is quantised.
 
     python bench/speed_models.py gpt2 gpt2_cached efficientnet_b0 resnet50_int8
 
-The standard ones of model_zoo.py can be named too. Each file's path is printed.
+Each file's path is printed.
 """
 
 import argparse
@@ -12,83 +12,13 @@ from pathlib import Path
 
 import model_zoo
 import onnx
-import timm
-import torch
-import transformers
+import sequence_models
 from onnxruntime import quantization
-from torch import nn
 
 CALIBRATION_BATCHES = 4
 
-
-class LanguageModel(nn.Module):
-    """distilgpt2. Given past keys and values, layer by layer, it also returns the longer ones."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.model = transformers.GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2")
-
-    def forward(
-        self, input_ids: torch.Tensor, attention_mask: torch.Tensor, *past: torch.Tensor
-    ) -> tuple[torch.Tensor, ...]:
-        cache = transformers.DynamicCache()
-        for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
-            cache.update(keys, values, layer)
-        logits = self.model(
-            input_ids=input_ids,
-            attention_mask=attention_mask,
-            past_key_values=cache if past else None,
-            use_cache=bool(past),
-        ).logits
-        return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
-
-
-def export_gpt2(path: Path, cached: bool) -> None:
-    past_length = 5 if cached else 0
-    caches = [f"{layer}.{part}" for layer in range(6 * cached) for part in ("key", "value")]
-    past = [torch.randn(2, 12, past_length, 64) for _ in caches]
-    tokens = torch.ones(2, 7, dtype=torch.int64)
-    mask = torch.ones(2, past_length + 7, dtype=torch.int64)
-
-    axes = {"input_ids": {0: "batch", 1: "seq"}, "attention_mask": {0: "batch", 1: "total"}}
-    axes |= {f"past.{name}": {0: "batch", 2: "past"} for name in caches}
-    torch.onnx.export(
-        LanguageModel().eval(),
-        (tokens, mask, *past),
-        path,
-        input_names=list(axes),
-        output_names=["logits", *(f"present.{name}" for name in caches)],
-        dynamic_axes=axes,
-        opset_version=18,
-        dynamo=False,
-    )
-
-
-def export_batched(model: nn.Module, sample: torch.Tensor, path: Path) -> None:
-    torch.onnx.export(
-        model.eval(),
-        (sample,),
-        path,
-        input_names=["input"],
-        output_names=["output"],
-        dynamic_axes={"input": {0: "batch"}},
-        opset_version=18,
-        dynamo=False,
-    )
-
-
-def export_timm(name: str, path: Path) -> None:
-    """With random weights, which run as fast as trained ones."""
-    torch.manual_seed(0)
-    model = timm.create_model(name)
-    model_zoo.randomize_vectors(model)
-    model_zoo.calibrate_batch_norm(model)
-    export_batched(model, torch.randn(2, 3, 224, 224), path)
-
-
-def export_whisper_encoder(path: Path) -> None:
-    model = transformers.WhisperModel.from_pretrained("openai/whisper-tiny")
-    export_batched(model.encoder, torch.randn(1, 80, 3000), path)
+# Of model_zoo.py's. The others get random weights, which run as fast as trained ones.
+PRETRAINED = ("resnet18", "resnet50", "vit_b16", "bert_base")
 
 
 class RandomImages:
@@ -119,42 +49,37 @@ def quantize(name: str, source: Path, path: Path) -> None:
         quantization.quantize_dynamic(model, path)
 
 
-def export(name: str, folder: Path) -> Path:
+def export(name: str, folder: Path, pretrained: bool) -> Path:
     """The model's file in `folder`, which is written unless it is already there."""
     if name == "minilm":
         return model_zoo.download_minilm(folder)
+    if name in sequence_models.MODELS:
+        return sequence_models.export(name, folder, pretrained)
     if name in model_zoo.MODELS:
-        variant = model_zoo.Variant(name, dynamic=True, pretrained=name != "mobilenet_v2")
-        return model_zoo.export(variant, folder)
+        pretrained = pretrained and name in PRETRAINED
+        return model_zoo.export(model_zoo.Variant(name, dynamic=True, pretrained=pretrained), folder)
 
-    path = folder / f"{name}.onnx"
-    if path.exists():
-        return path
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        unfinished = Path(scratch) / path.name
-        if name.endswith("_int8"):
-            original = name.removesuffix("_int8")
-            quantize(original, export(original, folder), unfinished)
-        elif name in ("gpt2", "gpt2_cached"):
-            export_gpt2(unfinished, cached=name == "gpt2_cached")
-        elif name == "whisper_tiny_encoder":
-            export_whisper_encoder(unfinished)
-        else:
-            export_timm(name, unfinished)
-        unfinished.rename(path)
+    original = name.removesuffix("_int8")
+    source = export(original, folder, pretrained)
+    path = source.with_stem(f"{source.stem}-int8")
+    if not path.exists():
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            quantize(original, source, Path(scratch) / path.name)
+            (Path(scratch) / path.name).rename(path)
     return path
 
 
 def main() -> None:
+    plain = [*model_zoo.MODELS, *sequence_models.MODELS, "minilm"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("models", nargs="+", help="any other name is one of timm's architectures")
+    parser.add_argument("models", nargs="+", choices=[*plain, *(f"{name}_int8" for name in plain)])
     parser.add_argument("--output-dir", type=Path, default=Path("out/models"))
+    parser.add_argument("--random-weights", action="store_true", help="needs no model hub")
     args = parser.parse_args()
     for name in args.models:
-        print(export(name, args.output_dir), flush=True)
+        print(export(name, args.output_dir, not args.random_weights), flush=True)
 
 
 if __name__ == "__main__":

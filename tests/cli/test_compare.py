@@ -15,8 +15,8 @@ def test_a_sound_plan_agrees_with_fusion_on(target):
 
 def test_a_wrong_pack_is_named_and_the_config_can_avoid_it(tmp_path):
     nodes = [
-        node("Abs", "x", "a", name="before"),
-        node("Neg", "a", "b", name="culprit"),
+        node("Neg", "x", "a", name="before"),
+        node("Relu", "a", "b", name="culprit"),
         node("Exp", "b", "y", name="after"),
     ]
     onnx.save(make_model(nodes, {"x": ["rows", 8]}), tmp_path / "model.onnx")
