@@ -32,12 +32,19 @@ ORDINARY_TYPES = {
 # These expect the very numbers that NumPy's generator drew.
 PARTICULAR_DRAWS = re.compile(r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)")
 
+# These expect an answer that is off, and that ONNX Runtime does not give either. The pool counts
+# what lies beyond the padding. The transforms have NumPy's rounding noise where zero is exact.
+DISPUTED = re.compile(
+    r"test_(averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    r"|dft_inverse(_opset19)?)"
+)
+
 Runnable = Callable[[list[Any]], Sequence[Any]]
 
 
 @dataclass
 class Outcome:
-    verdict: str  # "passed", "refused", "wrong", "crashed" or "other draws"
+    verdict: str  # "passed", "refused", "wrong", "crashed", "other draws" or "disputed"
     reason: str = ""
 
 
@@ -83,6 +90,17 @@ def as_python(value: Any) -> Any:
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
+def tensors_of(values: Sequence[Any]) -> list[Any]:
+    """ONNX's runner cannot compare a sequence that holds a scalar."""
+    return [item for value in values for item in (value if isinstance(value, list) else [value])]
+
+
+def kind_of_difference(name: str) -> str:
+    if PARTICULAR_DRAWS.fullmatch(name):
+        return "other draws"
+    return "disputed" if DISPUTED.fullmatch(name) else "wrong"
+
+
 def judge(case: TestCase, open_model: Callable[..., Runnable], **settings: Any) -> Outcome:
     """Compares as ONNX's own runner does, with the case's own tolerances."""
     try:
@@ -90,10 +108,11 @@ def judge(case: TestCase, open_model: Callable[..., Runnable], **settings: Any) 
         for inputs, outputs in case.data_sets or []:
             actual = run([as_python(value) for value in inputs])
             expected = [as_python(value) for value in outputs]
-            Runner.assert_similar_outputs(expected, actual, rtol=case.rtol, atol=case.atol)
+            Runner.assert_similar_outputs(
+                tensors_of(expected), tensors_of(actual), rtol=case.rtol, atol=case.atol
+            )
     except AssertionError as error:
-        verdict = "other draws" if PARTICULAR_DRAWS.fullmatch(case.name) else "wrong"
-        return Outcome(verdict, " ".join(str(error).split()))
+        return Outcome(kind_of_difference(case.name), " ".join(str(error).split()))
     except Exception as error:
         return Outcome("refused", f"{type(error).__name__}: {' '.join(str(error).split())}")
     return Outcome("passed")

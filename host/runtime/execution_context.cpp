@@ -149,6 +149,9 @@ Status ExecutionContext::set_input(std::string_view name, const Datum& value) {
 
 void ExecutionContext::reset_inputs() {
   std::fill(state_->inputs.begin(), state_->inputs.end(), Tensor());
+  if (state_->executor) {
+    state_->executor->forget_inputs();
+  }
 }
 
 Status ExecutionContext::bind_output(std::string_view name, const Tensor& tensor) {

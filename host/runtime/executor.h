@@ -22,6 +22,7 @@ class Executor {
 
   // A run is these three in turn, the last for each output. They only queue the device's work.
   void set_inputs(std::span<const Datum> inputs);
+  void forget_inputs() { frame_.reset(); }
   void run_steps(StepWatcher* watcher = nullptr);
   Datum take_output(int index, bool on_device, const Tensor& bound = {});
 

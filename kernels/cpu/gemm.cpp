@@ -14,6 +14,9 @@ namespace {
 // A strip's part of a panel is read again by every tile, so it must stay in the L2 cache.
 constexpr int64_t kMaxBlockDepth = 1024;
 
+// A longer sum in one float would lose too many digits.
+constexpr int64_t kMaxSumLength = 8 * kMaxBlockDepth;
+
 // Shallow panels are taken several at a time, up to this size.
 constexpr int64_t kBandFloats = 32 * 1024;
 
@@ -28,7 +31,7 @@ class DepthBlocks {
  public:
   explicit DepthBlocks(const RowGrid& a) : offsets_(a.segment_offsets), length_(a.segment_length) {
     // A single tile reads nothing twice.
-    if (a.rows() > kTileRows && a.depth() > kMaxBlockDepth) {
+    if (a.depth() > (a.rows() > kTileRows ? kMaxBlockDepth : kMaxSumLength)) {
       parts_per_segment_ = divide_up(length_, kMaxBlockDepth);
       segment_runs_ = std::min(divide_up(a.depth(), kMaxBlockDepth), segments());
     }
@@ -55,7 +58,7 @@ class DepthBlocks {
 
 // Only whole panels follow each other without a gap.
 int64_t band_panels(const RowGrid& a, const DepthBlocks& depth_blocks) {
-  if (a.rows() == 1) {
+  if (a.rows() == 1 && depth_blocks.count() == 1) {
     return std::numeric_limits<int64_t>::max();
   }
   const int64_t panel_floats = std::max<int64_t>(a.depth(), 1) * tile_widths().panel;

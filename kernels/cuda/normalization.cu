@@ -18,7 +18,7 @@ Grid block_per_row(int64_t rows, int64_t wanted_threads) {
 
 template <typename T>
 __global__ void softmax_kernel(int length, Divisor inner, bool logarithm, const T* x, T* y) {
-  __shared__ float scratch[2][kWarpSize];
+  __shared__ float scratch[3][kWarpSize];
   wait_for_previous_kernel();
   int outer = blockIdx.x;
   const int column = inner.split(outer);
@@ -32,13 +32,18 @@ __global__ void softmax_kernel(int length, Divisor inner, bool logarithm, const 
   }
   largest = block_reduce<Max>(largest, scratch[0]);
 
+  // For the logarithm the maxima, whose weights are 1, are counted apart: they would swamp the
+  // rest.
   float total = 0;
+  float maxima = 0;
   for (int i = threadIdx.x; i < length; i += blockDim.x) {
-    total += expf(static_cast<float>(x[i * stride]) - largest);
+    const float shifted = static_cast<float>(x[i * stride]) - largest;
+    (logarithm && shifted == 0 ? maxima : total) += expf(shifted);
   }
   total = block_reduce<Sum>(total, scratch[1]);
 
-  const float normalizer = logarithm ? logf(total) : 1 / total;
+  const float normalizer =
+      logarithm ? log1pf(total + (block_reduce<Sum>(maxima, scratch[2]) - 1)) : 1 / total;
   for (int i = threadIdx.x; i < length; i += blockDim.x) {
     const float shifted = static_cast<float>(x[i * stride]) - largest;
     y[i * stride] = logarithm ? shifted - normalizer : expf(shifted) * normalizer;

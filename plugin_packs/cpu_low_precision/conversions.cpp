@@ -1,39 +1,17 @@
 // The conversions that no layer has absorbed, where they have one scale: vectorised, in any layout.
 
+#include "kernels/cpu/narrow/quantization.h"
 #include "plugin_packs/cpu_glue.h"
-#include "plugin_packs/cpu_low_precision/operators.h"
+#include "plugin_packs/fusion/integer_layer.h"
 #include "plugin_packs/onnx_ops/quantization.h"
 #include "plugin_packs/onnx_ops/rewrites/patterns.h"
 
 namespace mini_infer::cpu {
 
-using namespace onnx_ops;
-
-std::optional<StorageParam> constant_storage(DataType dtype, Value scale, Value zero_point) {
-  const auto step = scalar(scale);
-  const auto zero = zero_point ? scalar(zero_point) : 0;
-  if (!is_byte(dtype) || !step || !zero || scale.dtype() != DataType::kFloat32 ||
-      !std::isnormal(*step)) {
-    return std::nullopt;
-  }
-  return StorageParam{static_cast<int64_t>(dtype), *step, static_cast<int64_t>(*zero)};
-}
-
-std::optional<StorageParam> storage_of(Node conversion) {
-  if (!conversion) {
-    return std::nullopt;
-  }
-  const bool quantizes = conversion.is("QuantizeLinear");
-  const Value real = quantizes ? conversion.input(0) : conversion.output();
-  const Value stored = quantizes ? conversion.output() : conversion.input(0);
-  if (real.dtype() != DataType::kFloat32) {
-    return std::nullopt;
-  }
-  return constant_storage(stored.dtype(), conversion.input(QuantizeParam::kScale),
-                          conversion.input(QuantizeParam::kZeroPoint));
-}
-
 namespace {
+
+using namespace fusion;
+using namespace onnx_ops;
 
 constexpr const char* kQuantize = "Quantize";
 constexpr const char* kDequantize = "Dequantize";
@@ -59,7 +37,7 @@ struct Quantize : Conversion<Quantize, StorageParam> {
   }
 
   void enqueue(const sdk::Call& call) const {
-    quantize(call.input(0).data<float>(), call.output().size(), *param().quantization(),
+    quantize(call.input(0).data<float>(), call.output().size(), *param().as<Quantization>(),
              call.output().raw(), parallel_of(call));
   }
 };
@@ -72,7 +50,7 @@ struct Dequantize : Conversion<Dequantize, StorageParam> {
   }
 
   void enqueue(const sdk::Call& call) const {
-    dequantize(call.input(0).raw(), call.output().size(), *param().quantization(),
+    dequantize(call.input(0).raw(), call.output().size(), *param().as<Quantization>(),
                call.output().data<float>(), parallel_of(call));
   }
 };
@@ -99,12 +77,12 @@ void vectorize_conversion(Node node, Patch& patch) {
   if (storage && !node.input(0).is_constant()) {
     const char* op_type = node.is("QuantizeLinear") ? kQuantize : kDequantize;
     patch.replace(node.output(),
-                  patch.add_node({kDomain, op_type, 1}, {node.input(0)}, *storage).output());
+                  patch.add_node(kCpu.op(op_type), {node.input(0)}, *storage).output());
   }
 }
 
 void vectorize_dynamic_conversion(Node node, Patch& patch) {
-  const Node ours = patch.add_node({kDomain, kDynamicQuantize, 1}, {node.input(0)}, NoParam(), 3);
+  const Node ours = patch.add_node(kCpu.op(kDynamicQuantize), {node.input(0)}, NoParam(), 3);
   for (int index = 0; index < node.output_count(); ++index) {
     if (node.output(index)) {
       patch.replace(node.output(index), ours.output(index));
@@ -112,9 +90,9 @@ void vectorize_dynamic_conversion(Node node, Patch& patch) {
   }
 }
 
-REGISTER_PLUGIN(Quantize, kDomain, kQuantize);
-REGISTER_PLUGIN(Dequantize, kDomain, kDequantize);
-REGISTER_PLUGIN(DynamicQuantize, kDomain, kDynamicQuantize).outputs(3);
+REGISTER_PLUGIN(Quantize, kCpu.domain, kQuantize);
+REGISTER_PLUGIN(Dequantize, kCpu.domain, kDequantize);
+REGISTER_PLUGIN(DynamicQuantize, kCpu.domain, kDynamicQuantize).outputs(3);
 
 REGISTER_REWRITE(vectorize_conversion, "", "QuantizeLinear").phase(kPhaseRemainder).device("cpu");
 REGISTER_REWRITE(vectorize_conversion, "", "DequantizeLinear").phase(kPhaseRemainder).device("cpu");

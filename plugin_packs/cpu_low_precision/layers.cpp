@@ -1,9 +1,12 @@
-// The schemas and the plugin of the four layers in operators.h.
+// The integer layers, and at precision bf16 the float layers, which take the same inputs and
+// fields.
 
 #include "kernels/cpu/narrow/layer.h"
 #include "plugin_packs/cpu_glue.h"
-#include "plugin_packs/cpu_low_precision/operators.h"
 #include "plugin_packs/cpu_window.h"
+#include "plugin_packs/fusion/conv.h"
+#include "plugin_packs/fusion/integer_layer.h"
+#include "plugin_packs/fusion/linear.h"
 #include "plugin_packs/stock_pack.h"
 
 STOCK_PACK("cpu", "onnx_ops,cpu_basic");
@@ -16,36 +19,14 @@ using fusion::kBias;
 using fusion::kInput;
 using fusion::kResidual;
 using fusion::kWeights;
+using enum fusion::ScaleInput;
+using fusion::is_byte;
+using fusion::is_convolution;
+using fusion::LayerParam;
 
-Shape linear_output_shape(const ShapeContext& node, const LayerParam& param) {
-  require_rank(node, kInput, 1, kUnbounded);
-  require_rank(node, kWeights, 2);
-  const Value weights = node.input(kWeights);
-  Shape shape = node.input(kInput).shape();
-  node.require(shape.back() == weights.dim(param.transposed ? 1 : 0),
-               "the input's last dim differs from what the weights expect");
-  shape.back() = weights.dim(param.transposed ? 0 : 1);
-  require_vector(node, kBias, shape.back(), "output column");
-  return shape;
-}
-
-void infer_layer(ShapeContext& node, const LayerParam& param) {
-  const bool convolves = is_convolution(node);
-  const Shape shape = convolves ? conv_output_shape(node, param) : linear_output_shape(node, param);
-  fusion::check_epilogue(node, shape, param.activation);
-  require(node.input(kWeights).is_constant(), "the weights must be a constant");
-
-  require_scalar(node, kInputScale);
-  require_scalar(node, kInputZeroPoint);
-  for (const int index : {kWeightScale, kWeightZeroPoint}) {
-    if (const Value value = node.input(index)) {
-      const Dim count = product(value.shape());
-      require(value.is_constant() && (count.is(1) || count.is(convolves ? shape[1] : shape.back())),
-              "'", value.name(), "' must be a constant with one element, or one for each channel");
-    }
-  }
-  node.set_output(0, type_from_code(param.output.dtype), shape);
-}
+constexpr const char* kDomain = fusion::kCpu.domain;
+constexpr const char* kBFloat16Conv = "BFloat16Conv";
+constexpr const char* kBFloat16Linear = "BFloat16Linear";
 
 // A scalar that is read on every run, so without the allocation of Tensor::scalar.
 int32_t zero_point_of(const sdk::Tensor& tensor) {
@@ -119,9 +100,9 @@ class Layer : public sdk::CPUPlugin<Layer, LayerParam> {
         .input = {call.input(kInput).raw()},
         .packed_weights = packed_weights_,
         .epilogue = {.bias = optional_floats(call, kBias),
-                     .rounding = param().rounding.quantization(),
+                     .rounding = param().rounding.as<Quantization>(),
                      .activation = activation_,
-                     .output = {call.output().raw(), param().output.quantization()}},
+                     .output = {call.output().raw(), param().output.as<Quantization>()}},
         .workspace = call.workspace<std::byte>()};
     if (quantized_) {
       operands.input.quantization = {
@@ -130,7 +111,8 @@ class Layer : public sdk::CPUPlugin<Layer, LayerParam> {
           call.input(kInput).dtype() == DataType::kInt8};
     }
     if (call.has_input(kResidual)) {
-      operands.epilogue.residual = {call.input(kResidual).raw(), param().residual.quantization()};
+      operands.epilogue.residual = {call.input(kResidual).raw(),
+                                    param().residual.as<Quantization>()};
     }
     layer->run(operands, parallel_of(call));
   }
@@ -198,14 +180,40 @@ class Layer : public sdk::CPUPlugin<Layer, LayerParam> {
   const std::byte* packed_weights_ = nullptr;
 };
 
-REGISTER_SCHEMA(kDomain, kQuantizedConv, infer_layer).inputs(7, 8);
-REGISTER_SCHEMA(kDomain, kQuantizedLinear, infer_layer).inputs(7, 8);
-REGISTER_SCHEMA(kDomain, kBFloat16Conv, infer_layer).inputs(2, 4);
-REGISTER_SCHEMA(kDomain, kBFloat16Linear, infer_layer).inputs(2, 4);
-REGISTER_PLUGIN(Layer, kDomain, kQuantizedConv);
-REGISTER_PLUGIN(Layer, kDomain, kQuantizedLinear);
+void narrow_to_bfloat16(Node node, Patch& patch) {
+  if (node.precision() != Precision::kBf16) {
+    return;
+  }
+  LayerParam param;
+  if (is_convolution(node)) {
+    const auto conv = node.param<fusion::FusedConvParam>();
+    static_cast<ConvParam&>(param) = conv;
+    param.activation = conv.activation;
+  } else {
+    const auto linear = node.param<fusion::FusedLinearParam>();
+    param.transposed = linear.transposed;
+    param.activation = linear.activation;
+  }
+  const Node layer = patch.add_node(
+      fusion::kCpu.op(is_convolution(node) ? kBFloat16Conv : kBFloat16Linear),
+      {node.input(kInput), node.input(kWeights), node.input(kBias), node.input(kResidual)}, param);
+  patch.replace(node.output(), layer.output());
+}
+
+MINI_INFER_ON_LOAD fusion::register_integer_layers(fusion::kCpu);
+REGISTER_PLUGIN(Layer, kDomain, fusion::kQuantizedConv);
+REGISTER_PLUGIN(Layer, kDomain, fusion::kQuantizedLinear);
+
+REGISTER_SCHEMA(kDomain, kBFloat16Conv, fusion::infer_layer).inputs(2, 4);
+REGISTER_SCHEMA(kDomain, kBFloat16Linear, fusion::infer_layer).inputs(2, 4);
 REGISTER_PLUGIN(Layer, kDomain, kBFloat16Conv);
 REGISTER_PLUGIN(Layer, kDomain, kBFloat16Linear);
+REGISTER_REWRITE(narrow_to_bfloat16, kDomain, fusion::kFusedConv)
+    .phase(fusion::kPhaseRemainder)
+    .device("cpu");
+REGISTER_REWRITE(narrow_to_bfloat16, kDomain, fusion::kFusedLinear)
+    .phase(fusion::kPhaseRemainder)
+    .device("cpu");
 
 }  // namespace
 }  // namespace mini_infer::cpu

@@ -22,12 +22,14 @@ struct Target {
 inline constexpr Target kCpu{"mini_infer.cpu", "cpu"};
 inline constexpr Target kCuda{"mini_infer.cuda", "cuda"};
 
-// Attention claims its two products before they can become linear layers, and those claim a
-// residual Add before a LayerNormalization can.
+// Attention claims its two products before they can become layers, integer layers go before float
+// ones, and layers claim a residual Add before a LayerNormalization can.
 enum Phase : int32_t {
   kPhaseAttention = MI_PHASE_FUSE,
+  kPhaseIntegers = MI_PHASE_FUSE + 5,
   kPhaseEpilogue = MI_PHASE_FUSE + 10,
   kPhaseLeftovers = MI_PHASE_FUSE + 20,
+  kPhaseRemainder = MI_PHASE_QUANTIZE + 10,  // For conversions that no quantised node absorbed.
 };
 
 using TargetRewrite = void (*)(const Target&, sdk::Node, sdk::Patch&);

@@ -120,7 +120,7 @@ def test_it_keeps_loops_late_sizes_and_defaults(tmp_path):
     [
         (TOY, {"device": "cpu"}, "built for the device toy"),
         ({}, {"optimize": False}, "other settings"),
-        ({}, {"env": {"MINI_INFER_CPU_ISA": "baseline"}}, "this is"),
+        ({}, {"env": {"MINI_INFER_CPU_ISA": "baseline"}}, "in another form"),
     ],
     ids=["device", "settings", "instruction set"],
 )

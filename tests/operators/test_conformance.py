@@ -5,7 +5,7 @@ from pathlib import Path
 import conformance
 import pytest
 
-from support import needs_gpu
+from support import assert_close, needs_gpu
 
 LOWEST_SHARE = 0.97
 
@@ -27,6 +27,14 @@ def reasons(outcomes, verdict):
 
 def test_no_answer_is_wrong(outcomes):
     assert reasons(outcomes, "wrong") == {}
+
+
+def test_disputed_cases_have_onnx_runtimes_answers(outcomes):
+    for case in conformance.node_cases():
+        if outcomes[case.name].verdict == "disputed":
+            inputs = case.data_sets[0][0]
+            (expected,) = conformance.open_onnx_runtime(case.model)(inputs)
+            assert_close(conformance.open_mini_infer(case.model)(inputs)[0], expected)
 
 
 def test_only_known_cases_are_refused(outcomes):

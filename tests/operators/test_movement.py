@@ -124,8 +124,15 @@ def test_selections():
     check_node("NonZero", x)
     check_node("NonZero", floats(0, -0.0), expected=np.zeros((1, 0), np.int64))
     check_node("Compress", x, np.array([True, False, True]), axis=1)
-    check_node("Unique", x, outputs=4, sorted=0, peer="ort")
-    check_node("Unique", x[:, 0, :2], outputs=4, axis=0, peer="ort")
+    check_node("Unique", x.astype(np.int64), outputs=4, sorted=0, peer="ort")
+    check_node("Unique", x[:, 0, :2].astype(np.int64), outputs=4, axis=0, peer="ort")
+
+
+def test_squeeze_without_axes_follows_the_sizes():
+    model = make_model([node("Squeeze", "x", "s"), node("Neg", "s", "y")], {"x": ["n", 1, 3]})
+    session = mini_infer.InferenceSession(model.SerializeToString())
+    for x in (randn(2, 1, 3), randn(1, 1, 3), randn(4, 1, 3)):
+        assert_close(session.run(None, {"x": x})[0], -x.squeeze())
 
 
 def test_placements():

@@ -150,7 +150,7 @@ class TestGatedTanhRewrite:
     def test_it_leaves_what_may_broadcast(self, target, gate):
         model = self.spelled_out([3, 7], gate)
         inputs = {"x": randn(3, 7), "g": randn(*(1 if dim == "m" else dim for dim in gate))}
-        assert "custom::customGatedTanh" not in operators(model, **self.settings, **target)
+        assert "customGatedTanh" not in operators(model, **self.settings, **target)
         check(model, inputs, **self.settings, **target)
 
     @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def test_a_pack_built_with_clang_and_libcxx(shell, tmp_path):
     settings = {"pack_dirs": [tmp_path / "build"]}
     nodes = [node("Tanh", "x", "t"), node("Sigmoid", "x", "s"), node("Mul", "t s", "y")]
     model = make_model(nodes, {"x": [40000]})
-    assert operators(model, **settings) == ["custom::customGatedTanh"]
+    assert operators(model, **settings) == ["customGatedTanh"]
     check(model, {"x": randn(40000)}, **settings)
 
     # The exception is thrown and caught by another C++ runtime than the host's.

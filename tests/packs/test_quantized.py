@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pack_support import example, steps
 
-from support import check, make_model, node, operators
+from support import check, make_model, node
 
 ADD = {"pack_dirs": [example("add")]}
 VALUE = 1.25
@@ -53,5 +53,6 @@ def test_it_runs_on_the_integers_in_chw4(target, shape):
 )
 def test_what_the_plugin_cannot_do_stays_a_float_node(change):
     model, inputs, expected = quantized_add(**{"shape": (2, 3, 4, 5)} | change)
-    assert operators(model, **ADD) == ["DequantizeLinear", "custom::AddPlugin", "QuantizeLinear"]
+    (added,) = (step for step in steps(model, **ADD) if step["op"] == "custom::AddPlugin")
+    assert added["outputs"][0]["dtype"] == "float32"
     check(model, inputs, expected=expected, **ADD)

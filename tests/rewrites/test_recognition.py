@@ -12,7 +12,7 @@ from spellings import (
     root_mean_square,
     tanh_gate,
 )
-from support import randn
+from support import check, ints, make_model, node, operators, randn
 
 NEAR_MISSES = {
     "other_factor": lambda g, x, _: g.Mul(g.Mul(x, erf_gate(g, x)), 0.51),
@@ -130,3 +130,23 @@ def test_mean_that_drops_its_axis_makes_no_norm():
 def test_variance_of_another_tensor_makes_no_norm():
     g = Graph()
     g.check(g.Div(g.input("batch", 7), root_mean_square(g, g.input("batch", 7))), lacks=NORMS)
+
+
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
+@pytest.mark.parametrize("sum_axis", [1, 2])
+def test_a_softmax_is_recognised_if_its_axes_agree(op, sum_axis):
+    nodes = [
+        node("ReduceMax", "x max_axes", "top"),
+        node("Sub", "x top", "shifted"),
+        node("Exp", "shifted", "weights"),
+        node("ReduceSum", "weights sum_axes", "total"),
+    ]
+    if op == "Softmax":
+        nodes += [node("Div", "weights total", "y")]
+    else:
+        nodes += [node("Log", "total", "log"), node("Sub", "shifted log", "y")]
+    constants = {"max_axes": ints([1]), "sum_axes": ints([sum_axis])}
+    model = make_model(nodes, {"x": ["n", 5, 7]}, constants=constants)
+
+    assert (operators(model) == [op]) == (sum_axis == 1)
+    check(model, {"x": randn(3, 5, 7)})

@@ -130,17 +130,24 @@ void normalize_row(const RowNorm<float>& norm, int64_t row) {
   }
 }
 
+// For the logarithm the maxima, whose weights are 1, are counted apart: they would swamp the rest.
 void softmax_row(int64_t length, bool logarithm, const float* input, float* output) {
   const Vector top = splat(max_of(input, length));
+  int64_t maxima = 0;
   const double total = add_up(length, [&](int64_t i, int64_t rest) HWY_ATTR {
     const Vector shifted = hn::Sub(load_or(input + i, rest, splat(-kInfinity)), top);
     const Vector weight = exp_nonpositive(shifted);
     store_up_to(logarithm ? shifted : weight, output + i, rest);
-    return weight;
+    if (!logarithm) {
+      return weight;
+    }
+    const auto is_maximum = hn::Eq(shifted, splat(0));
+    maxima += hn::CountTrue(kFloats, is_maximum);
+    return hn::IfThenZeroElse(is_maximum, weight);
   });
 
   const Vector factor = splat(logarithm ? 1 : 1 / static_cast<float>(total));
-  const Vector offset = splat(logarithm ? -std::log(static_cast<float>(total)) : 0);
+  const Vector offset = splat(logarithm ? -std::log1p(total + (maxima - 1)) : 0);
   for (int64_t i = 0; i < length; i += kLanes) {
     const int64_t rest = length - i;
     store_up_to(hn::MulAdd(load_up_to(output + i, rest), factor, offset), output + i, rest);
@@ -162,17 +169,20 @@ void softmax_columns(const AxisView& view, int64_t columns, bool logarithm, cons
     }
 
     Vector total = splat(0);
+    Vector other_maxima = splat(-1);
     for (int64_t i = 0; i < end; i += view.inner) {
       const Vector shifted = hn::Sub(load_up_to(from + i, rest), top);
       const Vector weight = exp_nonpositive(shifted);
       store_up_to(logarithm ? shifted : weight, to + i, rest);
-      total = hn::Add(total, weight);
+      const auto is_apart = hn::Eq(shifted, splat(logarithm ? 0 : 1));
+      total = hn::Add(total, hn::IfThenZeroElse(is_apart, weight));
+      other_maxima = hn::Add(other_maxima, hn::IfThenElseZero(is_apart, splat(1)));
     }
 
     float offsets[kLanes];
-    store(total, offsets);
+    store(hn::Add(total, other_maxima), offsets);
     for (float& offset : offsets) {
-      offset = logarithm ? -std::log(offset) : 0;
+      offset = logarithm ? -std::log1p(offset) : 0;
     }
     const Vector factor = logarithm ? splat(1) : hn::Div(splat(1), total);
     for (int64_t i = 0; i < end; i += view.inner) {

@@ -47,15 +47,17 @@ void softmax_line(const AxisView& view, bool logarithm, const double* input, dou
     top = std::max(top, input[i]);
   }
 
-  double total = 0;
+  double smaller = 0;
+  double maxima = 0;
   for (int64_t i = 0; i < end; i += view.inner) {
     const double shifted = input[i] - top;
     const double weight = std::exp(shifted);
     output[i] = logarithm ? shifted : weight;
-    total += weight;
+    (shifted == 0 ? maxima : smaller) += weight;
   }
 
-  const double log_total = std::log(total);
+  const double total = smaller + maxima;
+  const double log_total = std::log1p(smaller + (maxima - 1));
   for (int64_t i = 0; i < end; i += view.inner) {
     output[i] = logarithm ? output[i] - log_total : output[i] / total;
   }

@@ -66,7 +66,15 @@ class StripReducer {
     }
 
     alignas(64) double partial[kBlock];
-    accumulate(input, width, partial);
+    const int64_t stretch = rows_at_once_ * kStepsPerStretch;
+    accumulate(input, {0, std::min(stretch, view_.length)}, width, partial);
+    for (int64_t row = stretch; row < view_.length; row += stretch) {
+      alignas(64) double more[kBlock];
+      const Range rows{row, std::min(row + stretch, view_.length)};
+      accumulate(input, rows, width, more);
+      combine_(partial, std::min(rows_at_once_, rows.size()) * width, partial, more);
+    }
+
     for (int64_t rows = rows_at_once_; rows > 1; rows -= rows / 2) {
       const int64_t half = rows / 2;
       combine_(partial, half * width, partial, advance(partial, (rows - half) * width * bytes_));
@@ -75,16 +83,18 @@ class StripReducer {
   }
 
  private:
-  void accumulate(const void* input, int64_t width, void* partial) const {
+  static constexpr int64_t kStepsPerStretch = 512;
+
+  void accumulate(const void* input, Range rows, int64_t width, void* partial) const {
     alignas(64) double prepared[kBlock];
-    for (int64_t row = 0; row < view_.length; row += rows_at_once_) {
-      const int64_t count = std::min(rows_at_once_, view_.length - row) * width;
+    for (int64_t row = rows.begin; row < rows.end; row += rows_at_once_) {
+      const int64_t count = std::min(rows_at_once_, rows.end - row) * width;
       const void* next = advance(input, row * view_.inner * bytes_);
       if (prepare_) {
         prepare_(prepared, count, next);
         next = prepared;
       }
-      if (row == 0) {
+      if (row == rows.begin) {
         std::memcpy(partial, next, count * bytes_);
       } else {
         combine_(partial, count, partial, next);

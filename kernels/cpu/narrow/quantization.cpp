@@ -114,7 +114,7 @@ Quantization fit_quantization(const float* values, int64_t count, const Parallel
     all = {std::min(all.low, part.low), std::max(all.high, part.high)};
   });
 
-  const float scale = (all.high == all.low ? 1 : all.high - all.low) / 255;
+  const float scale = all.high == all.low ? 1 : (all.high - all.low) / 255;
   const float zero_point = std::nearbyint(std::fmin(-all.low / scale, 255.0F));
   return {scale, static_cast<int32_t>(zero_point)};
 }

@@ -2,7 +2,8 @@
 
 #include "kernels/cuda/device/numeric.cuh"
 
-// The PTX instructions behind the tensor-core kernels. T is a 16-bit float, and sums are fp32.
+// The PTX instructions behind the tensor-core kernels. T is the left operand's type: a 16-bit
+// float with fp32 sums, or a byte with signed bytes on the right and int32 sums.
 namespace mini_infer::cuda {
 
 __device__ inline uint32_t shared_address(const void* pointer) {
@@ -60,23 +61,26 @@ __device__ uint32_t pack_pair(float low, float high) {
 // elements 0 and 1 and of row l/4+8 in elements 2 and 3.
 using SumFragment = float[4];
 
-#define MINI_INFER_SUMS(fragment) \
-  "+f"(fragment[0]), "+f"(fragment[1]), "+f"(fragment[2]), "+f"(fragment[3])
+#define MINI_INFER_SUMS(kind, fragment) \
+  kind(fragment[0]), kind(fragment[1]), kind(fragment[2]), kind(fragment[3])
 
-#define MINI_INFER_MMA(type)                                       \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type       \
-      ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-      : MINI_INFER_SUMS(sums)                                      \
+#define MINI_INFER_MMA(kind, form)                                                      \
+  asm("mma.sync.aligned." form " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+      : MINI_INFER_SUMS(kind, sums)                                                     \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_low), "r"(b_high))
 
-// sums += a (16x16) * b (16x8), by one warp.
-template <typename T>
-__device__ void multiply_add(SumFragment& sums, const uint32_t (&a)[4], uint32_t b_low,
+// sums += a (16 rows) * b (8 columns), over a depth of 32 bytes, by one warp.
+template <typename T, typename Sum>
+__device__ void multiply_add(Sum (&sums)[4], const uint32_t (&a)[4], uint32_t b_low,
                              uint32_t b_high) {
   if constexpr (std::is_same_v<T, __half>) {
-    MINI_INFER_MMA("f16");
+    MINI_INFER_MMA("+f", "m16n8k16.row.col.f32.f16.f16.f32");
+  } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
+    MINI_INFER_MMA("+f", "m16n8k16.row.col.f32.bf16.bf16.f32");
+  } else if constexpr (std::is_same_v<T, int8_t>) {
+    MINI_INFER_MMA("+r", "m16n8k32.row.col.s32.s8.s8.s32");
   } else {
-    MINI_INFER_MMA("bf16");
+    MINI_INFER_MMA("+r", "m16n8k32.row.col.s32.u8.s8.s32");
   }
 }
 
@@ -94,58 +98,61 @@ __device__ inline uint64_t describe_swizzled_rows(const void* shared) {
          kSwizzle128;
 }
 
-#define MINI_INFER_WGMMA_32(type)                                                              \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n32k16.f32." type "." type                     \
-               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15},"                     \
-               " %16, %17, 1, 1, 1, 0, 0;"                                                     \
-               : MINI_INFER_SUMS(sums[0]), MINI_INFER_SUMS(sums[1]), MINI_INFER_SUMS(sums[2]), \
-                 MINI_INFER_SUMS(sums[3])                                                      \
+#define MINI_INFER_FOUR_SUMS(kind, first)                                     \
+  MINI_INFER_SUMS(kind, sums[first]), MINI_INFER_SUMS(kind, sums[first + 1]), \
+      MINI_INFER_SUMS(kind, sums[first + 2]), MINI_INFER_SUMS(kind, sums[first + 3])
+
+#define MINI_INFER_WGMMA_32(kind, form, flags)                             \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n32" form                  \
+               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15}," \
+               " %16, %17, " flags ";"                                     \
+               : MINI_INFER_FOUR_SUMS(kind, 0)                             \
                : "l"(a), "l"(b))
 
-#define MINI_INFER_WGMMA_64(type)                                                              \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type                     \
-               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,"  \
-               "%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31}, %32, %33, 1, 1, 1, 0, 0;"        \
-               : MINI_INFER_SUMS(sums[0]), MINI_INFER_SUMS(sums[1]), MINI_INFER_SUMS(sums[2]), \
-                 MINI_INFER_SUMS(sums[3]), MINI_INFER_SUMS(sums[4]), MINI_INFER_SUMS(sums[5]), \
-                 MINI_INFER_SUMS(sums[6]), MINI_INFER_SUMS(sums[7])                            \
+#define MINI_INFER_WGMMA_64(kind, form, flags)                                            \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n64" form                                 \
+               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19," \
+               "%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31},"                        \
+               " %32, %33, " flags ";"                                                    \
+               : MINI_INFER_FOUR_SUMS(kind, 0), MINI_INFER_FOUR_SUMS(kind, 4)             \
                : "l"(a), "l"(b))
 
-#define MINI_INFER_WGMMA_128(type)                                                                \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32." type "." type                       \
-               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,"     \
-               "%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34,%35,%36,%37,%38,%39,"     \
-               "%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,"     \
-               "%59,%60,%61,%62,%63}, %64, %65, 1, 1, 1, 0, 0;"                                   \
-               : MINI_INFER_SUMS(sums[0]), MINI_INFER_SUMS(sums[1]), MINI_INFER_SUMS(sums[2]),    \
-                 MINI_INFER_SUMS(sums[3]), MINI_INFER_SUMS(sums[4]), MINI_INFER_SUMS(sums[5]),    \
-                 MINI_INFER_SUMS(sums[6]), MINI_INFER_SUMS(sums[7]), MINI_INFER_SUMS(sums[8]),    \
-                 MINI_INFER_SUMS(sums[9]), MINI_INFER_SUMS(sums[10]), MINI_INFER_SUMS(sums[11]),  \
-                 MINI_INFER_SUMS(sums[12]), MINI_INFER_SUMS(sums[13]), MINI_INFER_SUMS(sums[14]), \
-                 MINI_INFER_SUMS(sums[15])                                                        \
+#define MINI_INFER_WGMMA_128(kind, form, flags)                                           \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n128" form                                \
+               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19," \
+               "%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34,%35,%36,%37," \
+               "%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52,%53,%54,%55," \
+               "%56,%57,%58,%59,%60,%61,%62,%63},"                                        \
+               " %64, %65, " flags ";"                                                    \
+               : MINI_INFER_FOUR_SUMS(kind, 0), MINI_INFER_FOUR_SUMS(kind, 4),            \
+                 MINI_INFER_FOUR_SUMS(kind, 8), MINI_INFER_FOUR_SUMS(kind, 12)            \
                : "l"(a), "l"(b))
 
-#define MINI_INFER_WGMMA(type)            \
-  if constexpr (kFragments == 4) {        \
-    MINI_INFER_WGMMA_32(type);            \
-  } else if constexpr (kFragments == 8) { \
-    MINI_INFER_WGMMA_64(type);            \
-  } else {                                \
-    static_assert(kFragments == 16);      \
-    MINI_INFER_WGMMA_128(type);           \
+#define MINI_INFER_WGMMA(kind, form, flags)  \
+  if constexpr (kFragments == 4) {           \
+    MINI_INFER_WGMMA_32(kind, form, flags);  \
+  } else if constexpr (kFragments == 8) {    \
+    MINI_INFER_WGMMA_64(kind, form, flags);  \
+  } else {                                   \
+    static_assert(kFragments == 16);         \
+    MINI_INFER_WGMMA_128(kind, form, flags); \
   }
 
-// Starts sums += a (64x16) * transpose(b), by four warps of 16 rows each.
-template <typename T, int kFragments>
-__device__ void start_warpgroup_multiply_add(SumFragment (&sums)[kFragments], uint64_t a,
-                                             uint64_t b) {
+// Starts sums += a * transpose(b), over a depth of 32 bytes, by four warps of 16 rows each.
+template <typename T, typename Sum, int kFragments>
+__device__ void start_warpgroup_multiply_add(Sum (&sums)[kFragments][4], uint64_t a, uint64_t b) {
   if constexpr (std::is_same_v<T, __half>) {
-    MINI_INFER_WGMMA("f16")
+    MINI_INFER_WGMMA("+f", "k16.f32.f16.f16", "1, 1, 1, 0, 0")
+  } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
+    MINI_INFER_WGMMA("+f", "k16.f32.bf16.bf16", "1, 1, 1, 0, 0")
+  } else if constexpr (std::is_same_v<T, int8_t>) {
+    MINI_INFER_WGMMA("+r", "k32.s32.s8.s8", "1")
   } else {
-    MINI_INFER_WGMMA("bf16")
+    MINI_INFER_WGMMA("+r", "k32.s32.u8.s8", "1")
   }
 }
 
+#undef MINI_INFER_FOUR_SUMS
 #undef MINI_INFER_WGMMA
 #undef MINI_INFER_WGMMA_32
 #undef MINI_INFER_WGMMA_64
@@ -166,18 +173,22 @@ __device__ void wait_for_products() {
 }
 
 // Keeps the compiler from moving a use of the sums across this point.
-template <int kFragments>
-__device__ void pin(SumFragment (&sums)[kFragments]) {
+template <typename Sum, int kFragments>
+__device__ void pin(Sum (&sums)[kFragments][4]) {
 #pragma unroll
   for (int fragment = 0; fragment < kFragments; ++fragment) {
-    asm volatile("" : MINI_INFER_SUMS(sums[fragment])::"memory");
+    if constexpr (std::is_same_v<Sum, float>) {
+      asm volatile("" : MINI_INFER_SUMS("+f", sums[fragment])::"memory");
+    } else {
+      asm volatile("" : MINI_INFER_SUMS("+r", sums[fragment])::"memory");
+    }
   }
 }
 
 #endif
 
-// A tile of a matrix product in shared memory: rows of kTileDepth values, swizzled against bank
-// conflicts in the way that wgmma expects. A tile starts at a multiple of 1024 bytes.
+// A tile of a matrix product in shared memory: rows of kTileDepth 16-bit words, swizzled against
+// bank conflicts in the way that wgmma expects. A tile starts at a multiple of 1024 bytes.
 constexpr int kTileDepth = 64;
 constexpr int kChunkLength = 8;
 
@@ -194,8 +205,8 @@ __device__ inline void publish_tiles() {
 }
 
 // Starts sums += a * transpose(b). Warp w takes rows 16w to 16w+15 of a, and all rows of b.
-template <typename T, int kFragments>
-__device__ void start_tile_product(SumFragment (&sums)[kFragments], const T* a, const T* b) {
+template <typename T, typename Sum, int kFragments, typename Word>
+__device__ void start_tile_product(Sum (&sums)[kFragments][4], const Word* a, const Word* b) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   const uint64_t a_rows = describe_swizzled_rows(a + threadIdx.x / 128 * 64 * kTileDepth);
   const uint64_t b_rows = describe_swizzled_rows(b);
@@ -223,8 +234,8 @@ __device__ void start_tile_product(SumFragment (&sums)[kFragments], const T* a, 
 #endif
 }
 
-template <int kFragments>
-__device__ void finish_tile_product([[maybe_unused]] SumFragment (&sums)[kFragments]) {
+template <typename Sum, int kFragments>
+__device__ void finish_tile_product([[maybe_unused]] Sum (&sums)[kFragments][4]) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   wait_for_products<0>();
   pin(sums);

@@ -55,7 +55,7 @@ int64_t estimated_cost(const Convolution& convolution, const Tiling& tiling, int
   constexpr int64_t kClusterCost = 24 << 10;
   const int64_t waves = ceil_div(tile_count(convolution, tiling) * tiling.splits, multiprocessors);
   const int64_t loads =
-      steps_per_split(convolution, tiling) * split::stage_bytes(tiling.rows, tiling.columns);
+      steps_per_split(convolution, tiling) * stage_bytes(tiling.rows, tiling.columns);
   const int64_t sums = tiling.rows * tiling.columns * sizeof(float);
   return waves * (loads + sums) + (tiling.splits > 1 ? kClusterCost + sums : 0);
 }
@@ -91,17 +91,19 @@ void run(const Convolution& convolution, const Tiling& tiling, const Convolution
   to_index(convolution.output_channels * convolution.filter_length());
 
   const int steps = steps_per_split(convolution, tiling);
-  const int tile_bytes = std::min(steps, split::stages_for(tiling.rows, tiling.columns)) *
-                         split::stage_bytes(tiling.rows, tiling.columns);
+  const int tile_bytes = std::min(steps, stages_for(tiling.rows, tiling.columns)) *
+                         stage_bytes(tiling.rows, tiling.columns);
   const int sums_bytes = tiling.rows * split::sums_pitch(tiling.columns) * sizeof(float);
   const split::Problem problem{
-      .windows = WindowLocator(convolution.height, convolution.width),
-      .channels = Divisor(convolution.input_channels),
-      .filter_width = Divisor(convolution.width.size),
+      .operands = {.windows = WindowLocator(convolution.height, convolution.width),
+                   .channels = Divisor(convolution.input_channels),
+                   .filter_width = Divisor(convolution.width.size),
+                   .rows = to_index(convolution.output_pixels()),
+                   .columns = to_index(convolution.output_channels),
+                   .depth = to_index(convolution.filter_length()),
+                   .x = buffers.x,
+                   .weights = buffers.weights},
       .column_tiles = Divisor(ceil_div(convolution.output_channels, tiling.columns)),
-      .rows = to_index(convolution.output_pixels()),
-      .columns = to_index(convolution.output_channels),
-      .depth = to_index(convolution.filter_length()),
       .steps_per_split = steps,
       .splits_log2 = std::countr_zero<unsigned>(tiling.splits),
       .sums_offset = tiling.splits > 1 ? tile_bytes : 0,
@@ -110,7 +112,7 @@ void run(const Convolution& convolution, const Tiling& tiling, const Convolution
       .buffers = buffers};
 
   const Grid grid{.blocks = dim3(tile_count(convolution, tiling), 1, tiling.splits),
-                  .threads = dim3(split::threads_for(tiling.rows)),
+                  .threads = dim3(threads_for(tiling.rows)),
                   .shared_bytes = std::max<size_t>(tile_bytes, problem.sums_offset + sums_bytes),
                   .cluster_depth = static_cast<unsigned>(tiling.splits)};
   launch(tiling.kernel, grid, stream, problem);

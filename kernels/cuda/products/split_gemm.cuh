@@ -1,9 +1,8 @@
 #pragma once
 
 #include "kernels/cuda/device/activation.cuh"
-#include "kernels/cuda/device/pixels.cuh"
-#include "kernels/cuda/device/tensor_core.cuh"
 #include "kernels/cuda/products/convolution.h"
+#include "kernels/cuda/products/tile_loader.cuh"
 
 // A convolution as one matrix product, output pixels by output channels, made for latency. It
 // fetches its weights while the previous kernel runs, and spreads a small product over the device
@@ -11,13 +10,8 @@
 namespace mini_infer::cuda::split {
 
 struct Problem {
-  WindowLocator windows;
-  Divisor channels;
-  Divisor filter_width;
+  TiledOperands operands;
   Divisor column_tiles;
-  int rows;     // output pixels
-  int columns;  // output channels
-  int depth;    // the filter's length
   int steps_per_split;
   int splits_log2;
   int sums_offset;  // of the partial sums, in bytes of shared memory
@@ -25,23 +19,6 @@ struct Problem {
   Activation activation;
   ConvolutionBuffers buffers;
 };
-
-constexpr int kChunksPerRow = kTileDepth / kChunkLength;
-
-// Two threads a row make a warp for every 16 rows.
-constexpr int threads_for(int rows) {
-  return 2 * rows;
-}
-
-constexpr int stage_bytes(int rows, int columns) {
-  return (rows + columns) * kTileDepth * 2;
-}
-
-// Leaves room for a second block, usually the next kernel's.
-constexpr int stages_for(int rows, int columns) {
-  const int fitting = (96 << 10) / stage_bytes(rows, columns);
-  return fitting < 6 ? fitting : 6;
-}
 
 // Pads each row of partial sums against bank conflicts.
 constexpr int sums_pitch(int columns) {
@@ -61,128 +38,6 @@ struct Config {
   static constexpr int kSumsPitch = sums_pitch(kColumns);
 };
 
-// Brings tiles of image patches and of weights to shared memory. A thread serves one chunk of
-// several rows.
-template <typename C>
-class Loader {
- public:
-  using T = typename C::T;
-
-  __device__ Loader(const Problem& problem, int first_row, int first_column)
-      : problem_(problem), first_column_(first_column) {
-#pragma unroll
-    for (int pass = 0; pass < kPatchPasses; ++pass) {
-      const int pixel = first_row + row(pass);
-      const WindowCorner corner = problem.windows(min(pixel, problem.rows - 1));
-      tops_[pass] = corner.top;
-      lefts_[pass] = corner.left;
-      corners_[pass] = problem.windows.input_pixel(corner.image, corner.top, corner.left) *
-                       problem.channels.value();
-    }
-  }
-
-  __device__ void load_patches(T* tile, int step) const {
-    const T* x = static_cast<const T*>(problem_.buffers.x);
-    const int k = step * kTileDepth + chunk() * kChunkLength;
-    if constexpr (C::kChunked) {
-      const Tap tap = tap_at(k);
-#pragma unroll
-      for (int pass = 0; pass < kPatchPasses; ++pass) {
-        const bool present = is_present(tap, pass);
-        copy_async(slot(tile, pass), present ? x + (corners_[pass] + tap.offset) : x, present);
-      }
-    } else {
-      Vector<T, kChunkLength> chunks[kPatchPasses];
-#pragma unroll
-      for (int lane = 0; lane < kChunkLength; ++lane) {
-        const Tap tap = tap_at(k + lane);
-#pragma unroll
-        for (int pass = 0; pass < kPatchPasses; ++pass) {
-          chunks[pass][lane] = is_present(tap, pass) ? x[corners_[pass] + tap.offset] : T{};
-        }
-      }
-#pragma unroll
-      for (int pass = 0; pass < kPatchPasses; ++pass) {
-        store(slot(tile, pass), chunks[pass]);
-      }
-    }
-  }
-
-  __device__ void load_weights(T* tile, int step) const {
-    const int k = step * kTileDepth + chunk() * kChunkLength;
-#pragma unroll
-    for (int pass = 0; pass < kWeightPasses; ++pass) {
-      const T* weights = filter(row(pass));
-      if constexpr (C::kChunked) {
-        const bool present = k < problem_.depth;
-        copy_async(slot(tile, pass), present ? weights + k : weights, present);
-      } else {
-        Vector<T, kChunkLength> values;
-#pragma unroll
-        for (int lane = 0; lane < kChunkLength; ++lane) {
-          values[lane] = k + lane < problem_.depth ? weights[k + lane] : T{};
-        }
-        store(slot(tile, pass), values);
-      }
-    }
-  }
-
-  __device__ void prefetch_weights(int first_step, int end_step) const {
-    for (int step = first_step + chunk(); step < end_step; step += kChunksPerRow) {
-#pragma unroll
-      for (int pass = 0; pass < kWeightPasses; ++pass) {
-        prefetch_to_l2(filter(row(pass)) + step * kTileDepth);
-      }
-    }
-  }
-
- private:
-  static constexpr int kRowsPerPass = C::kThreads / kChunksPerRow;
-  static constexpr int kPatchPasses = C::kRows / kRowsPerPass;
-  static constexpr int kWeightPasses = C::kColumns / kRowsPerPass;
-
-  // A position in the filter, relative to a window's corner.
-  struct Tap {
-    bool exists;
-    int down;
-    int right;
-    int offset;
-  };
-
-  __device__ static int chunk() { return threadIdx.x % kChunksPerRow; }
-  __device__ static int row(int pass) { return threadIdx.x / kChunksPerRow + pass * kRowsPerPass; }
-  __device__ static T* slot(T* tile, int pass) {
-    return tile + swizzled_offset(row(pass), chunk());
-  }
-
-  __device__ Tap tap_at(int k) const {
-    const WindowLocator& windows = problem_.windows;
-    const bool exists = k < problem_.depth;
-    const int channel = problem_.channels.split(k);
-    const int right = problem_.filter_width.split(k) * windows.width.dilation;
-    const int down = k * windows.height.dilation;
-    return {exists, down, right,
-            (down * windows.width.input + right) * problem_.channels.value() + channel};
-  }
-
-  __device__ bool is_present(const Tap& tap, int pass) const {
-    return tap.exists &&
-           problem_.windows.contains(tops_[pass] + tap.down, lefts_[pass] + tap.right);
-  }
-
-  // Like rows past the last pixel, those past the last filter repeat it, and are never stored.
-  __device__ const T* filter(int tile_row) const {
-    return static_cast<const T*>(problem_.buffers.weights) +
-           min(first_column_ + tile_row, problem_.columns - 1) * problem_.depth;
-  }
-
-  const Problem& problem_;
-  int first_column_;
-  int tops_[kPatchPasses];
-  int lefts_[kPatchPasses];
-  int corners_[kPatchPasses];
-};
-
 // Each block of a cluster finishes a share of the tile's rows. All send it their partial sums for
 // those rows; it adds them in a fixed order, then the bias and the residual, and stores chunks.
 template <typename C>
@@ -198,7 +53,7 @@ class Finisher {
         column_(first_column + threadIdx.x % kThreadsPerRow * kChunkLength) {
     const T* bias = static_cast<const T*>(problem.buffers.bias);
     const T* residual = static_cast<const T*>(problem.buffers.residual);
-    if (bias != nullptr && column_ < problem.columns) {
+    if (bias != nullptr && column_ < problem.operands.columns) {
       bias_ = *reinterpret_cast<const uint4*>(bias + column_);
     }
 #pragma unroll
@@ -277,12 +132,12 @@ class Finisher {
   __device__ static int row(int pass) { return threadIdx.x / kThreadsPerRow + pass * kRowsPerPass; }
 
   __device__ int offset(int pass) const {
-    return (first_row_ + row(pass)) * problem_.columns + column_;
+    return (first_row_ + row(pass)) * problem_.operands.columns + column_;
   }
 
   __device__ bool is_stored(int pass) const {
-    return row(pass) < share_ && first_row_ + row(pass) < problem_.rows &&
-           column_ < problem_.columns;
+    return row(pass) < share_ && first_row_ + row(pass) < problem_.operands.rows &&
+           column_ < problem_.operands.columns;
   }
 
   // A cluster's partial sums have memory of their own; a lone block's replace its tiles.
@@ -328,10 +183,10 @@ __global__ void __launch_bounds__(C::kThreads, 2)
   const int first_column = problem.column_tiles.split(row_tile) * C::kColumns;
   const int first_row = row_tile * C::kRows;
   const int first_step = blockIdx.z * problem.steps_per_split;
-  const int steps =
-      min(problem.steps_per_split, (problem.depth + kTileDepth - 1) / kTileDepth - first_step);
+  const int steps = min(problem.steps_per_split,
+                        (problem.operands.depth + kTileDepth - 1) / kTileDepth - first_step);
   const int early_steps = min(steps, C::kStages - 1);
-  const Loader<C> loader(problem, first_row, first_column);
+  const TileLoader<C> loader(problem.operands, first_row, first_column);
 
   if (!problem.weights_are_constant) {
     wait_for_previous_kernel();
@@ -362,7 +217,7 @@ __global__ void __launch_bounds__(C::kThreads, 2)
     wait_for_copies<C::kStages - 2>();
     publish_tiles();
     __syncthreads();
-    start_tile_product(sums, patches(stage), weights(stage));
+    start_tile_product<T>(sums, patches(stage), weights(stage));
     if (const int ahead = step + C::kStages - 1; ahead < steps) {
       loader.load_weights(weights(free_stage), first_step + ahead);
       loader.load_patches(patches(free_stage), first_step + ahead);

@@ -114,8 +114,8 @@ void infer_squeeze(ShapeContext& node, const AxesParam& param) {
     } else if (!axes.empty()) {
       shape.push_back(dim);
     } else if (!dim.is(1)) {
-      if (!dim.number()) {
-        node.require(dim >= 2, "without axes, a dynamic size under 2 would change the rank");
+      if (!dim.number() && dim.lowest() <= 1) {
+        return node.set_late_rank(0, input.dtype());
       }
       shape.push_back(dim);
     }

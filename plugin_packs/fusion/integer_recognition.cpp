@@ -1,20 +1,14 @@
-// The three ways in which a model spells an integer layer, and the float layers at precision bf16.
+// The three ways in which a model spells an integer layer.
 
-#include "plugin_packs/cpu_low_precision/operators.h"
-#include "plugin_packs/fusion/conv.h"
-#include "plugin_packs/fusion/linear.h"
+#include "plugin_packs/fusion/integer_layer.h"
 #include "plugin_packs/onnx_ops/matmul.h"
 #include "plugin_packs/onnx_ops/quantization.h"
 #include "plugin_packs/onnx_ops/rewrites/patterns.h"
 
-namespace mini_infer::cpu {
+namespace mini_infer::fusion {
 namespace {
 
 using namespace onnx_ops;
-using fusion::kBias;
-using fusion::kInput;
-using fusion::kResidual;
-using fusion::kWeights;
 
 struct Scaled {
   Value stored;
@@ -36,8 +30,8 @@ bool has_one_element(Value value) {
 }
 
 // The layer's schema and its plugin refuse whatever else they cannot do.
-void replace_by_layer(Patch& patch, Node product, const Scaled& input, const Scaled& weights,
-                      Value bias, Value result, LayerParam param = {}) {
+void replace_by_layer(const Target& target, Patch& patch, Node product, const Scaled& input,
+                      const Scaled& weights, Value bias, Value result, LayerParam param = {}) {
   if (!is_float32(input.scale) || !is_float32(weights.scale)) {
     return;
   }
@@ -45,7 +39,7 @@ void replace_by_layer(Patch& patch, Node product, const Scaled& input, const Sca
   if (convolves) {
     static_cast<ConvParam&>(param) = product.param<ConvParam>();
   }
-  const Node layer = patch.add_node({kDomain, convolves ? kQuantizedConv : kQuantizedLinear, 1},
+  const Node layer = patch.add_node(target.op(convolves ? kQuantizedConv : kQuantizedLinear),
                                     {input.stored, weights.stored, bias, Value(), input.scale,
                                      input.zero_point, weights.scale, weights.zero_point},
                                     param);
@@ -53,7 +47,7 @@ void replace_by_layer(Patch& patch, Node product, const Scaled& input, const Sca
 }
 
 // Conv, MatMul or Gemm of two dequantised tensors.
-void recognise_dequantized_layer(Node node, Patch& patch) {
+void recognise_dequantized_layer(const Target& target, Node node, Patch& patch) {
   const Node input = made_by(node.input(kInput), "DequantizeLinear");
   const Node weights = made_by(node.input(kWeights), "DequantizeLinear");
   if (!input || !weights || !is_float32(node.output()) ||
@@ -75,13 +69,13 @@ void recognise_dequantized_layer(Node node, Patch& patch) {
   if (has_one_element(weights.input(QuantizeParam::kScale)) ||
       (conversion.block_size == 0 &&
        normalize_axis(conversion.axis, weights.output().rank()) == channel_axis)) {
-    replace_by_layer(patch, node, Scaled::read(input, 0), Scaled::read(weights, 0),
+    replace_by_layer(target, patch, node, Scaled::read(input, 0), Scaled::read(weights, 0),
                      node.input(kBias), node.output(), param);
   }
 }
 
 // QLinearConv or QLinearMatMul.
-void recognise_qlinear_layer(Node node, Patch& patch) {
+void recognise_qlinear_layer(const Target& target, Node node, Patch& patch) {
   const Scaled input = Scaled::read(node, QLinearProduct::kA);
   const Scaled weights = Scaled::read(node, QLinearProduct::kB);
   const auto output = constant_storage(node.output().dtype(), node.input(QLinearProduct::kScaleOfY),
@@ -96,12 +90,12 @@ void recognise_qlinear_layer(Node node, Patch& patch) {
     bias = patch.add_node({"", "DequantizeLinear", 13}, {bias, step}, QuantizeParam{.axis = 0})
                .output();
   }
-  replace_by_layer(patch, node, input, weights, bias, node.output(), {.output = *output});
+  replace_by_layer(target, patch, node, input, weights, bias, node.output(), {.output = *output});
 }
 
 // Cast(ConvInteger or MatMulInteger) * (input's scale * weights' scale), as dynamic quantisation
 // writes it.
-void recognise_scaled_integer_layer(Node node, Patch& patch) {
+void recognise_scaled_integer_layer(const Target& target, Node node, Patch& patch) {
   const Node cast = only_read_by(node.output(), "Cast");
   const Node scaling = cast ? only_read_by(cast.output(), "Mul") : Node();
   if (!scaling) {
@@ -118,13 +112,13 @@ void recognise_scaled_integer_layer(Node node, Patch& patch) {
                          node.input(IntegerProduct::kZeroPointOfA)};
       const Scaled weights{node.input(IntegerProduct::kB), of_weights,
                            node.input(IntegerProduct::kZeroPointOfB)};
-      return replace_by_layer(patch, node, input, weights, Value(), scaling.output());
+      return replace_by_layer(target, patch, node, input, weights, Value(), scaling.output());
     }
   }
 }
 
 // A maximum is the same in bytes, so a pooling between like conversions needs neither.
-void pool_bytes(Node pool, Patch& patch) {
+void pool_bytes(const Target& /*target*/, Node pool, Patch& patch) {
   const Node before = made_by(pool.input(0), "DequantizeLinear");
   const Node after = only_read_by(pool.output(), "QuantizeLinear");
   const auto storage = storage_of(before);
@@ -136,44 +130,22 @@ void pool_bytes(Node pool, Patch& patch) {
   }
 }
 
-void narrow_to_bfloat16(Node node, Patch& patch) {
-  if (node.precision() != Precision::kBf16) {
-    return;
+}  // namespace
+
+void register_integer_recognition(const Target& target) {
+  for (const char* op_type : {"Conv", "MatMul", "Gemm"}) {
+    add_rewrite(target, kPhaseIntegers, "recognise_dequantized_layer", "", op_type,
+                recognise_dequantized_layer);
   }
-  LayerParam param;
-  if (is_convolution(node)) {
-    const auto conv = node.param<fusion::FusedConvParam>();
-    static_cast<ConvParam&>(param) = conv;
-    param.activation = conv.activation;
-  } else {
-    const auto linear = node.param<fusion::FusedLinearParam>();
-    param.transposed = linear.transposed;
-    param.activation = linear.activation;
+  for (const char* op_type : {"QLinearConv", "QLinearMatMul"}) {
+    add_rewrite(target, kPhaseIntegers, "recognise_qlinear_layer", "", op_type,
+                recognise_qlinear_layer);
   }
-  const Node layer = patch.add_node(
-      {kDomain, is_convolution(node) ? kBFloat16Conv : kBFloat16Linear, 1},
-      {node.input(kInput), node.input(kWeights), node.input(kBias), node.input(kResidual)}, param);
-  patch.replace(node.output(), layer.output());
+  for (const char* op_type : {"ConvInteger", "MatMulInteger"}) {
+    add_rewrite(target, kPhaseIntegers, "recognise_scaled_integer_layer", "", op_type,
+                recognise_scaled_integer_layer);
+  }
+  add_rewrite(target, kPhaseIntegers, "pool_bytes", "", "MaxPool", pool_bytes);
 }
 
-#define REGISTER_INTEGER_REWRITE(function, op_type) \
-  REGISTER_REWRITE(function, "", op_type).phase(kPhaseIntegers).device("cpu")
-
-REGISTER_INTEGER_REWRITE(recognise_dequantized_layer, "Conv");
-REGISTER_INTEGER_REWRITE(recognise_dequantized_layer, "MatMul");
-REGISTER_INTEGER_REWRITE(recognise_dequantized_layer, "Gemm");
-REGISTER_INTEGER_REWRITE(recognise_qlinear_layer, "QLinearConv");
-REGISTER_INTEGER_REWRITE(recognise_qlinear_layer, "QLinearMatMul");
-REGISTER_INTEGER_REWRITE(recognise_scaled_integer_layer, "ConvInteger");
-REGISTER_INTEGER_REWRITE(recognise_scaled_integer_layer, "MatMulInteger");
-REGISTER_INTEGER_REWRITE(pool_bytes, "MaxPool");
-
-REGISTER_REWRITE(narrow_to_bfloat16, kDomain, fusion::kFusedConv)
-    .phase(kPhaseRemainder)
-    .device("cpu");
-REGISTER_REWRITE(narrow_to_bfloat16, kDomain, fusion::kFusedLinear)
-    .phase(kPhaseRemainder)
-    .device("cpu");
-
-}  // namespace
-}  // namespace mini_infer::cpu
+}  // namespace mini_infer::fusion

@@ -1,8 +1,5 @@
-// The operators that this pack's rewrites make.
-//
-//   QuantizedConv and QuantizedLinear (X, W, bias?, residual?, X's scale and zero point?,
-//                                      W's scale and zero point?) -> Y
-//   BFloat16Conv and BFloat16Linear (X, W, bias?, residual?) -> Y
+// QuantizedConv and QuantizedLinear (X, W, bias?, residual?, X's scale, X's zero point?,
+//                                    W's scale, W's zero point?) -> Y
 //
 //   Y = activation(round(product(X, W) + bias) + residual)
 //
@@ -10,25 +7,16 @@
 // output channel. X's are scalars, and may be computed during the run.
 #pragma once
 
-#include "kernels/cpu/narrow/quantization.h"
 #include "plugin_packs/fusion/epilogue.h"
 #include "plugin_packs/onnx_ops/window.h"
 
-namespace mini_infer::cpu {
+namespace mini_infer::fusion {
 
-inline constexpr const char* kDomain = fusion::kCpu.domain;
 inline constexpr const char* kQuantizedConv = "QuantizedConv";
 inline constexpr const char* kQuantizedLinear = "QuantizedLinear";
-inline constexpr const char* kBFloat16Conv = "BFloat16Conv";
-inline constexpr const char* kBFloat16Linear = "BFloat16Linear";
 
-// After those of fusion::EpilogueInput.
+// After those of EpilogueInput.
 enum ScaleInput : int { kInputScale = 4, kInputZeroPoint, kWeightScale, kWeightZeroPoint };
-
-// The float layers would claim the products, and the generic quantised nodes come before what is
-// left over.
-inline constexpr int32_t kPhaseIntegers = fusion::kPhaseEpilogue - 5;
-inline constexpr int32_t kPhaseRemainder = MI_PHASE_QUANTIZE + 10;
 
 inline bool is_byte(sdk::DataType dtype) {
   return dtype == sdk::DataType::kInt8 || dtype == sdk::DataType::kUInt8;
@@ -42,8 +30,12 @@ struct StorageParam {
 
   bool operator==(const StorageParam&) const = default;
 
-  std::optional<Quantization> quantization() const {
-    if (dtype == MI_FLOAT32) {
+  bool is_bytes() const { return dtype != MI_FLOAT32; }
+
+  // As a kernel's {scale, zero point, is signed}.
+  template <class Quantization>
+  std::optional<Quantization> as() const {
+    if (!is_bytes()) {
       return std::nullopt;
     }
     return Quantization{scale, static_cast<int32_t>(zero_point), dtype == MI_INT8};
@@ -59,7 +51,7 @@ struct StorageParam {
 
 struct LayerParam : onnx_ops::ConvParam {
   bool transposed = false;  // A linear layer's W is [N, K] rather than [K, N].
-  fusion::ActivationParam activation;
+  ActivationParam activation;
   StorageParam rounding;
   StorageParam residual;
   StorageParam output;
@@ -85,4 +77,13 @@ std::optional<StorageParam> constant_storage(sdk::DataType dtype, sdk::Value sca
 // The same for a QuantizeLinear from float32, or a DequantizeLinear to it.
 std::optional<StorageParam> storage_of(sdk::Node conversion);
 
-}  // namespace mini_infer::cpu
+// The shape rule, for any layer with these inputs and fields.
+void infer_layer(sdk::ShapeContext& node, const LayerParam& param);
+
+void register_integer_recognition(const Target& target);
+void register_integer_growth(const Target& target);
+
+// Both schemas, and both of the above.
+bool register_integer_layers(const Target& target);
+
+}  // namespace mini_infer::fusion

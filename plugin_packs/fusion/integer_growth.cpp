@@ -3,15 +3,13 @@
 
 #include <utility>
 
-#include "plugin_packs/cpu_low_precision/operators.h"
+#include "plugin_packs/fusion/integer_layer.h"
 #include "plugin_packs/onnx_ops/rewrites/patterns.h"
 
-namespace mini_infer::cpu {
+namespace mini_infer::fusion {
 namespace {
 
 using namespace onnx_ops;
-using fusion::kBias;
-using fusion::kResidual;
 
 class GrowingLayer {
  public:
@@ -22,16 +20,15 @@ class GrowingLayer {
     }
   }
 
-  void grow(Patch& patch) {
-    if (param_.output.quantization() && !reopen()) {
+  void grow(const Target& target, Patch& patch) {
+    if (param_.output.is_bytes() && !reopen()) {
       return;
     }
     const Node reader = result_.sole_consumer();
     if (take_bias(reader, patch) || take_residual(reader) || take_activation(reader) ||
         take_quantization(reader)) {
       const char* op_type = is_convolution(node_) ? kQuantizedConv : kQuantizedLinear;
-      patch.replace(reader.output(),
-                    patch.add_node({kDomain, op_type, 1}, inputs_, param_).output());
+      patch.replace(reader.output(), patch.add_node(target.op(op_type), inputs_, param_).output());
     }
   }
 
@@ -39,7 +36,7 @@ class GrowingLayer {
   bool has_activation() const { return static_cast<bool>(param_.activation.get()); }
 
   bool is_bare() const {
-    return !param_.rounding.quantization() && !inputs_[kResidual] && !has_activation();
+    return !param_.rounding.is_bytes() && !inputs_[kResidual] && !has_activation();
   }
 
   // Bytes that are only turned back into floats need to be rounded, but not stored.
@@ -82,11 +79,11 @@ class GrowingLayer {
   }
 
   bool take_activation(Node reader) {
-    const fusion::Activation activation = fusion::activation_of(reader);
+    const Activation activation = activation_of(reader);
     if (!activation || has_activation()) {
       return false;
     }
-    param_.activation = fusion::ActivationParam::from(activation);
+    param_.activation = ActivationParam::from(activation);
     return true;
   }
 
@@ -102,12 +99,17 @@ class GrowingLayer {
   Value result_;
 };
 
-void grow_integer_layer(Node node, Patch& patch) {
-  GrowingLayer(node).grow(patch);
+void grow_integer_layer(const Target& target, Node node, Patch& patch) {
+  GrowingLayer(node).grow(target, patch);
 }
 
-REGISTER_REWRITE(grow_integer_layer, kDomain, kQuantizedConv).phase(kPhaseIntegers).device("cpu");
-REGISTER_REWRITE(grow_integer_layer, kDomain, kQuantizedLinear).phase(kPhaseIntegers).device("cpu");
-
 }  // namespace
-}  // namespace mini_infer::cpu
+
+void register_integer_growth(const Target& target) {
+  for (const char* op_type : {kQuantizedConv, kQuantizedLinear}) {
+    add_rewrite(target, kPhaseIntegers, "grow_integer_layer", target.domain, op_type,
+                grow_integer_layer);
+  }
+}
+
+}  // namespace mini_infer::fusion

@@ -1,0 +1,152 @@
+// Quantised convolutions and linear layers. What this declines runs in floating point.
+#include "kernels/cuda/integer/layer.h"
+#include "plugin_packs/cuda_common/tuned_tactic.h"
+#include "plugin_packs/cuda_common/workspace.h"
+#include "plugin_packs/fusion/integer_layer.h"
+#include "plugin_packs/stock_pack.h"
+
+STOCK_PACK("cuda", "onnx_ops,cuda_backend");
+
+namespace mini_infer::cuda_packs {
+namespace {
+
+using enum fusion::EpilogueInput;
+using enum fusion::ScaleInput;
+
+// Whether the weights less their zero points are signed bytes.
+bool is_symmetric(Node node) {
+  const int32_t middle = node.input(kWeights).dtype() == DataType::kInt8 ? 0 : 128;
+  const Value zero_point = node.input(kWeightZeroPoint);
+  const std::vector<int32_t> zero_points =
+      zero_point ? zero_point.constant().to_vector<int32_t>() : std::vector<int32_t>{0};
+  return std::ranges::count(zero_points, middle) == std::ssize(zero_points);
+}
+
+class Layer : public CUDAPlugin<Layer, fusion::LayerParam> {
+ public:
+  using Types = AnyType;
+
+  struct State {
+    cuda::IntegerLayer layer;
+    std::string tactic;
+  };
+
+  bool accept(Node node) {
+    convolves_ = fusion::is_convolution(node);
+    const Value weights = node.input(kWeights);
+    const std::vector<int64_t> dims = *numbers(weights.shape());
+    const int64_t count = cuda::element_count(dims);
+    const Value residual = node.input(kResidual);
+    if (count == 0 || !fusion::is_byte(node.input(kInput).dtype()) ||
+        !fusion::is_byte(weights.dtype()) ||
+        (residual && residual.dtype() != static_cast<DataType>(param().residual.dtype))) {
+      return false;
+    }
+
+    reads_any_layout_ =
+        convolves_ && cuda::IntegerLayer{.input_channels = dims[1]}.needs_row_pass();
+    return (!convolves_ || has_image_rank(weights)) && param().group == 1 && is_symmetric(node) &&
+           count / dims[filters_are_last() ? 1 : 0] <= cuda::IntegerLayer::kMostDepth;
+  }
+
+  void formats(Formats& formats) const {
+    if (formats.dtype() != formats.node().input(kInput).dtype()) {
+      return;
+    }
+    const auto add = [&]() -> Format& {
+      Format& format = formats.add(convolves_ ? kChannelsLast : kLinear);
+      return format.packed(kWeights).packed(kWeightScale).packed(kWeightZeroPoint);
+    };
+    add();
+    if (reads_any_layout_) {
+      add().input(kInput, kLinear);
+    }
+  }
+
+  std::vector<std::string> tactics(const Call& call) const {
+    return cuda::integer_tactics(describe(call));
+  }
+
+  void initialize(const Setup& setup) {
+    tactic_ = TunedTactic(setup);
+    const cuda::IntegerLayer layer = describe_filters(setup.input(kWeights));
+    packed_weights_ = setup.pack<std::byte>(
+        MI_WHOLE_NODE, "integer", cuda::IntegerPacking(layer).bytes, [&](std::byte* packed) {
+          const Tensor stored = setup.original(kWeights);
+          cuda::pack_integer_weights(
+              layer,
+              {stored.raw(), filters_are_last(), stored.dtype() == DataType::kInt8,
+               setup.original(kWeightScale).to_vector<float>()},
+              packed);
+        });
+  }
+
+  State configure(const Setup& setup) const {
+    State state{describe(setup), tactic_.for_shapes(setup)};
+    setup.reserve_workspace(state.layer.workspace_bytes());
+    if (setup.has_input(kResidual) && setup.input(kResidual).dtype() == setup.output().dtype()) {
+      setup.offer_in_place(kResidual);
+    }
+    return state;
+  }
+
+  void enqueue(const Call& call, const State& state) const {
+    const cuda::IntegerBuffers buffers{
+        .x = call.input(kInput).raw(),
+        .x_scale = call.input(kInputScale).data<float>(),
+        .x_zero_point = optional_input(call, kInputZeroPoint),
+        .packed_weights = packed_weights_,
+        .bias = call.has_input(kBias) ? call.input(kBias).data<float>() : nullptr,
+        .residual = optional_input(call, kResidual),
+        .y = call.output().raw(),
+        .workspace = call.workspace()};
+    require_aligned({buffers.x, buffers.residual, buffers.y});
+    cuda::run_integer_layer(state.layer, state.tactic, buffers, get_cuda_stream(call));
+  }
+
+ private:
+  bool filters_are_last() const { return !convolves_ && !param().transposed; }
+
+  // All that the packing depends on.
+  cuda::IntegerLayer describe_filters(const Tensor& weights) const {
+    cuda::IntegerLayer layer{.input_channels = weights.dim(filters_are_last() ? 0 : 1),
+                             .output_channels = weights.dim(filters_are_last() ? 1 : 0)};
+    layer.height.size = weights.rank() == 4 ? weights.dim(2) : 1;
+    layer.width.size = weights.rank() > 2 ? weights.dim(-1) : 1;
+    return layer;
+  }
+
+  cuda::IntegerLayer describe(const Call& call) const {
+    const Tensor x = call.input(kInput);
+    const Tensor weights = call.input(kWeights);
+    cuda::IntegerLayer layer = describe_filters(weights);
+    layer.batch = convolves_ ? x.dim(0) : x.size(0, x.rank() - 1);
+    if (convolves_) {
+      const ImageWindow window(
+          onnx_ops::conv_window(param(), x.dims().to_vector(), weights.dims().to_vector()));
+      layer.height = window.height;
+      layer.width = window.width;
+      layer.input_is_planar = x.layout() == kLinear;
+    }
+    layer.input_is_signed = x.dtype() == DataType::kInt8;
+    layer.activation = param().activation.get().as<cuda::Activation>();
+    layer.rounding = param().rounding.as<cuda::Quantization>();
+    layer.output = param().output.as<cuda::Quantization>();
+    if (call.has_input(kResidual)) {
+      layer.residual = param().residual.as<cuda::Quantization>();
+    }
+    return layer;
+  }
+
+  bool convolves_ = false;
+  bool reads_any_layout_ = false;
+  TunedTactic tactic_;
+  const std::byte* packed_weights_ = nullptr;
+};
+
+MINI_INFER_ON_LOAD fusion::register_integer_layers(fusion::kCuda);
+REGISTER_PLUGIN(Layer, fusion::kCuda.domain, fusion::kQuantizedConv);
+REGISTER_PLUGIN(Layer, fusion::kCuda.domain, fusion::kQuantizedLinear);
+
+}  // namespace
+}  // namespace mini_infer::cuda_packs
