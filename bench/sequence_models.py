@@ -83,7 +83,8 @@ class SpeechDecoder(nn.Module):
         self.model = whisper(pretrained)
 
     def forward(self, input_ids: torch.Tensor, speech: torch.Tensor) -> tuple[torch.Tensor]:
-        decoded = self.model.model.decoder(input_ids, encoder_hidden_states=speech, use_cache=False)
+        mask = torch.ones_like(input_ids)
+        decoded = self.model.model.decoder(input_ids, mask, speech, use_cache=False)
         return (self.model.proj_out(decoded.last_hidden_state),)
 
 

@@ -28,6 +28,13 @@ class ThreadPool {
   // Runs every task and waits. While the pool has another caller's job, this one works alone.
   void run(int64_t task_count, Task task, void* user);
 
+  template <class Body>
+  void for_each(int64_t task_count, Body body) {
+    run(
+        task_count, [](void* user, int64_t index, int32_t) { (*static_cast<Body*>(user))(index); },
+        &body);
+  }
+
  private:
   static constexpr size_t kCacheLine = 64;
 

@@ -131,16 +131,31 @@ Storage InputBinder::place(Target& target, const Tensor& tensor) {
     }
   }
 
-  const Storage* source = &tensor.storage();
-  if (!from_device) {
-    lane.finish_earlier_run();
-    source = &target.staging.acquire(lane, tensor.bytes(), false);
-    lane.copy(*source, tensor.storage(), tensor.bytes());
-  }
-
   const Storage& copy = frame_.buffer(target.slot).acquire(lane, tensor.bytes(), to_device);
-  lane.copy(copy, *source, tensor.bytes());
+  if (from_device) {
+    lane.copy(copy, tensor.storage(), tensor.bytes());
+  } else {
+    lane.finish_earlier_run();
+    upload(tensor, target.staging.acquire(lane, tensor.bytes(), false), copy);
+  }
   return copy;
+}
+
+// The threads stage one part in pinned memory while the device fetches the part before.
+void InputBinder::upload(const Tensor& tensor, const Storage& staging, const Storage& copy) const {
+  constexpr size_t kPartBytes = size_t{8} << 20;
+  constexpr size_t kTaskBytes = size_t{1} << 20;
+
+  for (size_t start = 0; start < tensor.bytes(); start += kPartBytes) {
+    const size_t bytes = std::min(kPartBytes, tensor.bytes() - start);
+    frame_.program.pool->for_each((bytes - 1) / kTaskBytes + 1, [&](size_t task) {
+      const size_t offset = start + task * kTaskBytes;
+      std::memcpy(static_cast<std::byte*>(staging.data()) + offset,
+                  static_cast<const std::byte*>(tensor.data()) + offset,
+                  std::min(kTaskBytes, start + bytes - offset));
+    });
+    frame_.lane.copy(copy.slice(start, bytes), staging.slice(start, bytes), bytes);
+  }
 }
 
 }  // namespace mini_infer

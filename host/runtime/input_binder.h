@@ -30,6 +30,7 @@ class InputBinder {
 
   void bind_symbols(std::span<const Datum> values);
   Storage place(Target& target, const Tensor& tensor);
+  void upload(const Tensor& tensor, const Storage& staging, const Storage& copy) const;
 
   Frame& frame_;
   std::vector<Target> targets_;

@@ -3,6 +3,7 @@
 #include "plugin_packs/cuda_common/tuned_tactic.h"
 #include "plugin_packs/cuda_common/workspace.h"
 #include "plugin_packs/fusion/integer_layer.h"
+#include "plugin_packs/onnx_ops/rewrites/patterns.h"
 #include "plugin_packs/stock_pack.h"
 
 STOCK_PACK("cuda", "onnx_ops,cuda_backend");
@@ -26,11 +27,6 @@ class Layer : public CUDAPlugin<Layer, fusion::LayerParam> {
  public:
   using Types = AnyType;
 
-  struct State {
-    cuda::IntegerLayer layer;
-    std::string tactic;
-  };
-
   bool accept(Node node) {
     convolves_ = fusion::is_convolution(node);
     const Value weights = node.input(kWeights);
@@ -43,6 +39,8 @@ class Layer : public CUDAPlugin<Layer, fusion::LayerParam> {
       return false;
     }
 
+    const Value zero_point = node.input(kInputZeroPoint);
+    input_zero_is_zero_ = !zero_point || onnx_ops::is_scalar(zero_point, 0);
     reads_any_layout_ =
         convolves_ && cuda::IntegerLayer{.input_channels = dims[1]}.needs_row_pass();
     return (!convolves_ || has_image_rank(weights)) && param().group == 1 && is_symmetric(node) &&
@@ -81,16 +79,16 @@ class Layer : public CUDAPlugin<Layer, fusion::LayerParam> {
         });
   }
 
-  State configure(const Setup& setup) const {
-    State state{describe(setup), tactic_.for_shapes(setup)};
-    setup.reserve_workspace(state.layer.workspace_bytes());
+  cuda::IntegerPlan configure(const Setup& setup) const {
+    const cuda::IntegerLayer layer = describe(setup);
+    setup.reserve_workspace(layer.workspace_bytes());
     if (setup.has_input(kResidual) && setup.input(kResidual).dtype() == setup.output().dtype()) {
       setup.offer_in_place(kResidual);
     }
-    return state;
+    return cuda::plan_integer_layer(layer, tactic_.for_shapes(setup));
   }
 
-  void enqueue(const Call& call, const State& state) const {
+  void enqueue(const Call& call, const cuda::IntegerPlan& plan) const {
     const cuda::IntegerBuffers buffers{
         .x = call.input(kInput).raw(),
         .x_scale = call.input(kInputScale).data<float>(),
@@ -100,8 +98,8 @@ class Layer : public CUDAPlugin<Layer, fusion::LayerParam> {
         .residual = optional_input(call, kResidual),
         .y = call.output().raw(),
         .workspace = call.workspace()};
-    require_aligned({buffers.x, buffers.residual, buffers.y});
-    cuda::run_integer_layer(state.layer, state.tactic, buffers, get_cuda_stream(call));
+    require_aligned({buffers.x, buffers.bias, buffers.residual, buffers.y});
+    plan(buffers, get_cuda_stream(call));
   }
 
  private:
@@ -132,13 +130,16 @@ class Layer : public CUDAPlugin<Layer, fusion::LayerParam> {
     layer.activation = param().activation.get().as<cuda::Activation>();
     layer.rounding = param().rounding.as<cuda::Quantization>();
     layer.output = param().output.as<cuda::Quantization>();
-    if (call.has_input(kResidual)) {
+    layer.input_zero_is_zero = input_zero_is_zero_;
+    layer.has_residual = call.has_input(kResidual);
+    if (layer.has_residual) {
       layer.residual = param().residual.as<cuda::Quantization>();
     }
     return layer;
   }
 
   bool convolves_ = false;
+  bool input_zero_is_zero_ = false;
   bool reads_any_layout_ = false;
   TunedTactic tactic_;
   const std::byte* packed_weights_ = nullptr;

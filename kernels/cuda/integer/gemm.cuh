@@ -1,74 +1,10 @@
 #pragma once
 
-#include "kernels/cuda/device/activation.cuh"
-#include "kernels/cuda/integer/layer.h"
+#include "kernels/cuda/integer/byte_codec.cuh"
 #include "kernels/cuda/products/tile_loader.cuh"
 
-// An integer layer as one matrix product. Two bytes travel as one of the loader's words, and the
-// results go from registers straight to memory.
+// Any integer layer, on any GPU. Two bytes travel as one of the loader's words.
 namespace mini_infer::cuda::integer {
-
-constexpr int kGroupFilters = IntegerPacking::kGroupFilters;
-constexpr int kLaneFilters = IntegerPacking::kLaneFilters;
-
-using Values = Vector<float, kLaneFilters>;
-using Bytes = Vector<uint8_t, kLaneFilters>;
-
-// Converts between floats and bytes with additions, since conversions run at an eighth of the rate.
-class ByteCodec {
- public:
-  explicit ByteCodec(const std::optional<Quantization>& quantization) {
-    if (quantization) {
-      is_used_ = true;
-      scale_ = quantization->scale;
-      inverse_scale_ = 1 / scale_;
-      zero_point_ = quantization->zero_point;
-      sign_flip_ = quantization->is_signed ? 0x80808080 : 0;
-      lowest_ = kShift + (quantization->is_signed ? -128 : 0) - zero_point_;
-    }
-  }
-
-  __device__ explicit operator bool() const { return is_used_; }
-
-  __device__ void round(Values& values) const {
-    transform(values, [&](float x) { return (shifted_steps(x) - kShift) * scale_; });
-  }
-
-  __device__ Bytes encode(const Values& values) const {
-    Bytes bytes;
-#pragma unroll
-    for (int lane = 0; lane < kLaneFilters; ++lane) {
-      bytes[lane] = __float_as_int(shifted_steps(values[lane])) + zero_point_;
-    }
-    return bytes;
-  }
-
-  __device__ void add_decoded(Values& values, const uint4& bytes) const {
-    const uint32_t words[] = {bytes.x, bytes.y, bytes.z, bytes.w};
-    const float shifted_zero = 2 * kShift - lowest_;
-#pragma unroll
-    for (int lane = 0; lane < kLaneFilters; ++lane) {
-      const uint32_t bits =
-          __byte_perm(words[lane / 4] ^ sign_flip_, __float_as_uint(kShift), 0x7650 + lane % 4);
-      values[lane] += (__uint_as_float(bits) - shifted_zero) * scale_;
-    }
-  }
-
- private:
-  // Around this float, neighbours are 1 apart, and the low byte is the distance from it.
-  static constexpr float kShift = 3 << 22;
-
-  __device__ float shifted_steps(float x) const {
-    return fminf(fmaxf(fmaf(x, inverse_scale_, kShift), lowest_), lowest_ + 255);
-  }
-
-  bool is_used_ = false;
-  float scale_ = 1;
-  float inverse_scale_ = 1;
-  float lowest_ = 0;
-  int zero_point_ = 0;
-  uint32_t sign_flip_ = 0;
-};
 
 struct Problem {
   TiledOperands operands;

@@ -2,6 +2,7 @@
 // one-pixel images.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -30,7 +31,9 @@ struct IntegerLayer {
   WindowAxis height;
   WindowAxis width;
   bool input_is_signed = false;
-  bool input_is_planar = false;  // Only where it needs_row_pass.
+  bool input_is_planar = false;     // Only where it needs_row_pass.
+  bool input_zero_is_zero = false;  // Its zero point is known to be 0.
+  bool has_residual = false;
   Activation activation;
   std::optional<Quantization> rounding;
   std::optional<Quantization> residual;
@@ -45,10 +48,11 @@ struct IntegerLayer {
   }
 
   int64_t filter_bytes() const { return height.size * row_bytes(); }
+  int padded_height() const { return height.pad_begin + height.input + height.pad_end; }
   int64_t output_pixels() const { return batch * height.output * width.output; }
 
   size_t workspace_bytes() const {
-    return needs_row_pass() ? batch * height.input * width.output * row_bytes() : 0;
+    return needs_row_pass() ? batch * padded_height() * width.output * row_bytes() : 0;
   }
 };
 
@@ -96,11 +100,9 @@ struct IntegerBuffers {
 // The stable names of the tilings, the most promising first.
 std::vector<std::string> integer_tactics(const IntegerLayer& layer);
 
-void run_integer_layer(const IntegerLayer& layer, const std::string& tactic,
-                       const IntegerBuffers& buffers, cudaStream_t stream);
+using IntegerPlan = std::function<void(const IntegerBuffers&, cudaStream_t)>;
 
-// The first pass, from x to the workspace.
-void write_window_rows(const IntegerLayer& layer, const IntegerBuffers& buffers,
-                       cudaStream_t stream);
+// Without a tactic, or with one that does not suit these shapes, heuristics choose.
+IntegerPlan plan_integer_layer(const IntegerLayer& layer, const std::string& tactic);
 
 }  // namespace mini_infer::cuda

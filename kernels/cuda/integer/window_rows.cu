@@ -1,6 +1,6 @@
 #include "kernels/cuda/device/indexer.cuh"
 #include "kernels/cuda/device/numeric.cuh"
-#include "kernels/cuda/integer/layer.h"
+#include "kernels/cuda/integer/kernels.h"
 
 namespace mini_infer::cuda {
 namespace {
@@ -11,6 +11,7 @@ struct RowsProblem {
   Divisor windows_per_line;
   Divisor lines;
   Divisor channels;
+  WindowAxis height;
   WindowAxis width;
   int pixel_stride;
   int channel_stride;
@@ -27,20 +28,21 @@ __global__ void window_rows_kernel(const __grid_constant__ RowsProblem problem) 
   int image = global_thread_index();
   int tap = problem.chunks_per_row.split(image) * kVectorBytes;
   const int left = problem.windows_per_line.split(image) * width.stride - width.pad_begin;
-  const int line = problem.lines.split(image);
+  const int line = problem.lines.split(image) - problem.height.pad_begin;
+  const unsigned columns = 0 <= line && line < problem.height.input ? width.input : 0;
   int channel = problem.channels.split(tap);
   int column = left + tap * width.dilation;
 
   const auto* zero_point = static_cast<const uint8_t*>(problem.buffers.x_zero_point);
   const uint8_t padding = zero_point != nullptr ? *zero_point : 0;
   const uint8_t* x = static_cast<const uint8_t*>(problem.buffers.x) +
-                     image * problem.lines.value() * width.input * problem.channels.value() +
+                     image * problem.height.input * width.input * problem.channels.value() +
                      line * width.input * problem.pixel_stride;
 
   Vector<uint8_t, kVectorBytes> chunk;
 #pragma unroll
   for (int lane = 0; lane < kVectorBytes; ++lane) {
-    chunk[lane] = static_cast<unsigned>(column) < static_cast<unsigned>(width.input)
+    chunk[lane] = static_cast<unsigned>(column) < columns
                       ? x[column * problem.pixel_stride + channel * problem.channel_stride]
                       : padding;
     if (++channel == problem.channels.value()) {
@@ -62,8 +64,9 @@ void write_window_rows(const IntegerLayer& layer, const IntegerBuffers& buffers,
          RowsProblem{.chunks = chunks,
                      .chunks_per_row = Divisor(layer.row_bytes() / kVectorBytes),
                      .windows_per_line = Divisor(layer.width.output),
-                     .lines = Divisor(layer.height.input),
+                     .lines = Divisor(layer.padded_height()),
                      .channels = Divisor(layer.input_channels),
+                     .height = layer.height,
                      .width = layer.width,
                      .pixel_stride = layer.input_is_planar ? 1 : to_index(layer.input_channels),
                      .channel_stride = layer.input_is_planar ? pixels : 1,
