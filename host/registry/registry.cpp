@@ -70,7 +70,13 @@ std::vector<const Creator*> Registry::creators(const OperatorName& op, int versi
 }
 
 bool Registry::implements(const OperatorName& op, int version) const {
-  return !entries_for(creators_, op, version).empty();
+  const Schema* schema = find_schema(op, version);
+  const auto decomposes = [&](const Rewrite* rewrite) {
+    return rewrite->op == op && rewrite->decomposes();
+  };
+  return !entries_for(creators_, op, version).empty() ||
+         (schema != nullptr && (schema->table.flags & MI_SCHEMA_NEVER_RUNS) != 0) ||
+         std::ranges::any_of(rewrites("cpu"), decomposes);
 }
 
 std::vector<const Creator*> Registry::converters(const std::string& device) const {

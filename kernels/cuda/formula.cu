@@ -137,7 +137,7 @@ __global__ void formula_kernel(const __grid_constant__ Program program, int vect
         return apply(static_cast<UnaryOp>(step.op), step.alpha, step.beta, x);
       });
     } else if (step.kind == FormulaStep::kActivation) {
-      activate<T>({static_cast<Activation::Kind>(step.op), step.alpha, step.beta}, value);
+      activate<float>({static_cast<Activation::Kind>(step.op), step.alpha, step.beta}, value);
     } else {
       Vector<float, N> other = repeated<float, N>(step.alpha);
 #pragma unroll

@@ -143,6 +143,8 @@ class FusedLinear : public ProductPlugin<FusedLinear, fusion::FusedLinearParam> 
 
 class Gemm : public ProductPlugin<Gemm, onnx_ops::GemmParam> {
  public:
+  static bool accept(Node node) { return node.input(0).rank() == 2; }
+
   Product describe(const Call& call) const {
     const auto sizes = onnx_ops::gemm_sizes(param(), call.input(0).dims().to_vector(),
                                             call.input(1).dims().to_vector());

@@ -87,8 +87,8 @@ void recognise_qlinear_layer(const Target& target, Node node, Patch& patch) {
   Value bias = node.input(QLinearProduct::kBias);
   if (bias) {
     const Value step = patch.add_node({"", "Mul", 14}, {input.scale, weights.scale}).output();
-    bias = patch.add_node({"", "DequantizeLinear", 13}, {bias, step}, QuantizeParam{.axis = 0})
-               .output();
+    const Value steps = patch.add_node({"", "CastLike", 15}, {bias, step}).output();
+    bias = patch.add_node({"", "Mul", 14}, {steps, step}).output();
   }
   replace_by_layer(target, patch, node, input, weights, bias, node.output(), {.output = *output});
 }

@@ -198,3 +198,13 @@ def test_a_sparse_initializer():
     model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [2, 3]))
     x = randn(2, 3)
     check(model, {"x": x}, expected={"y": x + np.float32([[0, 0, 5], [7, 0, 0]])})
+
+
+def test_operators_that_need_no_plugin_are_not_called_missing():
+    nodes = [
+        node("Einsum", "x", "a", equation="ij->ji"),
+        node("Shape", "a", "b"),
+        node("Mystery", "b", "y", domain="custom"),
+    ]
+    message = refusal(make_model(nodes, {"x": [2, 3]}))
+    assert "Mystery" in message and "Einsum" not in message and "Shape" not in message

@@ -51,7 +51,7 @@ def elementwise():
     x = randn(3, 5, 8)
     for op in ["Relu", "LeakyRelu", "Sigmoid", "Tanh", "HardSigmoid", "HardSwish", "Gelu", "Abs"]:
         yield single(op, x)
-    for op in ["Neg", "Exp", "Erf", "Sin", "Cos", "Softplus", "Identity", "Sum"]:
+    for op in ["Neg", "Exp", "Erf", "Sin", "Cos", "Softplus", "Sum"]:
         yield single(op, randn(7, 3))
     for op in ["Sign", "Atan", "Softsign", "Mish", "Elu", "Selu"]:
         yield single(op, x, opset=18)

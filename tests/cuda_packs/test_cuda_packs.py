@@ -10,7 +10,6 @@ from support import (
     cli,
     expected_outputs,
     has_gpu,
-    inspect,
     ints,
     make_model,
     needs_gpu,
@@ -132,8 +131,10 @@ def test_networks_follow_changing_shapes(optimize, cuda_target, tmp_path):
 @needs_gpu
 def test_fusions_leave_few_steps():
     def computing_steps(model):
-        steps = inspect(model, device="cuda", precision="fp16")["steps"]
-        return [step["op"] for step in steps if step["pack"] in ("cuda_conv", "cuda_matmul")]
+        steps = operators(model, device="cuda", precision="fp16")
+        return [
+            op for op in steps if op.endswith(("Conv", "Linear", "Attention", "MatMul", "Gemm"))
+        ]
 
     assert computing_steps(residual_block()) == ["FusedConv"] * 3 + ["FusedLinear"]
     assert computing_steps(encoder_layer()) == ["FusedLinear", "FusedAttention"]

@@ -278,9 +278,10 @@ void run(const Attention& attention, cudaStream_t stream) {
 bool try_tensor_core_attention(const Attention& attention, cudaStream_t stream) {
   const bool largest_tiles_fit = sizeof(SharedTiles<__half, 128>) <= shared_memory_limit();
   const int64_t largest_head = largest_tiles_fit ? 128 : 64;
-  if (!is_16_bit_float(attention.type) || attention.head_size % kChunkLength != 0 ||
-      attention.head_size > largest_head || attention.keys == 0 || !is_chunked(attention.q) ||
-      !is_chunked(attention.k) || !is_chunked(attention.v) || !is_chunked(attention.output)) {
+  if (!is_16_bit_float(attention.type) || attention.head_size < 16 ||
+      attention.head_size % kChunkLength != 0 || attention.head_size > largest_head ||
+      attention.keys == 0 || !is_chunked(attention.q) || !is_chunked(attention.k) ||
+      !is_chunked(attention.v) || !is_chunked(attention.output)) {
     return false;
   }
   dispatch_16_bit_float(attention.type, [&]<typename T>(T) {

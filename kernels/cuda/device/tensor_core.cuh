@@ -88,14 +88,15 @@ __device__ void multiply_add(Sum (&sums)[4], const uint32_t (&a)[4], uint32_t b_
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
-// Describes rows of 128 bytes whose 16-byte chunks are swizzled by the row's last three bits.
+// Describes rows of 128, 64 or 32 bytes whose 16-byte chunks are swizzled as the copy engine does.
 // Adding to a description moves it by that many chunks.
-__device__ inline uint64_t describe_swizzled_rows(const void* shared) {
+template <int kRowBytes = 128>
+__device__ uint64_t describe_swizzled_rows(const void* shared) {
   constexpr uint64_t kUnusedLeadingOffset = uint64_t{1} << 16;
-  constexpr uint64_t kEightRowsApart = uint64_t{1024 / 16} << 32;
-  constexpr uint64_t kSwizzle128 = uint64_t{1} << 62;
+  constexpr uint64_t kEightRowsApart = uint64_t{8 * kRowBytes / 16} << 32;
+  constexpr uint64_t kSwizzle = uint64_t{kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : 3} << 62;
   return ((shared_address(shared) & 0x3FFFF) >> 4) | kUnusedLeadingOffset | kEightRowsApart |
-         kSwizzle128;
+         kSwizzle;
 }
 
 #define MINI_INFER_FOUR_SUMS(kind, first)                                     \

@@ -136,7 +136,7 @@ class Finisher {
 #endif
 
 template <typename C>
-__global__ void __launch_bounds__(streaming::kThreads, 1)
+__global__ void __launch_bounds__(streaming::kThreads, C::kResidentBlocks)
     streaming_integer_kernel([[maybe_unused]] const __grid_constant__ Problem problem) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   streaming::run_block<C>(problem.ring, [&](const streaming::Block<C>& block, int warp) {
@@ -148,10 +148,10 @@ __global__ void __launch_bounds__(streaming::kThreads, 1)
 
 using Tiling = streaming::Tiling<Problem>;
 
-template <int kRows, int kColumns>
+template <int kRows, int kColumns, int kDepth = kTileDepth>
 Tiling tiling(const IntegerLayer& layer) {
-  using Signed = streaming::Config<int8_t, kRows, kColumns>;
-  using Unsigned = streaming::Config<uint8_t, kRows, kColumns>;
+  using Signed = streaming::Config<int8_t, kRows, kColumns, kDepth>;
+  using Unsigned = streaming::Config<uint8_t, kRows, kColumns, kDepth>;
   return Tiling::of<Signed>(layer.input_is_signed ? streaming_integer_kernel<Signed>
                                                   : streaming_integer_kernel<Unsigned>);
 }
@@ -199,7 +199,10 @@ IntegerKernels streaming_integer_kernels(const IntegerLayer& layer) {
     return kernels;
   }
 
-  const auto compiled = {tiling<128, 64>(layer), tiling<64, 128>(layer), tiling<64, 64>(layer)};
+  const auto compiled = {tiling<128, 64>(layer),    tiling<64, 128>(layer),
+                         tiling<64, 64>(layer),     tiling<128, 64, 32>(layer),
+                         tiling<64, 64, 32>(layer), tiling<128, 64, 16>(layer),
+                         tiling<64, 64, 16>(layer)};
   for (const Tiling& each : streaming::tilings_for(in_words(layer), compiled)) {
     kernels.push_back({each.name(), std::bind_front(run, layer, each)});
   }

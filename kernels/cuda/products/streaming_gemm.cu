@@ -7,9 +7,9 @@ namespace {
 
 using Tiling = streaming::Tiling<streaming::Problem>;
 
-template <typename T, int kRows, int kColumns>
+template <typename T, int kRows, int kColumns, int kDepth = kTileDepth>
 Tiling tiling() {
-  using Config = streaming::Config<T, kRows, kColumns>;
+  using Config = streaming::Config<T, kRows, kColumns, kDepth>;
   return Tiling::of<Config>(streaming::streaming_gemm_kernel<Config>);
 }
 
@@ -17,7 +17,7 @@ void run(const Convolution& convolution, const Tiling& tiling, const Convolution
          cudaStream_t stream) {
   const auto map_output = [&](const void* data) {
     return map_rows(data, {convolution.output_pixels(), convolution.output_channels},
-                    streaming::kWarpRows);
+                    {streaming::kWarpRows, kTileDepth});
   };
   const std::optional<Activation::Bounds> bounds = convolution.activation.bounds();
   tiling.run({.ring = tiling.ring(convolution, buffers.x, buffers.weights),
@@ -40,8 +40,9 @@ OwnKernels streaming_gemm_kernels(const Convolution& convolution) {
   }
 
   dispatch_16_bit_float(convolution.type, [&]<typename T>(T) {
-    const auto compiled = {tiling<T, 128, 128>(), tiling<T, 128, 64>(), tiling<T, 64, 128>(),
-                           tiling<T, 64, 64>()};
+    const auto compiled = {tiling<T, 128, 128>(),    tiling<T, 128, 64>(),
+                           tiling<T, 64, 128>(),     tiling<T, 64, 64>(),
+                           tiling<T, 128, 64, 32>(), tiling<T, 128, 128, 16>()};
     for (const Tiling& each : streaming::tilings_for(convolution, compiled)) {
       kernels.push_back({each.name(), std::bind_front(run, convolution, each)});
     }

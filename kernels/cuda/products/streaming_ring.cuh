@@ -40,15 +40,21 @@ struct Barriers {
 };
 
 // Of what one warpgroup sums. Floats pass their results through shared memory, and bytes do not.
-template <typename Element, int kGroupRows, int kTileColumns>
+// The copy engine is slow to fill rows with zeros, so pixels of few channels get shallower steps.
+template <typename Element, int kGroupRows, int kTileColumns, int kStepDepth = kTileDepth>
 struct Config {
   using Operand = Element;
   using T = std::conditional_t<sizeof(Element) == 2, Element, uint16_t>;
   static constexpr int kRows = kGroupRows;
   static constexpr int kColumns = kTileColumns;
+  static constexpr int kDepth = kStepDepth;
   static constexpr int kBands = kRows / 64;
   static constexpr int kFragments = kColumns / 8;
   static constexpr int kWarpResults = sizeof(Element) == 2 ? kRows * kColumns / kGroupWarps : 0;
+
+  // Finishing bytes is arithmetic, and more warps hide its latencies where registers allow.
+  static constexpr int kResidentBlocks =
+      sizeof(Element) == 1 && kRows * kColumns == 64 * 64 ? 2 : 1;
 
   using Sums = std::conditional_t<sizeof(Element) == 2, float, int>[kBands][kFragments][4];
 };
@@ -80,7 +86,7 @@ class Block {
   __device__ Block(const Ring& ring, void* shared) : ring(ring), shared_(static_cast<T*>(shared)) {}
 
   __device__ int tile_rows() const { return ring.shares_tiles ? 2 * C::kRows : C::kRows; }
-  __device__ int stage_length() const { return (tile_rows() + C::kColumns) * kTileDepth; }
+  __device__ int stage_length() const { return (tile_rows() + C::kColumns) * C::kDepth; }
 
   // The tile's first column and first row.
   __device__ int2 corner(int tile) const {
@@ -90,7 +96,7 @@ class Block {
 
   __device__ T* results(int warp) const { return shared_ + warp * C::kWarpResults; }
   __device__ T* weights(int stage) const { return results(kSummingWarps) + stage * stage_length(); }
-  __device__ T* patches(int stage) const { return weights(stage) + C::kColumns * kTileDepth; }
+  __device__ T* patches(int stage) const { return weights(stage) + C::kColumns * C::kDepth; }
   __device__ Barriers& barriers() const {
     return *reinterpret_cast<Barriers*>(weights(ring.stages.value()));
   }
@@ -146,7 +152,7 @@ class Producer {
     Barrier& filled = block_.barriers().filled[stage];
     filled.arrive_and_promise(block_.stage_length() * sizeof(typename C::T));
     int tap = step;
-    const int channel = ring_.steps_per_tap.split(tap) * kTileDepth;
+    const int channel = ring_.steps_per_tap.split(tap) * C::kDepth;
     load_box(block_.weights(stage), ring_.weights, int3{channel, tap, first_column}, filled);
   }
 
@@ -154,10 +160,10 @@ class Producer {
                                int step) const {
     Barrier& filled = block_.barriers().filled[stage];
     if (ring_.is_pointwise) {
-      return load_box(block_.patches(stage), ring_.x, int2{step * kTileDepth, first_row}, filled);
+      return load_box(block_.patches(stage), ring_.x, int2{step * C::kDepth, first_row}, filled);
     }
     int tap = step;
-    const int channel = ring_.steps_per_tap.split(tap) * kTileDepth;
+    const int channel = ring_.steps_per_tap.split(tap) * C::kDepth;
     const int right = ring_.filter_width.split(tap) * ring_.windows.width.dilation;
     load_taps(block_.patches(stage), ring_.x, {channel, window.left, window.top, window.image},
               make_ushort2(right, tap * ring_.windows.height.dilation), filled);
@@ -228,17 +234,17 @@ class Consumer {
 #pragma unroll 1
     for (int step = 0; step < ring_.steps; ++step, slot.advance(ring_)) {
       const uint64_t a =
-          describe_swizzled_rows(block_.patches(slot.stage) + first_row * kTileDepth);
-      const uint64_t b = describe_swizzled_rows(block_.weights(slot.stage));
+          describe_swizzled_rows<2 * C::kDepth>(block_.patches(slot.stage) + first_row * C::kDepth);
+      const uint64_t b = describe_swizzled_rows<2 * C::kDepth>(block_.weights(slot.stage));
       block_.barriers().filled[slot.stage].wait(slot.parity);
 
       begin_products();
 #pragma unroll
-      for (int chunk = 0; chunk < kTileDepth / kChunkLength; chunk += 2) {
+      for (int chunk = 0; chunk < C::kDepth / kChunkLength; chunk += 2) {
 #pragma unroll
         for (int band = 0; band < C::kBands; ++band) {
           start_warpgroup_multiply_add<typename C::Operand>(
-              sums[band], a + band * 64 * kTileDepth / kChunkLength + chunk, b + chunk);
+              sums[band], a + band * 64 * C::kDepth / kChunkLength + chunk, b + chunk);
         }
       }
       commit_products();

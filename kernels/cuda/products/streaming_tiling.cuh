@@ -15,25 +15,32 @@ struct Tiling {
 
   int group_rows;
   int columns;
+  int depth;
+  int resident_blocks;
   int results_bytes;
   void (*kernel)(Problem);
   bool shares_tiles = false;
 
   template <typename C>
   static Tiling of(void (*kernel)(Problem)) {
-    return {C::kRows, C::kColumns, kSummingWarps * C::kWarpResults * kWordBytes, kernel};
+    return {C::kRows,
+            C::kColumns,
+            C::kDepth,
+            C::kResidentBlocks,
+            kSummingWarps * C::kWarpResults * kWordBytes,
+            kernel};
   }
 
   std::string name() const {
-    return "streaming_" + std::to_string(rows()) + "x" + std::to_string(columns) +
-           (shares_tiles ? "_shared" : "_in_turn");
+    return "streaming_" + std::to_string(rows()) + "x" + std::to_string(columns) + "x" +
+           std::to_string(depth) + (shares_tiles ? "_shared" : "_in_turn");
   }
 
   // In bytes through the busiest multiprocessor. Taking turns hides the shorter of a tile's halves.
   int64_t estimated_cost(const Convolution& convolution) const {
     const int64_t loads = steps(convolution) * stage_bytes();
     const int64_t finish = 4 * group_rows * columns * kWordBytes;
-    const int64_t count = turns(convolution);
+    const int64_t count = turns(convolution) * resident_blocks;
     return shares_tiles ? count * (loads + finish)
                         : loads + finish + (count - 1) * std::max(loads, (loads + finish) / 2);
   }
@@ -44,16 +51,16 @@ struct Tiling {
     const int64_t filters = convolution.output_channels;
     const int64_t taps = convolution.height.size * convolution.width.size;
     const bool pointwise = is_pointwise(convolution.height) && is_pointwise(convolution.width);
-    const int64_t stages = std::min<int64_t>(
-        {kMostStages, turns(convolution) * steps(convolution),
-         static_cast<int64_t>(shared_memory_limit() - fixed_bytes()) / stage_bytes()});
+    const int64_t stages =
+        std::min<int64_t>({kMostStages, turns(convolution) * steps(convolution),
+                           (shared_bytes_limit() - fixed_bytes()) / stage_bytes()});
 
-    return {.x = pointwise ? map_rows(x, {pixels, channels}, rows())
-                           : map_windows(x, convolution, rows()),
-            .weights = map_rows(weights, {filters, taps, channels}, columns),
+    return {.x = pointwise ? map_rows(x, {pixels, channels}, {rows(), depth})
+                           : map_windows(x, convolution, {rows(), depth}),
+            .weights = map_rows(weights, {filters, taps, channels}, {columns, depth}),
             .windows = WindowLocator(convolution.height, convolution.width),
             .column_tiles = Divisor(ceil_div(filters, columns)),
-            .steps_per_tap = Divisor(ceil_div(channels, kTileDepth)),
+            .steps_per_tap = Divisor(ceil_div(channels, depth)),
             .filter_width = Divisor(convolution.width.size),
             .stages = Divisor(stages),
             .tiles = to_index(tiles(convolution)),
@@ -65,24 +72,31 @@ struct Tiling {
 
   void run(const Problem& problem, cudaStream_t stream) const {
     const size_t shared_bytes = fixed_bytes() + problem.ring.stages.value() * stage_bytes();
-    const int blocks = std::min(problem.ring.tiles, multiprocessors());
+    const int blocks = std::min(problem.ring.tiles, resident());
     launch(kernel, {dim3(blocks), dim3(kThreads), shared_bytes}, stream, problem);
   }
 
  private:
-  static int multiprocessors() { return device_attribute(cudaDevAttrMultiProcessorCount); }
+  int resident() const {
+    return resident_blocks * device_attribute(cudaDevAttrMultiProcessorCount);
+  }
+
+  // Each block has a kilobyte more than it asks for.
+  int64_t shared_bytes_limit() const {
+    return (shared_memory_limit() + 1024) / resident_blocks - 1024;
+  }
 
   static bool is_pointwise(const WindowAxis& axis) {
     return axis.size == 1 && axis.stride == 1 && axis.input == axis.output;
   }
 
-  static int64_t steps(const Convolution& convolution) {
-    return ceil_div(convolution.input_channels, kTileDepth) * convolution.height.size *
+  int64_t steps(const Convolution& convolution) const {
+    return ceil_div(convolution.input_channels, depth) * convolution.height.size *
            convolution.width.size;
   }
 
   int rows() const { return shares_tiles ? 2 * group_rows : group_rows; }
-  int stage_bytes() const { return (rows() + columns) * kTileDepth * kWordBytes; }
+  int stage_bytes() const { return (rows() + columns) * depth * kWordBytes; }
   int fixed_bytes() const { return results_bytes + sizeof(Barriers); }
 
   int64_t tiles(const Convolution& convolution) const {
@@ -91,7 +105,7 @@ struct Tiling {
   }
 
   int64_t turns(const Convolution& convolution) const {
-    return ceil_div(tiles(convolution), multiprocessors());
+    return ceil_div(tiles(convolution), resident());
   }
 };
 
@@ -107,9 +121,11 @@ std::vector<Tiling<Problem>> tilings_for(const Convolution& convolution,
   }
 
   for (Tiling<Problem> each : kernels) {
-    tilings.push_back(each);
-    each.shares_tiles = true;
-    tilings.push_back(each);
+    if (each.depth == kTileDepth || each.depth >= convolution.input_channels) {
+      tilings.push_back(each);
+      each.shares_tiles = true;
+      tilings.push_back(each);
+    }
   }
   std::ranges::stable_sort(tilings, {}, [&](const Tiling<Problem>& tiling) {
     return tiling.estimated_cost(convolution);

@@ -7,7 +7,12 @@
 namespace mini_infer::cuda {
 namespace {
 
-constexpr cuuint32_t kRowLength = 64;
+CUtensorMapSwizzle swizzle_of(const Box& box) {
+  if (box.length == 16) {
+    return CU_TENSOR_MAP_SWIZZLE_32B;
+  }
+  return box.length == 32 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_128B;
+}
 
 // Asked of the runtime, so that a pack loads, and can say what is missing, without a driver.
 template <typename Function>
@@ -48,25 +53,25 @@ int last_corner(const WindowAxis& axis) {
 
 }  // namespace
 
-CUtensorMap map_rows(const void* data, const Shape& shape, int rows) {
+CUtensorMap map_rows(const void* data, const Shape& shape, const Box& box) {
   static auto* const encode =
       driver_function<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
 
   const Axes axes(shape);
   const std::vector<cuuint32_t> steps(shape.size(), 1);
-  std::vector<cuuint32_t> box = steps;
-  box.front() = kRowLength;
-  box.back() = rows;
+  std::vector<cuuint32_t> extents = steps;
+  extents.front() = box.length;
+  extents.back() = box.rows;
 
   CUtensorMap map;
   check_encoding(encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, shape.size(), const_cast<void*>(data),
-                        axes.sizes.data(), axes.strides.data(), box.data(), steps.data(),
-                        CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                        axes.sizes.data(), axes.strides.data(), extents.data(), steps.data(),
+                        CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of(box),
                         CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
   return map;
 }
 
-CUtensorMap map_windows(const void* data, const Convolution& convolution, int rows) {
+CUtensorMap map_windows(const void* data, const Convolution& convolution, const Box& box) {
   static auto* const encode =
       driver_function<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col");
 
@@ -81,8 +86,8 @@ CUtensorMap map_windows(const void* data, const Convolution& convolution, int ro
   CUtensorMap map;
   check_encoding(encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, steps.size(), const_cast<void*>(data),
                         axes.sizes.data(), axes.strides.data(), lower.data(), upper.data(),
-                        kRowLength, rows, steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-                        CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                        box.length, box.rows, steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                        swizzle_of(box), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
   return map;
 }

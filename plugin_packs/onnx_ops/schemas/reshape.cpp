@@ -168,8 +168,8 @@ void infer_dropout(ShapeContext& node) {
   node.set_output(1, node.version() >= 10 ? DataType::kBool : input.dtype(), input.shape());
 }
 
-REGISTER_SCHEMA("", "Shape", infer_shape);
-REGISTER_SCHEMA("", "Size", infer_size);
+REGISTER_SCHEMA("", "Shape", infer_shape).never_runs();
+REGISTER_SCHEMA("", "Size", infer_size).never_runs();
 REGISTER_SCHEMA("", "Reshape", infer_reshape).versions(5).inputs(2).carries_range();
 REGISTER_SCHEMA("", "Flatten", infer_flatten).carries_range();
 REGISTER_SCHEMA("", "Squeeze", infer_squeeze).inputs(1, 2).carries_range();

@@ -17,7 +17,9 @@ enum {
   /* An input may be a sequence or an optional: see ext/containers.h. */
   MI_SCHEMA_CONTAINERS = 4,
   /* Rewrites want to see the node, so it is folded only when they have all run. */
-  MI_SCHEMA_FOLDS_LATE = 8
+  MI_SCHEMA_FOLDS_LATE = 8,
+  /* The rule always gives the elements (see set_output), so the operator has no plugin. */
+  MI_SCHEMA_NEVER_RUNS = 16
 };
 
 typedef struct mi_schema {

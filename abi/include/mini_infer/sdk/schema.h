@@ -198,6 +198,7 @@ class Schema : public Registration {
   Schema& random() { return flag(MI_SCHEMA_RANDOM); }
   Schema& carries_range() { return flag(MI_SCHEMA_CARRIES_RANGE); }
   Schema& folds_late() { return flag(MI_SCHEMA_FOLDS_LATE); }
+  Schema& never_runs() { return flag(MI_SCHEMA_NEVER_RUNS); }
   Schema& containers() { return flag(MI_SCHEMA_CONTAINERS); }
 
   void submit(mi_registrar* registrar) override {
