@@ -109,7 +109,11 @@ class Layer : public CUDAPlugin<Layer, fusion::LayerParam> {
   cuda::IntegerLayer describe_filters(const Tensor& weights) const {
     cuda::IntegerLayer layer{.input_channels = weights.dim(filters_are_last() ? 0 : 1),
                              .output_channels = weights.dim(filters_are_last() ? 1 : 0)};
-    layer.height.size = weights.rank() == 4 ? weights.dim(2) : 1;
+    if (weights.rank() == 4) {
+      layer.height.size = weights.dim(2);
+      layer.height.stride = param().strides.empty() ? 1 : param().strides.front();
+      layer.height.dilation = param().dilations.empty() ? 1 : param().dilations.front();
+    }
     layer.width.size = weights.rank() > 2 ? weights.dim(-1) : 1;
     return layer;
   }

@@ -32,7 +32,14 @@ class ByteCodec {
     transform(values, [&](float x) { return (shifted_steps(x) - kShift) * scale_; });
   }
 
-  __device__ Bytes encode(const Values& values) const {
+  // An even zero point moves no tie, so it can be added before the one instruction that rounds.
+  __device__ Bytes encode(Values values) const {
+    if (unsigned_zero_ % 2 == 0) {
+      transform(values, [&](float x) { return fmaf(x, inverse_scale_, unsigned_zero_); });
+    } else {
+      transform(values, [&](float x) { return shifted_steps(x) - lowest_; });
+    }
+
     Vector<uint32_t, kLaneFilters / 4> words;
 #pragma unroll
     for (int word = 0; word < kLaneFilters / 4; ++word) {
@@ -61,19 +68,15 @@ class ByteCodec {
     return fminf(fmaxf(fmaf(x, inverse_scale_, kShift), lowest_), lowest_ + 255);
   }
 
-  // Shifts two unsigned bytes, saturated, into the low end of a word.
-  __device__ uint32_t prepend(float low, float high, uint32_t word) const {
-    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;"
+  // Rounds two floats to unsigned bytes, and shifts them into the low end of a word.
+  __device__ static uint32_t prepend(float low, float high, uint32_t word) {
+    asm("{ .reg .s32 low, high;\n"
+        "cvt.rni.s32.f32 low, %1;\n"
+        "cvt.rni.s32.f32 high, %2;\n"
+        "cvt.pack.sat.u8.s32.b32 %0, high, low, %0; }"
         : "+r"(word)
-        : "r"(byte_of(high)), "r"(byte_of(low)));
+        : "f"(low), "f"(high));
     return word;
-  }
-
-  // In 16 bits, so that adding the zero point cannot overflow.
-  __device__ int byte_of(float x) const {
-    int steps;
-    asm("cvt.rni.sat.s16.f32 %0, %1;" : "=r"(steps) : "f"(x * inverse_scale_));
-    return steps + unsigned_zero_;
   }
 
   bool is_used_ = false;

@@ -5,13 +5,13 @@
 namespace mini_infer::cuda {
 namespace {
 
-// Each row of a window has become one pixel, and the padding a part of the image.
-IntegerLayer after_row_pass(IntegerLayer layer) {
-  layer.input_channels = layer.row_bytes();
-  layer.width = {.input = layer.width.output, .output = layer.width.output};
-  layer.height.input = layer.padded_height();
-  layer.height.pad_begin = layer.height.pad_end = 0;
-  return layer;
+// The joined rows of a window have become one pixel.
+IntegerLayer after_row_pass(const IntegerLayer& layer) {
+  IntegerLayer product = layer;
+  product.input_channels = layer.joined_lines() * layer.row_bytes();
+  product.height = layer.joined_height();
+  product.width = {.input = layer.width.output, .output = layer.width.output};
+  return product;
 }
 
 IntegerKernels kernels_for(const IntegerLayer& layer) {

@@ -47,12 +47,27 @@ struct IntegerLayer {
     return ceil_div(width.size * input_channels, kVectorBytes) * kVectorBytes;
   }
 
-  int64_t filter_bytes() const { return height.size * row_bytes(); }
-  int padded_height() const { return height.pad_begin + height.input + height.pad_end; }
+  // That pass also joins the lines of one vertical stride, which makes for fewer and longer reads.
+  int joined_lines() const { return needs_row_pass() && height.dilation == 1 ? height.stride : 1; }
+
+  // The vertical axis as the tensor cores see it. After the pass, it includes the padding.
+  WindowAxis joined_height() const {
+    if (!needs_row_pass()) {
+      return height;
+    }
+    const int size = ceil_div(height.size, joined_lines());
+    const int stride = height.stride / joined_lines();
+    const int input = (height.output - 1) * stride + (size - 1) * height.dilation + 1;
+    return {input, height.output, size, stride, height.dilation};
+  }
+
+  int64_t filter_bytes() const { return joined_height().size * joined_lines() * row_bytes(); }
   int64_t output_pixels() const { return batch * height.output * width.output; }
 
   size_t workspace_bytes() const {
-    return needs_row_pass() ? batch * padded_height() * width.output * row_bytes() : 0;
+    return needs_row_pass()
+               ? batch * joined_height().input * joined_lines() * width.output * row_bytes()
+               : 0;
   }
 };
 

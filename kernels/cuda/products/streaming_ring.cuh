@@ -28,6 +28,7 @@ struct Ring {
   Divisor stages;
   int tiles;
   int steps;
+  int bytes_per_step;
   bool is_pointwise;
   bool shares_tiles;
   bool weights_are_constant;
@@ -150,7 +151,7 @@ class Producer {
   // Promises the patches' bytes too.
   __device__ void load_weights(int stage, int first_column, int step) const {
     Barrier& filled = block_.barriers().filled[stage];
-    filled.arrive_and_promise(block_.stage_length() * sizeof(typename C::T));
+    filled.arrive_and_promise(ring_.bytes_per_step);
     int tap = step;
     const int channel = ring_.steps_per_tap.split(tap) * C::kDepth;
     load_box(block_.weights(stage), ring_.weights, int3{channel, tap, first_column}, filled);

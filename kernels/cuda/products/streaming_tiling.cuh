@@ -55,9 +55,12 @@ struct Tiling {
         std::min<int64_t>({kMostStages, turns(convolution) * steps(convolution),
                            (shared_bytes_limit() - fixed_bytes()) / stage_bytes()});
 
+    // Columns past the last filter are never stored, so their part of a stage may hold anything.
+    const int weight_rows = std::min<int64_t>(columns, filters);
+
     return {.x = pointwise ? map_rows(x, {pixels, channels}, {rows(), depth})
                            : map_windows(x, convolution, {rows(), depth}),
-            .weights = map_rows(weights, {filters, taps, channels}, {columns, depth}),
+            .weights = map_rows(weights, {filters, taps, channels}, {weight_rows, depth}),
             .windows = WindowLocator(convolution.height, convolution.width),
             .column_tiles = Divisor(ceil_div(filters, columns)),
             .steps_per_tap = Divisor(ceil_div(channels, depth)),
@@ -65,6 +68,7 @@ struct Tiling {
             .stages = Divisor(stages),
             .tiles = to_index(tiles(convolution)),
             .steps = to_index(steps(convolution)),
+            .bytes_per_step = (rows() + weight_rows) * depth * kWordBytes,
             .is_pointwise = pointwise,
             .shares_tiles = shares_tiles,
             .weights_are_constant = convolution.weights_are_constant};

@@ -1,4 +1,5 @@
 // Every scale is a power of two, so the answers are exact, ties included.
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/cuda/integer/layer.h"
@@ -93,8 +94,8 @@ class CudaIntegers : public GpuTest {
     }
 
     const DeviceArray packed = pack(layer, {.bytes = weights.data(), .scales = scales});
-    const DeviceArray scale(Type::kFloat32, {kInputScale});
-    const DeviceArray zero_point(type_of(input), {static_cast<double>(input.zero_point)});
+    const DeviceArray scale(Type::kFloat32, Values{kInputScale});
+    const DeviceArray zero_point(type_of(input), Values{static_cast<double>(input.zero_point)});
     for (const std::string& tactic : integer_tactics(layer)) {
       const DeviceArray workspace = DeviceArray::poisoned(Type::kUint8, layer.workspace_bytes());
       const DeviceArray y = DeviceArray::poisoned(type_of(layer.output), count);
