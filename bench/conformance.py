@@ -5,6 +5,7 @@ The exit status is 1 if Mini-Infer gives a wrong answer.
 
 import argparse
 import re
+import signal
 import sys
 import warnings
 from collections import Counter
@@ -38,6 +39,8 @@ DISPUTED = re.compile(
     r"test_(averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
     r"|dft_inverse(_opset19)?)"
 )
+
+SECONDS_TO_HANG = 20
 
 Runnable = Callable[[list[Any]], Sequence[Any]]
 
@@ -119,13 +122,14 @@ def judge(case: TestCase, open_model: Callable[..., Runnable], **settings: Any) 
 
 
 def judge_by_index(index: int, open_model: Callable[..., Runnable], **settings: Any) -> Outcome:
+    signal.alarm(SECONDS_TO_HANG)
     return judge(node_cases()[index], open_model, **settings)
 
 
 def judge_apart(
     indices: Sequence[int], open_model: Callable[..., Runnable], **settings: Any
 ) -> Iterator[Outcome]:
-    """In a child process, so that a crash costs one case."""
+    """In a child process, so that a crash or a hang costs one case."""
     child = ProcessPoolExecutor(1, get_context("fork"))
     for index in indices:
         try:

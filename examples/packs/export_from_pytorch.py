@@ -97,6 +97,7 @@ def write_case(folder: Path, exporter: str) -> None:
     else:
         network.custom = keep_for_torchscript
         options = {"dynamo": False, "dynamic_axes": {"input": {0: "batch"}}}
+        options["autograd_inlining"] = False
 
     path = folder / "model.onnx"
     names = {"input_names": ["input"], "output_names": ["output"]}

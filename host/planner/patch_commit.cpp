@@ -10,8 +10,9 @@
 namespace mini_infer {
 namespace {
 
-const Pack* pack_that_takes(const Planning& planning, const ir::Node& node) {
-  const auto candidate = find_candidate(planning.registry, node, planning.device_type());
+const Pack* pack_that_takes(const Planning& planning, const ir::Node& node,
+                            const std::string& device) {
+  const auto candidate = find_candidate(planning.registry, node, device);
   return candidate ? candidate->plugin.creator().pack : nullptr;
 }
 
@@ -193,9 +194,19 @@ std::optional<std::string> Patch::objection(const std::vector<ir::Node*>& swallo
     return std::nullopt;
   }
 
+  // Nodes that fall back to the CPU lose nothing if their replacement does too.
+  const auto only_on_cpu = [&](const std::vector<ir::Node*>& nodes) {
+    return std::ranges::none_of(nodes, [&](const ir::Node* node) {
+      return pack_that_takes(planning_, *node, planning_.device_type()) != nullptr;
+    });
+  };
+
   std::unordered_set<const Pack*> new_owners;
   for (const ir::Node* node : nodes_) {
-    const Pack* owner = pack_that_takes(planning_, *node);
+    const Pack* owner = pack_that_takes(planning_, *node, planning_.device_type());
+    if (owner == nullptr && only_on_cpu(swallowed)) {
+      owner = pack_that_takes(planning_, *node, "cpu");
+    }
     if (owner == nullptr) {
       return fmt::format("no pack takes the new {}", node->op.to_string());
     }

@@ -126,7 +126,7 @@ std::vector<FormulaStep> FormulaParam::steps(int input_count) const {
 }
 
 std::optional<Chain> Chain::of(Node node) {
-  if (!Floats::contains(node.output().dtype())) {
+  if (!node.input(0) || !Floats::contains(node.output().dtype())) {
     return std::nullopt;
   }
   if (node.is(kFormula, fusion::kCuda.domain)) {

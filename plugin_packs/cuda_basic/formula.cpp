@@ -50,8 +50,7 @@ class Formula : public Elementwise<Formula> {
   }
 
   cuda::Formula formula_;
-  std::vector<int>
-      ports_;  // Of the formula's inputs. The node's scalar constants are not among them.
+  std::vector<int> ports_;  // Of the formula's inputs, which leave out the scalar constants.
 };
 
 void infer_formula(ShapeContext& node, const FormulaParam& param) {
@@ -76,17 +75,41 @@ bool grows_fast(Node node) {
          (node.is("Mul") && node.input(0) == node.input(1));
 }
 
-// A value that the reader broadcasts stays apart: it would be computed many times over.
-void grow_chain(Node node, Patch& patch) {
-  const Value value = node.output();
+// The chain that ends in `last`, and then its reader. A value that the reader broadcasts stays
+// apart: it would be computed many times over.
+std::optional<Chain> with_reader(const std::optional<Chain>& chain, Node last) {
+  const Value value = last.output();
   const Node reader = value.sole_consumer();
-  const std::optional<Chain> chain = reader ? Chain::of(node) : std::nullopt;
-  if (!chain || grows_fast(node) || grows_fast(reader)) {
-    return;
+  if (!chain || !reader || !reader.output() || grows_fast(last) || grows_fast(reader)) {
+    return std::nullopt;
   }
   const std::optional<Chain> longer = chain->followed_by(reader, value);
-  if (longer && same_shape(value.shape(), reader.output().shape())) {
-    replace_by_chain(patch, reader.output(), *longer);
+  return longer && same_shape(value.shape(), reader.output().shape()) ? longer : std::nullopt;
+}
+
+// Two formulas cannot be joined, so a chain grows only from its first node.
+bool continues_a_chain(Node node) {
+  for (int index = 0; index < node.input_count(); ++index) {
+    const Node before = node.input(index).producer();
+    if (before && before.output() == node.input(index) && with_reader(Chain::of(before), before)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void grow_chain(Node node, Patch& patch) {
+  if (continues_a_chain(node)) {
+    return;
+  }
+  Node last = node;
+  std::optional<Chain> chain = Chain::of(node);
+  while (std::optional<Chain> longer = with_reader(chain, last)) {
+    chain = std::move(longer);
+    last = last.output().sole_consumer();
+  }
+  if (last != node) {
+    replace_by_chain(patch, last.output(), *chain);
   }
 }
 
