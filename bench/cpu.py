@@ -7,16 +7,17 @@
     python bench/cpu.py resnet50_int8 --exact resnet50  a quantised model
 
 A model is a file, or a name that speed_models.py exports, which needs PyTorch. The engines take
-turns, each from Python in a new process. A time counts only if that process's answers are right.
+turns, each from Python in its own process. A time counts only if that process's answers are right.
 """
 
 import argparse
-import json
 import os
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,7 +31,16 @@ ROOT = BENCH.parent
 OURS = "mini_infer"
 REFERENCE = "onnxruntime"
 TITLES = {OURS: "Mini-Infer", REFERENCE: "ONNX Runtime", "openvino": "OpenVINO"}
-STANDARD_MODELS = ["lenet5", "resnet18", "resnet50", "mobilenet_v2", "vit_b16", "bert_base", "minilm", "gpt2"]
+STANDARD_MODELS = [
+    "lenet5",
+    "resnet18",
+    "resnet50",
+    "mobilenet_v2",
+    "vit_b16",
+    "bert_base",
+    "minilm",
+    "gpt2",
+]
 
 # Relative L2 error.
 TOLERANCES = {"fp32": 1e-4, "bf16": 5e-2}
@@ -39,21 +49,22 @@ QUANTIZED_MARGIN = 1.2
 
 
 @dataclass(frozen=True)
-class Turn:
+class Result:
     """What one process measured."""
 
-    run_ms: float
+    turns_ms: list[float]
     first_answer_ms: float
     memory_bytes: int
     error: float
 
 
-def find_model(name: str) -> Path:
+def find_model(name: str, args: argparse.Namespace) -> Path:
     if name.endswith(".onnx"):
         return Path(name)
     if name == "lenet5":
         return ROOT / "models/lenet5/lenet5.onnx"
     command = [sys.executable, str(BENCH / "speed_models.py"), name]
+    command += ["--random-weights"] * args.random_weights
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, cwd=ROOT)
     return ROOT / printed.stdout.splitlines()[-1]
 
@@ -103,42 +114,73 @@ def largest_error(answers: Path, exact_answers: Path) -> float:
     return float(np.max(errors))
 
 
-def run_engine(engine: str, model: Path, folder: Path, args: argparse.Namespace) -> str:
-    command = [sys.executable, BENCH / "cpu_turn.py", engine, model, folder]
-    command += ["--threads", args.threads, "--seconds", args.seconds, "--tokens", args.tokens]
-    command += ["--precision", args.precision]
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    if done.returncode != 0:
-        sys.exit(f"{TITLES[engine]} failed on {model.name}:\n{done.stderr}")
-    return done.stdout
+class Contestant:
+    """An engine's process. Between its turns it is stopped, so that no thread of it spins."""
+
+    def __init__(self, engine: str, model: Path, folder: Path, args: argparse.Namespace) -> None:
+        command = [sys.executable, BENCH / "cpu_turn.py", engine, model, folder]
+        command += ["--threads", args.threads, "--seconds", args.seconds, "--tokens", args.tokens]
+        command += ["--precision", args.precision, "--turns", args.turns]
+        self.what = f"{TITLES[engine]} on {model.name}"
+        self.answers = folder / f"{engine}.npz"
+        self.process = subprocess.Popen(
+            list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+        self.first_answer_ms = self.read_and_stop()
+        self.turns_ms: list[float] = []
+
+    def read_and_stop(self) -> float:
+        assert self.process.stdout is not None
+        line = self.process.stdout.readline()
+        if not line:
+            sys.exit(f"{self.what} failed")
+        self.process.send_signal(signal.SIGSTOP)
+        return float(line)
+
+    def take_turn(self) -> None:
+        self.process.send_signal(signal.SIGCONT)
+        print(file=self.process.stdin, flush=True)
+        self.turns_ms.append(self.read_and_stop())
+
+    def finish(self, exact_answers: Path) -> Result:
+        self.process.send_signal(signal.SIGCONT)
+        memory = int(self.process.communicate()[0])
+        error = largest_error(self.answers, exact_answers)
+        return Result(self.turns_ms, self.first_answer_ms, memory, error)
 
 
-def measure(model: Path, args: argparse.Namespace) -> dict[str, list[Turn]]:
-    # The reference goes first, since the others are compared with its answers.
-    turns: dict[str, list[Turn]] = {engine: [] for engine in [REFERENCE, OURS, *args.peers]}
-    with tempfile.TemporaryDirectory() as name:
+def measure(model: Path, args: argparse.Namespace) -> dict[str, Result]:
+    with tempfile.TemporaryDirectory() as name, ExitStack() as cleanup:
         folder = Path(name)
         write_requests(model, folder, args)
         exact = folder / f"{REFERENCE}.npz"
         if args.exact:
-            run_engine(REFERENCE, find_model(args.exact), folder, args)
+            Contestant(REFERENCE, find_model(args.exact, args), folder, args).finish(exact)
             exact = exact.rename(folder / "exact.npz")
 
-        for _ in range(args.rounds):
-            for engine, taken in turns.items():
-                report = json.loads(run_engine(engine, model, folder, args))
-                taken.append(Turn(**report, error=largest_error(folder / f"{engine}.npz", exact)))
-    return turns
+        # The reference ends first, since the others are compared with its answers.
+        contestants = {}
+        for engine in dict.fromkeys([REFERENCE, OURS, *args.peers]):
+            contestants[engine] = Contestant(engine, model, folder, args)
+            cleanup.callback(contestants[engine].process.kill)
+        for _ in range(args.turns):
+            for engine in [OURS, *args.peers]:
+                contestants[engine].take_turn()
+        return {engine: each.finish(exact) for engine, each in contestants.items()}
 
 
-def check_answers(model: Path, turns: dict[str, list[Turn]], args: argparse.Namespace) -> None:
+def check_answers(model: Path, results: dict[str, Result], args: argparse.Namespace) -> None:
     limit = (
-        QUANTIZED_MARGIN * turns[REFERENCE][0].error if args.exact else TOLERANCES[args.precision]
+        QUANTIZED_MARGIN * results[REFERENCE].error if args.exact else TOLERANCES[args.precision]
     )
-    for engine in [OURS] if args.exact else turns:
-        for turn in turns[engine]:
-            if not turn.error <= limit:
-                sys.exit(f"{TITLES[engine]} is off by {turn.error:.1e} on {model.name}")
+    for engine in [OURS] if args.exact else results:
+        if not results[engine].error <= limit:
+            sys.exit(f"{TITLES[engine]} is off by {results[engine].error:.1e} on {model.name}")
+
+
+def speedup(ours: Result, peer: Result) -> float:
+    """Turn by turn, since a shared machine's speed drifts."""
+    return statistics.median(b / a for a, b in zip(ours.turns_ms, peer.turns_ms, strict=True))
 
 
 def print_row(cells: list[str]) -> None:
@@ -158,15 +200,16 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--requests", type=int, default=1, help="of 1 to 4 texts, up to --length")
     parser.add_argument("--tokens", type=int, default=0, help="to decode with the model's cache")
     parser.add_argument("--exact", metavar="MODEL", help="what the model was quantised from")
-    parser.add_argument("--rounds", type=int, default=3, help="turns that each engine takes")
-    parser.add_argument("--seconds", type=float, default=1, help="of timed runs in a turn")
+    parser.add_argument("--turns", type=int, default=25, help="that each engine takes")
+    parser.add_argument("--seconds", type=float, default=0.1, help="of timed runs in a turn")
+    parser.add_argument("--random-weights", action="store_true", help="needs no model hub")
     return parser.parse_args()
 
 
 def main() -> None:
     args = parse_arguments()
     engines = [OURS, *args.peers]
-    models = {Path(name).stem: find_model(name) for name in args.models}
+    models = {Path(name).stem: find_model(name, args) for name in args.models}
 
     header = ["Model", *(f"{TITLES[engine]}, ms" for engine in engines), "Speed-up", "Error"]
     header += ["First answer, ms", "Memory, MB"]
@@ -175,21 +218,18 @@ def main() -> None:
 
     speedups = []
     for name, model in models.items():
-        turns = measure(model, args)
-        check_answers(model, turns, args)
-        latency = {e: statistics.median(turn.run_ms for turn in turns[e]) for e in engines}
-        first = [statistics.median(turn.first_answer_ms for turn in turns[e]) for e in engines]
-        memory = [max(turn.memory_bytes for turn in turns[e]) for e in engines]
-        errors = [max(turn.error for turn in turns[e]) for e in (engines if args.exact else [OURS])]
-        speedups.append(min(latency[peer] for peer in args.peers) / latency[OURS])
+        results = measure(model, args)
+        check_answers(model, results, args)
+        ours, *peers = sides = [results[engine] for engine in engines]
+        speedups.append(min(speedup(ours, peer) for peer in peers))
         print_row(
             [
                 name,
-                *(f"{latency[engine]:.3g}" for engine in engines),
+                *(f"{statistics.median(side.turns_ms):.3g}" for side in sides),
                 f"{speedups[-1]:.2f}",
-                " / ".join(f"{error:.1e}" for error in errors),
-                " / ".join(f"{ms:.0f}" for ms in first),
-                " / ".join(f"{size / 1e6:.0f}" for size in memory),
+                " / ".join(f"{side.error:.1e}" for side in (sides if args.exact else [ours])),
+                " / ".join(f"{side.first_answer_ms:.0f}" for side in sides),
+                " / ".join(f"{side.memory_bytes / 1e6:.0f}" for side in sides),
             ]
         )
     print(f"\nGeometric mean of the speed-ups: {statistics.geometric_mean(speedups):.2f}")

@@ -1,11 +1,12 @@
-"""One engine's turn at one model, for cpu.py, which runs this in a process of its own.
+"""One engine on one model, for cpu.py, which runs this in a process of its own.
 
-It saves the answers and prints what it measured as JSON.
+It prints the time to its first answer. For each line that it then reads, it takes a turn and prints
+the time of a run. At the end it saves its answers, and prints its memory.
 """
 
 import argparse
+import functools
 import importlib
-import json
 import re
 import statistics
 import sys
@@ -19,8 +20,6 @@ import numpy.typing as npt
 
 Tensors = dict[str, npt.NDArray[Any]]
 Session = Callable[[Tensors], list[npt.NDArray[Any]]]
-
-WARMUP_SHARE = 0.2
 
 
 def open_mini_infer(module: Any, args: argparse.Namespace, _: Tensors | None) -> Session:
@@ -101,12 +100,13 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="holds request*.npz, and receives ENGINE.npz")
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--seconds", type=float, required=True)
+    parser.add_argument("--turns", type=int, required=True)
     parser.add_argument("--precision", default="fp32")
     parser.add_argument("--tokens", type=int, default=0)
     args = parser.parse_args()
 
     requests = [dict(np.load(file)) for file in sorted(args.folder.glob("request*.npz"))]
-    runs = args.tokens or len(requests)
+    is_fixed = len(requests) == 1 and not args.tokens
 
     # OpenVINO reports usage when it is imported, unless it cannot import this.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
@@ -114,27 +114,21 @@ def main() -> None:
     memory_before = memory_bytes("VmRSS")
 
     start = time.perf_counter()
-    session = ENGINES[args.engine](module, args, requests[0] if runs == 1 else None)
+    session = ENGINES[args.engine](module, args, requests[0] if is_fixed else None)
     session(requests[0])
-    first_answer = time.perf_counter() - start
+    print((time.perf_counter() - start) * 1000, flush=True)
 
-    outputs: list[npt.NDArray[Any]] = []
+    # A stream of requests is never repeated, since meeting new shapes is its cost.
+    for turn, _ in enumerate(sys.stdin):
+        part = requests[turn :: args.turns] if len(requests) > 1 else requests
+        one_pass = functools.partial(serve, session, part, args.tokens)
+        times = time_calls(one_pass, args.seconds if len(requests) == 1 else 0)
+        print(statistics.median(times) / (args.tokens or len(part)) * 1000, flush=True)
 
-    def one_pass() -> None:
-        outputs[:] = serve(session, requests, args.tokens)
-
-    # A stream of requests is timed from its start, since meeting new shapes is its cost.
-    if len(requests) == 1:
-        time_calls(one_pass, args.seconds * WARMUP_SHARE)
-    times = time_calls(one_pass, args.seconds if len(requests) == 1 else 0)
-
-    report = {
-        "run_ms": statistics.median(times) / runs * 1000,
-        "first_answer_ms": first_answer * 1000,
-        "memory_bytes": memory_bytes("VmHWM") - memory_before,
-    }
+    outputs = serve(session, requests[-1:], args.tokens)
+    memory = memory_bytes("VmHWM") - memory_before
     np.savez(args.folder / f"{args.engine}.npz", *outputs)
-    print(json.dumps(report))
+    print(memory)
 
 
 if __name__ == "__main__":

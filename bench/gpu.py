@@ -1,10 +1,10 @@
-"""Times Mini-Infer on an NVIDIA GPU beside compiled PyTorch. See docs/gpu.md.
+"""Times Mini-Infer on an NVIDIA GPU beside compiled PyTorch. See docs/performance.md.
 
     python bench/gpu.py
-    python bench/gpu.py resnet50 bert_base --batch 8 --precision bf16 --exporter torchscript
+    python bench/gpu.py resnet50 bert_base --batch 8 --precision bf16
 
 A time counts only after that process's answer has matched PyTorch's in float32. The result is a
-Markdown table.
+Markdown table. Beside the export with fixed sizes, it times both exporters' with open sizes.
 """
 
 import argparse
@@ -28,6 +28,9 @@ MODELS = ("resnet50", "mobilenet_v2", "bert_base", "vit_b16", "lenet5")
 
 # Relative L2. Below fp32, twice PyTorch's own error passes too.
 TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 5e-2}
+
+
+Export = tuple[str, ...]  # model_zoo.py's arguments
 
 
 @dataclass(frozen=True)
@@ -73,11 +76,20 @@ def watch(process: subprocess.Popen[str], what: str, line: str = "") -> tuple[st
     return printed.result(), statistics.median(samples[-10:] or [float("nan")])
 
 
-def start_export(case: Case, args: argparse.Namespace) -> subprocess.Popen[str]:
-    command: list[object] = [sys.executable, BENCH / "model_zoo.py", case.model]
-    command += ["--exporter", args.exporter, "--output-dir", args.models_dir]
-    command += ["--dynamic"] if args.dynamic else ["--batch", case.batch]
-    return start(command + ["--random-weights"] * args.random_weights)
+def spellings(case: Case) -> list[Export]:
+    return [
+        (case.model, "--batch", str(case.batch)),
+        (case.model, "--dynamic"),
+        (case.model, "--dynamic", "--exporter", "torchscript"),
+    ]
+
+
+def export(spelling: Export, args: argparse.Namespace) -> Path:
+    if spelling[0] == "lenet5":
+        return ROOT / "models/lenet5/lenet5.onnx"
+    command: list[object] = [sys.executable, BENCH / "model_zoo.py", *spelling]
+    command += ["--output-dir", args.models_dir, *["--random-weights"] * args.random_weights]
+    return Path(read_rest(start(command), f"exporting {spelling[0]}").splitlines()[-1])
 
 
 def start_peer(case: Case, args: argparse.Namespace) -> subprocess.Popen[str]:
@@ -94,7 +106,7 @@ def measure_peer(case: Case, peer: subprocess.Popen[str]) -> Measurement:
 def measure_ours(case: Case, model: Path, args: argparse.Namespace) -> Measurement:
     command: list[object] = [args.program, "bench", model, "--json", "--seconds", args.seconds]
     command += ["--device", "cuda", "--precision", args.precision, "--set", "cpu_fallback=error"]
-    command += ["--output-dir", case.folder / "ours"]
+    command += ["--output-dir", case.folder / "ours", "--set", f"cache_dir={case.folder}"]
     for file in case.folder.glob("input_*.npy"):
         command += ["--input", f"{file.stem.removeprefix('input_')}={file}"]
     printed, megabytes = watch(start(command), f"mini-infer on {case}")
@@ -108,33 +120,41 @@ def measure_ours(case: Case, model: Path, args: argparse.Namespace) -> Measureme
     )
 
 
+def measure(
+    case: Case, peer: subprocess.Popen[str], models: list[Path], args: argparse.Namespace
+) -> float:
+    """Prints the case's row, and returns the speed-up."""
+    theirs = measure_peer(case, peer)
+    allowed = max(TOLERANCES[args.precision], 2 * theirs.error * (args.precision != "fp32"))
+    fixed, *others = results = [measure_ours(case, model, args) for model in models]
+    for ours in results:
+        if not ours.error <= allowed:
+            sys.exit(f"mini-infer is off by {ours.error:.1e} on {case}, more than {allowed:.1e}")
+
+    speedup = theirs.ms / fixed.ms
+    cells = [str(case), f"{fixed.ms:.3f}", f"{theirs.ms:.3f}", f"{speedup:.2f}"]
+    cells += [f"{ours.ms:.3f}" for ours in others] + [f"{fixed.host_to_host_ms:.3f}"]
+    cells += [f"{side.error:.1e}" for side in (fixed, theirs)]
+    cells += [f"{side.megabytes:.0f}" for side in (fixed, theirs)]
+    print(f"| {' | '.join(cells)} |", flush=True)
+    return speedup
+
+
 def measure_group(cases: list[Case], args: argparse.Namespace) -> list[float]:
     """Prepares the cases side by side, times them one by one, and returns the speed-ups."""
-    peers = [start_peer(case, args) for case in cases]
-    exports = {case: start_export(case, args) for case in cases if case.model != "lenet5"}
-    models = dict.fromkeys(cases, ROOT / "models/lenet5/lenet5.onnx")
-    for case, export in exports.items():
-        models[case] = Path(read_rest(export, f"exporting {case}").splitlines()[-1])
-    for case, peer in zip(cases, peers, strict=True):
+    peers = {case: start_peer(case, args) for case in cases}
+    wanted = list(dict.fromkeys(spelling for case in cases for spelling in spellings(case)))
+    with ThreadPoolExecutor(args.jobs) as pool:
+        files = dict(zip(wanted, pool.map(lambda each: export(each, args), wanted), strict=True))
+    for case, peer in peers.items():
         assert peer.stdout is not None
         if peer.stdout.readline() != "ready\n":
             sys.exit(f"PyTorch could not compile {case}")
 
-    speedups = []
-    for case, peer in zip(cases, peers, strict=True):
-        theirs = measure_peer(case, peer)
-        ours = measure_ours(case, models[case], args)
-        allowed = max(TOLERANCES[args.precision], 2 * theirs.error * (args.precision != "fp32"))
-        if not ours.error <= allowed:
-            sys.exit(f"mini-infer is off by {ours.error:.1e} on {case}, more than {allowed:.1e}")
-        speedups.append(theirs.ms / ours.ms)
-        print(
-            f"| {case} | {ours.ms:.3f} | {theirs.ms:.3f} | {speedups[-1]:.2f} "
-            f"| {ours.host_to_host_ms:.3f} | {ours.error:.1e} | {theirs.error:.1e} "
-            f"| {ours.megabytes:.0f} | {theirs.megabytes:.0f} |",
-            flush=True,
-        )
-    return speedups
+    return [
+        measure(case, peer, [files[spelling] for spelling in spellings(case)], args)
+        for case, peer in peers.items()
+    ]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -144,8 +164,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("models", nargs="*", default=MODELS, help="lenet5, or model_zoo.py's")
     parser.add_argument("--batch", type=int, action="append", help="by default 1 and 32")
     parser.add_argument("--precision", choices=TOLERANCES, default="fp16")
-    parser.add_argument("--exporter", choices=["dynamo", "torchscript"], default="dynamo")
-    parser.add_argument("--dynamic", action="store_true", help="export with an open batch")
     parser.add_argument("--random-weights", action="store_true", help="needs no model hub")
     parser.add_argument("--seconds", type=float, default=2, help="of timing for each side")
     parser.add_argument("--jobs", type=int, default=3, help="cases to prepare at once, 2 GB each")
@@ -159,10 +177,10 @@ def main() -> None:
     pynvml.nvmlInit()
     print(f"{pynvml.nvmlDeviceGetName(pynvml.nvmlDeviceGetHandleByIndex(0))}, {args.precision}\n")
     print(
-        "| Case | ms | PyTorch ms | Speed-up | Host to host ms | Error | PyTorch's error "
-        "| GPU MB | PyTorch's MB |"
+        "| Case | ms | PyTorch, ms | Speed-up | Open sizes, ms | TorchScript's, ms "
+        "| Host to host, ms | Error | PyTorch's error | GPU MB | PyTorch's MB |"
     )
-    print("| --- |" + " ---: |" * 8, flush=True)
+    print("| --- |" + " ---: |" * 10, flush=True)
 
     speedups = []
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,6 +1,7 @@
 #include "host/planner/planner.h"
 
 #include "host/planner/analysis.h"
+#include "host/planner/duplicates.h"
 #include "host/planner/graph_builder.h"
 #include "host/planner/lowering.h"
 #include "host/planner/rewriting.h"
@@ -43,6 +44,9 @@ void Planner::optimise(const Graph& model) {
   analyse_graph(planning_);
   rewrite_graph(planning_);
   fold_remaining(planning_);
+  if (planning_.config.optimize) {
+    merge_duplicates(graph_);
+  }
 }
 
 std::shared_ptr<const Program> Planner::finish(const Graph& model, std::vector<Choice> choices) {

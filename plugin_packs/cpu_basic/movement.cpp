@@ -3,6 +3,7 @@
 
 #include "plugin_packs/cpu_common/copies.h"
 #include "plugin_packs/onnx_ops/slice.h"
+#include "plugin_packs/onnx_ops/transpose_formats.h"
 
 namespace mini_infer::cpu_packs {
 namespace {
@@ -10,10 +11,11 @@ namespace {
 struct Transpose : CopyPlugin<Transpose, TransposeParam> {
   // A change of layout costs nothing here, and may undo the transposition.
   static void formats(Formats& formats) {
-    add_formats(formats, {.any_layout = true});
+    if (is_16_bit_float(formats.dtype())) {
+      add_formats(formats, {.any_layout = true});
+    }
     if (formats.dtype() == formats.node().input(0).dtype()) {
-      formats.add().input(0, kChannelsLast);
-      formats.add().output(0, kChannelsLast);
+      add_transpose_formats(formats);
     }
   }
 

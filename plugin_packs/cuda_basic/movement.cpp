@@ -8,6 +8,7 @@
 #include "kernels/cuda/elementwise.h"
 #include "plugin_packs/cuda_common/tensors.h"
 #include "plugin_packs/onnx_ops/slice.h"
+#include "plugin_packs/onnx_ops/transpose_formats.h"
 
 namespace mini_infer::cuda_packs {
 namespace {
@@ -110,11 +111,7 @@ REGISTER_PLUGIN(View, "", "Unsqueeze");
 
 class Transpose : public Movement<Transpose, onnx_ops::TransposeParam> {
  public:
-  static void formats(Formats& formats) {
-    formats.add();
-    formats.add().input(0, kChannelsLast);
-    formats.add().output(0, kChannelsLast);
-  }
+  static void formats(Formats& formats) { onnx_ops::add_transpose_formats(formats); }
 
   // Moving the channels of a channels-last tensor to the end, for one, moves no byte.
   void configure(const Setup& setup) const {

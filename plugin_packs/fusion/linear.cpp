@@ -96,6 +96,7 @@ Schema& register_fused_linear(const Target& target) {
   add_rewrite(target, kPhaseEpilogue, "gemm_to_linear", "", "Gemm", gemm_to_linear);
   add_rewrite(target, kPhaseEpilogue, "grow_fused_linear", target.domain, kFusedLinear,
               grow_fused_linear);
+  register_linear_neighbours(target);
   return add_schema(target.domain, kFusedLinear, infer_fused_linear).inputs(2, 4);
 }
 

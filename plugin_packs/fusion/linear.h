@@ -23,4 +23,7 @@ struct FusedLinearParam {
 
 sdk::Schema& register_fused_linear(const Target& target);
 
+// The rewrites for scales and transposes, which the above includes.
+void register_linear_neighbours(const Target& target);
+
 }  // namespace mini_infer::fusion

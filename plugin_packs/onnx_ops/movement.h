@@ -1,6 +1,8 @@
 // The operators that rearrange elements without reading them.
 #pragma once
 
+#include <numeric>
+
 #include "plugin_packs/onnx_ops/checks.h"
 
 namespace mini_infer::onnx_ops {
@@ -21,6 +23,16 @@ struct TransposeParam {
     return axes;
   }
 };
+
+// The permutation that moves axis 1 to the end, or else the one that moves it back.
+inline std::vector<int> moving_channels(int rank, bool to_end) {
+  std::vector<int> axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  if (rank > 2) {
+    std::rotate(axes.begin() + 1, to_end ? axes.begin() + 2 : axes.end() - 1, axes.end());
+  }
+  return axes;
+}
 
 struct ConcatParam {
   int64_t axis = 0;
