@@ -37,16 +37,20 @@ inline std::vector<int64_t> image_dims(const sdk::Tensor& image) {
   return dims;
 }
 
-inline ConvShape conv_shape(const onnx_ops::ConvParam& param, const sdk::Tensor& image,
-                            const sdk::Tensor& filters) {
-  const std::vector<int64_t> input = image_dims(image);
-  const std::vector<int64_t> weights = filters.dims().to_vector();
+inline ConvShape conv_shape(const onnx_ops::ConvParam& param, const std::vector<int64_t>& input,
+                            const std::vector<int64_t>& weights) {
   return {.batch = input[0],
           .input_channels = weights[1] * param.group,
           .output_channels = weights[0],
           .groups = param.group,
-          .window = to_kernel_window(onnx_ops::conv_window(param, input, weights)),
-          .planar_input = image.layout() == sdk::kLinear};
+          .window = to_kernel_window(onnx_ops::conv_window(param, input, weights))};
+}
+
+inline ConvShape conv_shape(const onnx_ops::ConvParam& param, const sdk::Tensor& image,
+                            const sdk::Tensor& filters) {
+  ConvShape shape = conv_shape(param, image_dims(image), filters.dims().to_vector());
+  shape.planar_input = image.layout() == sdk::kLinear;
+  return shape;
 }
 
 }  // namespace mini_infer::cpu

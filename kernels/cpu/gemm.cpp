@@ -92,7 +92,7 @@ class BlockedGemm {
     const float** next = row_pointers;
     product_.grid.for_each_row(rows, [&](int64_t offset) { *next++ = product_.a + offset; });
 
-    Strip strip;
+    Strip strip{.words = product_.words};
     strip.rows = {row_pointers, next};
     strip.output_stride = product_.output_stride;
 

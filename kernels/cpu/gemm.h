@@ -5,6 +5,7 @@
 #include "kernels/cpu/epilogue.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/row_grid.h"
+#include "kernels/cpu/strip.h"
 
 namespace mini_infer::cpu {
 
@@ -22,6 +23,8 @@ struct Gemm {
   // one's, and fills the next `columns` columns of the output.
   int64_t groups = 1;
   int64_t a_group_stride = 0;
+
+  WordKind words = WordKind::kFloats;
 };
 
 void gemm(const Gemm& product, const Parallel& parallel = {});

@@ -15,24 +15,19 @@ namespace {
 // A single row takes several panels at once, or it would wait on its own few sums.
 constexpr int kSingleRowVectors = 8;
 
-// The store of a tile whose last vector is not full. It is rare, so all tile shapes share it.
-HWY_NOINLINE void store_ragged(const Strip& shared, const float* sums, Range rows, int64_t first) {
-  const Strip strip = shared;  // which the stores cannot change
-  for (int64_t row = rows.begin; row < rows.end; ++row) {
-    for (int64_t column = first; column < strip.columns; column += kLanes, sums += kLanes) {
-      const int64_t offset = row * strip.output_stride + column;
-      const int64_t count = strip.columns - column;
-      Vector sum = load(sums);
-      if (strip.addend != nullptr) {
-        sum = hn::Add(sum, load_up_to(strip.addend + offset, count));
-      }
-      store_up_to(clip(sum, strip.bounds.low, strip.bounds.high), strip.output + offset, count);
-    }
+template <WordKind kKind>
+HWY_INLINE void add_products(Vector& sum, Vector a, Vector b) {
+  if constexpr (kKind == WordKind::kFloats) {
+    add_product(sum, a, b);
+  } else {
+#if HWY_TARGET == HWY_AVX3
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#endif
   }
 }
 
 // Every loop over rows or vectors must be unrolled, or the sums would live in memory.
-template <int kRows, int kVectors>
+template <WordKind kKind, int kRows, int kVectors>
 class Tile {
  public:
   static constexpr int64_t kWidth = kVectors * kLanes;
@@ -77,13 +72,7 @@ class Tile {
   }
 
   HWY_INLINE void write(const Strip& strip, int64_t first_row, int64_t column) {
-    if (HWY_UNLIKELY(column + kWidth > strip.columns)) {
-      float spilled[kSums * kLanes];
-      store_to(spilled, kWidth);
-      store_ragged(strip, spilled, {first_row, first_row + kRows}, column);
-      return;
-    }
-
+    const int64_t last_count = strip.columns - column - (kWidth - kLanes);
     const int64_t stride = strip.output_stride;
     if (strip.addend != nullptr) {
       const float* addend = strip.addend + first_row * stride + column;
@@ -91,7 +80,10 @@ class Tile {
       for (int row = 0; row < kRows; ++row, advance(addend, stride)) {
         HWY_UNROLL(8)
         for (int v = 0; v < kVectors; ++v) {
-          sums_[row * kVectors + v] = hn::Add(sums_[row * kVectors + v], load(addend + v * kLanes));
+          const float* from = addend + v * kLanes;
+          sums_[row * kVectors + v] =
+              hn::Add(sums_[row * kVectors + v],
+                      v + 1 < kVectors ? load(from) : load_up_to(from, last_count));
         }
       }
     }
@@ -107,7 +99,7 @@ class Tile {
         sums_[i] = at_most(sums_[i], splat(strip.bounds.high));
       }
     }
-    store_to(strip.output + first_row * stride + column, stride);
+    store_to(strip.output + first_row * stride + column, stride, last_count);
   }
 
   // The rows of a tile are far apart, in a pattern that the processor does not foresee.
@@ -136,17 +128,18 @@ class Tile {
       const Vector value = splat(a[row][k]);
       HWY_UNROLL(8)
       for (int v = 0; v < kVectors; ++v) {
-        add_product(sums_[row * kVectors + v], value, weights[v]);
+        add_products<kKind>(sums_[row * kVectors + v], value, weights[v]);
       }
     }
   }
 
-  HWY_INLINE void store_to(float* to, int64_t stride) const {
+  HWY_INLINE void store_to(float* to, int64_t stride, int64_t last_count) const {
     HWY_UNROLL(6)
     for (int row = 0; row < kRows; ++row, advance(to, stride)) {
       HWY_UNROLL(8)
       for (int v = 0; v < kVectors; ++v) {
-        store(sums_[row * kVectors + v], to + v * kLanes);
+        store_up_to(sums_[row * kVectors + v], to + v * kLanes,
+                    v + 1 < kVectors ? kLanes : last_count);
       }
     }
   }
@@ -156,9 +149,9 @@ class Tile {
 
 // Goes along the band first: a tile's rows of A stay in the L1 cache, and its output is written in
 // order.
-template <int kRows, int kVectors>
+template <WordKind kKind, int kRows, int kVectors>
 void multiply_tiles(const Strip& strip, Range rows, Range columns, Prefetcher& shared) {
-  using ThisTile = Tile<kRows, kVectors>;
+  using ThisTile = Tile<kKind, kRows, kVectors>;
   const int64_t depth = std::ssize(strip.segment_offsets) * strip.segment_length;
   Prefetcher prefetcher = shared;
 
@@ -184,26 +177,22 @@ void multiply_tiles(const Strip& strip, Range rows, Range columns, Prefetcher& s
 
 using TileFunction = void (*)(const Strip&, Range, Range, Prefetcher&);
 
-template <int kVectors = kPanelVectors>
+template <WordKind kKind, int kVectors = kPanelVectors>
 TileFunction tile_function(int64_t rows, int64_t vectors) {
   if constexpr (kVectors > 1) {
     if (vectors < kVectors) {
-      return tile_function<kVectors - 1>(rows, vectors);
+      return tile_function<kKind, kVectors - 1>(rows, vectors);
     }
   }
   static constexpr TileFunction kByRows[kTileRows] = {
-      multiply_tiles<1, kVectors>, multiply_tiles<2, kVectors>, multiply_tiles<3, kVectors>,
-      multiply_tiles<4, kVectors>, multiply_tiles<5, kVectors>, multiply_tiles<6, kVectors>};
+      multiply_tiles<kKind, 1, kVectors>, multiply_tiles<kKind, 2, kVectors>,
+      multiply_tiles<kKind, 3, kVectors>, multiply_tiles<kKind, 4, kVectors>,
+      multiply_tiles<kKind, 5, kVectors>, multiply_tiles<kKind, 6, kVectors>};
   return kByRows[rows - 1];
 }
 
-}  // namespace
-
-TileWidths tile_widths() {
-  return {kLanes, kPanelVectors * kLanes};
-}
-
-void multiply_strip(const Strip& strip) {
+template <WordKind kKind>
+void multiply_words(const Strip& strip) {
   const int64_t rows = strip.rows.size();
   const int64_t vectors = divide_up(strip.columns, kLanes);
   const int64_t wide_vectors = rows == 1 ? vectors / kSingleRowVectors * kSingleRowVectors : 0;
@@ -215,18 +204,34 @@ void multiply_strip(const Strip& strip) {
   Prefetcher prefetcher(std::as_bytes(strip.upcoming), tiles * turns);
 
   if (wide_vectors > 0) {
-    multiply_tiles<1, kSingleRowVectors>(strip, {0, 1}, {0, wide_vectors * kLanes}, prefetcher);
+    multiply_tiles<kKind, 1, kSingleRowVectors>(strip, {0, 1}, {0, wide_vectors * kLanes},
+                                                prefetcher);
   }
   for_each_tile_height(rows, [&](int64_t height, Range range) HWY_ATTR {
     if (wide_vectors < panel_vectors) {
       const Range columns{wide_vectors * kLanes, panel_vectors * kLanes};
-      tile_function(height, kPanelVectors)(strip, range, columns, prefetcher);
+      tile_function<kKind>(height, kPanelVectors)(strip, range, columns, prefetcher);
     }
     if (panel_vectors < vectors) {
       const Range columns{panel_vectors * kLanes, vectors * kLanes};
-      tile_function(height, vectors - panel_vectors)(strip, range, columns, prefetcher);
+      tile_function<kKind>(height, vectors - panel_vectors)(strip, range, columns, prefetcher);
     }
   });
+}
+
+}  // namespace
+
+TileWidths tile_widths() {
+  return {kLanes, kPanelVectors * kLanes};
+}
+
+void multiply_strip(const Strip& strip) {
+#if HWY_TARGET == HWY_AVX3
+  if (strip.words == WordKind::kBFloat16Pairs) {
+    return multiply_words<WordKind::kBFloat16Pairs>(strip);
+  }
+#endif
+  multiply_words<WordKind::kFloats>(strip);
 }
 
 }  // namespace mini_infer::cpu::HWY_NAMESPACE

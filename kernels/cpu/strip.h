@@ -20,11 +20,15 @@ struct TileWidths {
 
 TileWidths tile_widths();
 
+// What the four-byte words of A and B hold. Pairs need AVX-512 BF16, and are summed in floats.
+enum class WordKind { kFloats, kBFloat16Pairs };
+
 // Some rows of A times a band of a packed B: output = clip(A * band + bias + addend).
 //
 // A is read where it lies. A row is a list of equally long segments at fixed offsets from the
 // row's pointer: one for a matrix, and one for each run of taps of a convolution.
 struct Strip {
+  WordKind words = WordKind::kFloats;
   std::span<const float* const> rows;
   std::span<const int64_t> segment_offsets;
   int64_t segment_length = 0;

@@ -163,12 +163,15 @@ class Layer : public sdk::CPUPlugin<Layer, LayerParam> {
   std::unique_ptr<NarrowLayer> make_layer(const sdk::Call& call) const {
     const sdk::Tensor input = call.input(kInput);
     const ConvShape shape = shape_of(call);
+    if (!quantized_) {
+      return make_bfloat16_product(shape);
+    }
     if (convolves_ && input.rank() < kMaxWindowedRank &&
         supports(ConvAlgorithm::kDepthwise, shape)) {
       return make_quantized_depthwise(shape, call.thread_count());
     }
-    return make_narrow_product(shape, encoding_, input.dtype() == DataType::kInt8,
-                               call.thread_count());
+    return make_integer_product(shape, encoding_, input.dtype() == DataType::kInt8,
+                                call.thread_count());
   }
 
   bool convolves_ = false;
@@ -180,8 +183,19 @@ class Layer : public sdk::CPUPlugin<Layer, LayerParam> {
   const std::byte* packed_weights_ = nullptr;
 };
 
+// Its large tiles save three quarters of the products, and bfloat16 only half.
+bool suits_winograd(Node conv) {
+  Shape image = conv.input(kInput).shape();
+  image[0] = 1;
+  const auto input = numbers(image);
+  const auto weights = numbers(conv.input(kWeights).shape());
+  return input && weights && std::ssize(image) <= kMaxWindowedRank &&
+         promising_algorithms(conv_shape(conv.param<ConvParam>(), *input, *weights)).front() ==
+             ConvAlgorithm::kWinograd4;
+}
+
 void narrow_to_bfloat16(Node node, Patch& patch) {
-  if (node.precision() != Precision::kBf16) {
+  if (node.precision() != Precision::kBf16 || (is_convolution(node) && suits_winograd(node))) {
     return;
   }
   LayerParam param;

@@ -49,10 +49,12 @@ struct ActivationParam {
   // Refuses an unknown name.
   Activation get() const;
 
-  void fields(sdk::Fields& field) {
-    field("activation", name);
-    field("activation_alpha", alpha);
-    field("activation_beta", beta);
+  void fields(sdk::Fields& field, const char* name_field = "activation",
+              const char* alpha_field = "activation_alpha",
+              const char* beta_field = "activation_beta") {
+    field(name_field, name);
+    field(alpha_field, alpha);
+    field(beta_field, beta);
   }
 };
 

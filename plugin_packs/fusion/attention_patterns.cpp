@@ -31,6 +31,14 @@ std::optional<HeadwiseAttention> match_scores(Value scores) {
   return std::nullopt;
 }
 
+// A decoder's mask often has a length of its own name. The product with the values requires that
+// it does not widen the scores.
+bool has_same_rows(Value scores, Value logits) {
+  Shape shape = scores.shape();
+  shape.back() = logits.dim(-1);
+  return same_shape(shape, logits.shape());
+}
+
 std::optional<HeadwiseAttention> match_masked_scores(Value logits) {
   const Node sum = made_by(logits, "Add");
   if (!sum || !logits.sole_consumer()) {
@@ -38,7 +46,7 @@ std::optional<HeadwiseAttention> match_masked_scores(Value logits) {
   }
   for (const auto& [scores, mask] : both_orders(sum)) {
     auto attention = match_scores(scores);
-    if (attention && same_shape(scores.shape(), logits.shape())) {
+    if (attention && scores.rank() > 0 && has_same_rows(scores, logits)) {
       attention->mask = mask;
       return attention;
     }

@@ -1,5 +1,5 @@
 // What a FusedLinear can take in beyond its epilogue: a scale for each column, and what follows it
-// only after a Transpose. Both occur where a linear layer works on an image's channels.
+// only after a Reshape or a Transpose.
 #include "plugin_packs/fusion/linear.h"
 #include "plugin_packs/onnx_ops/rewrites/patterns.h"
 
@@ -40,6 +40,25 @@ void fold_column_scale(const Target& target, Node linear, Patch& patch) {
   patch.replace(scaling.output(), folded.output());
 }
 
+// Gemm takes only matrices, so exporters flatten its rows and then restore them.
+void hoist_over_reshape(const Target& target, Node linear, Patch& patch) {
+  const Node reshape = linear.output().sole_consumer();
+  if (!is_bare(linear) || !is_reshape(reshape) || reshape.output().rank() == 0 ||
+      !reshape.output().dim(-1).is(linear.output().dim(-1))) {
+    return;
+  }
+
+  Value x = linear.input(kInput);
+  Shape rows = reshape.output().shape();
+  rows.back() = x.dim(-1);
+  x = is_reshape(x.producer()) ? x.producer().input(0) : x;
+  const Node shaped =
+      patch.add_node(target.op(kFusedLinear),
+                     {add_reshape(patch, x, rows), linear.input(kWeights), linear.input(kBias)},
+                     linear.param<FusedLinearParam>());
+  patch.replace(reshape.output(), shaped.output());
+}
+
 Value add_moved_channels(Patch& patch, Value value, bool to_end) {
   const std::vector<int> axes = moving_channels(value.rank(), to_end);
   return add_transpose(patch, value, {axes.begin(), axes.end()});
@@ -75,6 +94,8 @@ void hoist_over_transpose(const Target& /*target*/, Node linear, Patch& patch) {
 void register_linear_neighbours(const Target& target) {
   add_rewrite(target, kPhaseEpilogue, "fold_column_scale", target.domain, kFusedLinear,
               fold_column_scale);
+  add_rewrite(target, kPhaseEpilogue, "hoist_over_reshape", target.domain, kFusedLinear,
+              hoist_over_reshape);
   add_rewrite(target, kPhaseEpilogue, "hoist_over_transpose", target.domain, kFusedLinear,
               hoist_over_transpose);
 }

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import check, inspect, make_model, node, operators, randn
+from support import check, inspect, ints, make_model, node, operators, randn, refusal
 
 
 def channel_mixer(scale):
@@ -52,3 +52,31 @@ def test_random_nodes_and_other_fields_are_not_equal():
     nodes += [node("Elu", "x", "c", alpha=1.0), node("Elu", "x", "d", alpha=1.0000001)]
     nodes += [node("Concat", "a b c d", "y", axis=0)]
     assert len(operators(make_model(nodes, {"x": [3]}))) == len(nodes)
+
+
+def test_a_layer_between_reshapes_takes_its_activation(target):
+    nodes = [
+        node("Reshape", "x flat", "rows"),
+        node("Gemm", "rows w bias", "product"),
+        node("Reshape", "product restored", "tokens"),
+        node("Relu", "tokens", "y"),
+    ]
+    constants = {"flat": ints([-1, 6]), "restored": ints([-1, 5, 4])}
+    constants |= {"w": randn(6, 4), "bias": randn(4)}
+    model = make_model(nodes, {"x": ["n", 5, 6]}, constants=constants)
+    assert operators(model, **target) == ["FusedLinear"]
+    check(model, {"x": randn(3, 5, 6)}, **target)
+
+
+def test_a_mask_with_a_length_of_its_own_name_is_fused():
+    nodes = [
+        node("Transpose", "x", "keys", perm=[0, 2, 1]),
+        node("MatMul", "x keys", "scores"),
+        node("Add", "scores mask", "logits"),
+        node("Softmax", "logits", "weights"),
+        node("MatMul", "weights x", "y"),
+    ]
+    model = make_model(nodes, {"x": [2, "seq", 8], "mask": [2, 1, "total"]})
+    assert "FusedAttention" in operators(model)
+    check(model, [{"x": randn(2, 5, 8), "mask": randn(2, 1, total)} for total in (5, 1)])
+    assert "broadcast" in refusal(model, {"x": randn(2, 5, 8), "mask": randn(2, 1, 4)})

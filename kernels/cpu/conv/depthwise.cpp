@@ -211,17 +211,7 @@ class DepthwiseConvolution final : public Convolution {
   int64_t workspace_size() const override { return 0; }
 
   void run(const ConvOperands& operands, const Parallel& parallel) const override {
-    const auto convolve_line = MINI_INFER_DISPATCH(convolve_depthwise_line);
-    const int64_t width = shape_.window.width.output;
-    const int64_t parts = divide_up(width, kMaxTaskPixels);
-    const int64_t lines = shape_.batch * shape_.window.output_lines();
-    const int64_t work = std::min(width, kMaxTaskPixels) * packed_size();
-
-    parallel.for_ranges(lines * parts, kMinTaskWork / (work + 1), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        convolve_line(shape_, operands, zeros_.data(), i / parts, part_of(width, parts, i % parts));
-      }
-    });
+    convolve_depthwise(shape_, operands, zeros_.data(), parallel);
   }
 
  private:
@@ -230,6 +220,21 @@ class DepthwiseConvolution final : public Convolution {
 };
 
 }  // namespace
+
+void convolve_depthwise(const ConvShape& shape, const ConvOperands& operands, const float* zeros,
+                        const Parallel& parallel) {
+  const auto convolve_line = MINI_INFER_DISPATCH(convolve_depthwise_line);
+  const int64_t width = shape.window.width.output;
+  const int64_t parts = divide_up(width, kMaxTaskPixels);
+  const int64_t lines = shape.batch * shape.window.output_lines();
+  const int64_t work = std::min(width, kMaxTaskPixels) * shape.window.taps() * shape.groups;
+
+  parallel.for_ranges(lines * parts, kMinTaskWork / (work + 1), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      convolve_line(shape, operands, zeros, i / parts, part_of(width, parts, i % parts));
+    }
+  });
+}
 
 std::unique_ptr<Convolution> make_depthwise_convolution(const ConvShape& shape) {
   return std::make_unique<DepthwiseConvolution>(shape);

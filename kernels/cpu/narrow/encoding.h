@@ -39,7 +39,7 @@ inline uint16_t to_bfloat16(float value) {
   return std::isnan(value) ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
 
-// Whether the processor has an instruction for it. The baseline runs every encoding, slowly.
+// Whether the processor has an instruction for it. The baseline runs the integer ones, slowly.
 bool is_native(Encoding encoding);
 
 // Writes some of the input's elements as a product's left operand. They are floats for bfloat16.

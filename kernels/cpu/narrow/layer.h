@@ -52,11 +52,13 @@ class NarrowLayer {
 Encoding integer_encoding_for(const ConvShape& shape, const NarrowWeights& weights,
                               const Parallel& parallel);
 
-// Not a depthwise layer, nor one whose words reach past a window: a NaN there would get in.
+// Whether each group's channels are whole pairs.
 bool suits_bfloat16(const ConvShape& shape);
 
-std::unique_ptr<NarrowLayer> make_narrow_product(const ConvShape& shape, Encoding encoding,
-                                                 bool signed_input, int32_t threads);
+std::unique_ptr<NarrowLayer> make_bfloat16_product(const ConvShape& shape);
+
+std::unique_ptr<NarrowLayer> make_integer_product(const ConvShape& shape, Encoding encoding,
+                                                  bool signed_input, int32_t threads);
 
 // The shape suits ConvAlgorithm::kDepthwise, in one or two dimensions.
 std::unique_ptr<NarrowLayer> make_quantized_depthwise(const ConvShape& shape, int32_t threads);

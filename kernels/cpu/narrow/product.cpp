@@ -1,4 +1,4 @@
-// A narrow layer as a product of its windows and its weights.
+// An integer layer as a product of its windows and its weights.
 
 #include <algorithm>
 #include <cstring>
@@ -135,13 +135,11 @@ class NarrowProduct final : public NarrowLayer {
     Sums sums{.data = block_sums,
               .stride = kBandColumns,
               .rows = block.rows,
-              .output_stride = shape_.output_channels};
-    if (encoding_ != Encoding::kBFloat16Pairs) {
-      sums.weight_scales = packing_.scales(packed);
-      sums.weight_sums = packing_.sums(packed);
-      sums.input_scale = operands.input.quantization->scale;
-      sums.input_zero_point = staged_zero(operands.input);
-    }
+              .output_stride = shape_.output_channels,
+              .weight_scales = packing_.scales(packed),
+              .weight_sums = packing_.sums(packed),
+              .input_scale = operands.input.quantization->scale,
+              .input_zero_point = staged_zero(operands.input)};
 
     const int64_t band_panels = kBandColumns / tile_widths().panel;
     for (int64_t band = block.panels.begin; band < block.panels.end; ++band) {
@@ -184,12 +182,8 @@ class NarrowProduct final : public NarrowLayer {
 
 }  // namespace
 
-bool suits_bfloat16(const ConvShape& shape) {
-  return segment_length_of(shape) % 2 == 0 && !supports(ConvAlgorithm::kDepthwise, shape);
-}
-
-std::unique_ptr<NarrowLayer> make_narrow_product(const ConvShape& shape, Encoding encoding,
-                                                 bool signed_input, int32_t threads) {
+std::unique_ptr<NarrowLayer> make_integer_product(const ConvShape& shape, Encoding encoding,
+                                                  bool signed_input, int32_t threads) {
   return std::make_unique<NarrowProduct>(shape, encoding, signed_input, threads);
 }
 

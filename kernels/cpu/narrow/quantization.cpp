@@ -66,16 +66,17 @@ void encode_unsigned(const uint8_t* from, int64_t count, const Quantization& qua
 
 // Rounds half to even, where Highway's conversion would truncate.
 void encode_bfloat16(const float* from, int64_t count, uint16_t* to) {
-  const hn::Rebind<uint16_t, Floats> shorts;
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const Vector value = load_up_to(from + i, count - i);
-    const Words bits = hn::BitCast(kWords, value);
-    const Words odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kWords, 1));
-    const Words rounded = hn::ShiftRight<16>(hn::Add(bits, hn::Add(odd, hn::Set(kWords, 0x7FFF))));
-    const Words result =
-        hn::IfThenElse(hn::RebindMask(kWords, hn::IsNaN(value)), hn::Set(kWords, 0x7FC0), rounded);
-    store_lanes(hn::TruncateTo(shorts, result), shorts, to + i, count - i);
+  int64_t i = 0;
+#if HWY_TARGET == HWY_AVX3
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    Vector pairs;
+    asm("vcvtne2ps2bf16 %1, %2, %0"
+        : "=v"(pairs.raw)
+        : "v"(load(from + i).raw), "v"(load(from + i + kLanes).raw));
+    store(pairs, reinterpret_cast<float*>(to + i));
   }
+#endif
+  std::transform(from + i, from + count, to + i, to_bfloat16);
 }
 
 }  // namespace mini_infer::cpu::HWY_NAMESPACE

@@ -27,7 +27,7 @@ template <Encoding kEncoding>
 HWY_INLINE Integers add_products_portably(Integers sum, Integers a, Integers b) {
   if constexpr (kEncoding == Encoding::kInt16Pairs) {
     return add_int16_products(sum, a, b);
-  } else if constexpr (element_bytes(kEncoding) == 1) {
+  } else {
     const hn::Repartition<int16_t, Floats> shorts;
     const auto high_signed = [&](Integers x) HWY_ATTR {
       return hn::BitCast(kIntegers, hn::ShiftRight<8>(hn::BitCast(shorts, x)));
@@ -35,11 +35,6 @@ HWY_INLINE Integers add_products_portably(Integers sum, Integers a, Integers b) 
     const Integers low_bytes = hn::Set(kIntegers, 0x00FF00FF);
     sum = add_int16_products(sum, hn::And(a, low_bytes), high_signed(hn::ShiftLeft<8>(b)));
     return add_int16_products(sum, hn::And(hn::ShiftRight<8>(a), low_bytes), high_signed(b));
-  } else {
-    const auto low = [](Integers x) HWY_ATTR { return hn::BitCast(kFloats, hn::ShiftLeft<16>(x)); };
-    const auto high = [&](Integers x) HWY_ATTR { return low(hn::ShiftRight<16>(x)); };
-    const Vector partial = hn::MulAdd(high(a), high(b), hn::BitCast(kFloats, sum));
-    return hn::BitCast(kIntegers, hn::MulAdd(low(a), low(b), partial));
   }
 }
 
@@ -64,8 +59,6 @@ HWY_INLINE void add_products(Integers& sum, Integers a, Integers b) {
     asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
         : "+v"(sum.raw), "=&v"(products.raw)
         : "v"(a.raw), "v"(b.raw), "m"(kPairsOfOnes));
-  } else if constexpr (kEncoding == Encoding::kBFloat16Pairs) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
   } else if constexpr (HWY_TARGET == HWY_AVX3) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
   } else {
@@ -177,9 +170,9 @@ TileFunction tile_function(int64_t rows, int64_t vectors) {
 }  // namespace
 
 void multiply_narrow_strip(const NarrowStrip& strip) {
-  static constexpr std::array kByEncoding = {
-      tile_function<Encoding::kInt16Pairs>, tile_function<Encoding::kByteQuads>,
-      tile_function<Encoding::kLimitedByteQuads>, tile_function<Encoding::kBFloat16Pairs>};
+  static constexpr std::array kByEncoding = {tile_function<Encoding::kInt16Pairs>,
+                                             tile_function<Encoding::kByteQuads>,
+                                             tile_function<Encoding::kLimitedByteQuads>};
   const int64_t rows = std::ssize(strip.rows);
   const int64_t turns = divide_up(rows, kTileRows) * std::ssize(strip.segment_offsets) *
                         (strip.segment_words / kStepsPerTurn);

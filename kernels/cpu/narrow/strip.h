@@ -1,4 +1,4 @@
-// The micro-kernel of the narrow products. It is Strip's, in words rather than floats, and leaves
+// The micro-kernel of the integer products. It is Strip's, in words rather than floats, and leaves
 // the epilogue to finish_sums.
 #pragma once
 
@@ -18,7 +18,7 @@ struct NarrowStrip {
   const uint32_t* panel = nullptr;
   int64_t columns = 0;  // a whole number of vectors
 
-  float* sums = nullptr;  // the integer encodings leave the bits of int32s
+  float* sums = nullptr;  // with the bits of int32s
   int64_t sums_stride = 0;
 
   std::span<const uint32_t> upcoming;

@@ -136,7 +136,7 @@ class NarrowTest : public KernelTest {
 
     const Parallel parallel = random_pool();
     const auto layer =
-        encoding ? make_narrow_product(shape, *encoding, of_input.is_signed, parallel.threads())
+        encoding ? make_integer_product(shape, *encoding, of_input.is_signed, parallel.threads())
                  : make_quantized_depthwise(shape, parallel.threads());
     run(*layer, {weights.bytes.begin(), false, of_weights},
         {.input = {input.bytes.begin(), of_input}, .epilogue = epilogue}, parallel);
@@ -198,7 +198,7 @@ TEST_P(NarrowTest, Depthwise) {
 }
 
 TEST_P(NarrowTest, BFloat16Pairs) {
-  if (!can_run(Encoding::kBFloat16Pairs)) {
+  if (!is_native(Encoding::kBFloat16Pairs)) {
     GTEST_SKIP() << "this processor lacks AVX-512 BF16";
   }
   for (int round = 0; round < 100; ++round) {
@@ -218,8 +218,7 @@ TEST_P(NarrowTest, BFloat16Pairs) {
 
     const Activation activation = random_activation();
     const Parallel parallel = random_pool();
-    run(*make_narrow_product(shape, Encoding::kBFloat16Pairs, false, parallel.threads()),
-        {weights.data()},
+    run(*make_bfloat16_product(shape), {weights.data()},
         {.input = {input.data()},
          .epilogue = {.bias = bias.data(), .activation = activation, .output = {output.data()}}},
         parallel);
