@@ -12,11 +12,12 @@ import sys
 import time
 from pathlib import Path
 
-import mini_infer
 import numpy as np
 import onnxruntime
 import pynvml
 from cpu_turn import Tensors, memory_bytes
+
+import mini_infer
 
 TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2}
 LARGEST_BATCH = 8

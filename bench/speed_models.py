@@ -57,7 +57,9 @@ def export(name: str, folder: Path, pretrained: bool) -> Path:
         return sequence_models.export(name, folder, pretrained)
     if name in model_zoo.MODELS:
         pretrained = pretrained and name in PRETRAINED
-        return model_zoo.export(model_zoo.Variant(name, dynamic=True, pretrained=pretrained), folder)
+        return model_zoo.export(
+            model_zoo.Variant(name, dynamic=True, pretrained=pretrained), folder
+        )
 
     original = name.removesuffix("_int8")
     source = export(original, folder, pretrained)

@@ -8,8 +8,9 @@ The config's folder travels to every machine, so it must hold the model, the lab
 import argparse
 from pathlib import Path
 
-import mini_infer.ray
 import ray
+
+import mini_infer.ray
 
 
 def main() -> None:

@@ -4,7 +4,6 @@ import struct
 import subprocess
 
 import pytest
-
 from support import PACK_DIR, ROOT, cli, cli_json
 
 CONFIG = ROOT / "configs/lenet5.yaml"

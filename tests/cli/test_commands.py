@@ -5,7 +5,6 @@ import re
 import numpy as np
 import onnx
 import pytest
-
 from support import PREFIX, ROOT, cli, cli_json, make_model, node, randn, verify, write_case
 
 LENET = ROOT / "models/lenet5/lenet5.onnx"

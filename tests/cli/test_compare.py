@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-
 from support import PREFIX, ROOT, cli, cli_json, make_model, needs_gpu, node
 
 

@@ -3,7 +3,6 @@
 import shutil
 
 import pytest
-
 from support import ROOT, cli, cli_json
 
 CONFIG = """\

@@ -5,7 +5,6 @@ import re
 import subprocess
 
 import pytest
-
 from support import PREFIX, ROOT, cli, cli_json, has_gpu, needs_gpu
 
 SAMPLE_LABELS = ["ankle_boot", "bag", "pullover", "sneaker", "trouser"]

@@ -4,7 +4,6 @@ import numpy as np
 import onnx
 import pytest
 from PIL import Image, ImageOps
-
 from support import cli, make_model, node, randn, refusal
 
 

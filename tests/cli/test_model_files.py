@@ -6,7 +6,6 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-
 from support import ROOT, check, cli_json, ints, make_model, node, randn, refusal, run
 
 LENET = (ROOT / "models/lenet5/lenet5.onnx").read_bytes()

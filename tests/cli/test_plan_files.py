@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-
 from support import (
     PACK_DIR,
     PREFIX,

@@ -10,7 +10,6 @@ import sys
 import numpy as np
 import onnx
 import pytest
-
 from support import PREFIX, ROOT, make_model, node
 
 ray = pytest.importorskip("ray")

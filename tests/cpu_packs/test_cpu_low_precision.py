@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnxruntime.quantization import QuantFormat, QuantType
-
 from support import (
     check,
     make_model,

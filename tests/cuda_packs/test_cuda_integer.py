@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from onnxruntime.quantization import QuantFormat, QuantType
-
 from support import (
     PACK_DIR,
     cli,

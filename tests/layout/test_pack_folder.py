@@ -4,7 +4,6 @@ import re
 import shutil
 
 import pytest
-
 from support import PACK_DIR, PREFIX, ROOT, cli
 
 CONFIG = ROOT / "configs/lenet5.yaml"

@@ -5,7 +5,6 @@ import subprocess
 
 import onnx
 import pytest
-
 from support import PACK_DIR, PREFIX, ROOT
 
 HOST = [PREFIX / "lib/libmini_infer.so", PREFIX / "bin/mini-infer"]

@@ -1,11 +1,11 @@
 """Checks one node in every way that a model may hold it."""
 
-import mini_infer
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
-
 from support import assert_close, expected_outputs, make_model, node, randn
+
+import mini_infer
 
 FLOATS = [np.float32, np.float64, np.float16]
 SIGNED = [np.int8, np.int16, np.int32, np.int64]

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import conformance
 import pytest
-
 from support import assert_close, needs_gpu
 
 LOWEST_SHARE = 0.97

@@ -1,9 +1,9 @@
-import mini_infer
 import numpy as np
 import pytest
 from one_node import run_model
-
 from support import assert_close, ints, make_model, node, randn
+
+import mini_infer
 
 
 def run_nodes(nodes, x, **constants):

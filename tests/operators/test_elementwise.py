@@ -12,7 +12,6 @@ from one_node import (
     run_model,
     sample,
 )
-
 from support import assert_close, ints, make_model, node, randn
 
 erf = np.vectorize(math.erf)

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from one_node import check_node, check_refusal, floats, sample
-
 from support import expected_outputs, ints, make_model, node, randn
 
 COORDINATES = [

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from one_node import check_node, check_refusal, sample
-
 from support import ints, randn
 
 EQUATIONS = {

@@ -1,11 +1,11 @@
 import itertools
 
-import mini_infer
 import numpy as np
 import pytest
 from one_node import ALL_TYPES, check_node, check_refusal, floats, run_model, sample
-
 from support import assert_close, ints, make_model, node, randn
+
+import mini_infer
 
 LOWEST, HIGHEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 

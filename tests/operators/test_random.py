@@ -1,8 +1,8 @@
-import mini_infer
 import numpy as np
 import pytest
-
 from support import make_model, node
+
+import mini_infer
 
 COUNT = 200_000
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from one_node import FLOATS, NUMBERS, check_node, check_refusal, floats, sample
-
 from support import ints, randn
 
 REDUCTIONS = ["Sum", "Mean", "Max", "Min", "L1", "L2", "SumSquare", "LogSumExp"]

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from pack_support import example, steps
-
 from support import check, make_model, node
 
 ADD = {"pack_dirs": [example("add")]}

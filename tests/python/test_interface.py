@@ -6,10 +6,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from support import ROOT, assert_close, has_gpu, make_model, node, randn
 
 import mini_infer
 import mini_infer.backend
-from support import ROOT, assert_close, has_gpu, make_model, node, randn
 
 LENET = ROOT / "models/lenet5/lenet5.onnx"
 

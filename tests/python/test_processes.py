@@ -14,9 +14,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
+from support import PREFIX, ROOT, assert_close, make_model, node, randn
 
 import mini_infer
-from support import PREFIX, ROOT, assert_close, make_model, node, randn
 
 LENET = ROOT / "models/lenet5/lenet5.onnx"
 TOY_DEVICE = PREFIX / "examples/packs/toy_device"

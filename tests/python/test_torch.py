@@ -3,9 +3,9 @@
 import os
 
 import pytest
+from support import ROOT, assert_close, make_model, needs_gpu, node, randn
 
 import mini_infer
-from support import ROOT, assert_close, make_model, needs_gpu, node, randn
 
 torch = pytest.importorskip("torch")
 

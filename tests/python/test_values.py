@@ -7,9 +7,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
+from support import make_model, node, randn
 
 import mini_infer
-from support import make_model, node, randn
 
 TYPES = [np.float32, np.float64, np.float16, ml_dtypes.bfloat16, np.bool_]
 TYPES += [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]

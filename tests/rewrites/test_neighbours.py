@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from support import check, inspect, ints, make_model, node, operators, randn, refusal
 
 
