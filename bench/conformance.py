@@ -152,7 +152,7 @@ def main() -> None:
     parser.add_argument("pattern", nargs="?", default="", help="only cases whose name matches")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--onnx-runtime", action="store_true", help="run it instead, on the CPU")
-    parser.add_argument("--verbose", action="store_true", help="say why each refusal was made")
+    parser.add_argument("--verbose", action="store_true", help="print every case, with its reason")
     args = parser.parse_args()
 
     cases = {i: case for i, case in enumerate(node_cases()) if re.search(args.pattern, case.name)}
@@ -161,11 +161,11 @@ def main() -> None:
         if args.onnx_runtime
         else judge_apart(list(cases), open_mini_infer, device=args.device)
     )
-    results = list(zip(cases.values(), outcomes, strict=True))
-
-    for case, outcome in results:
-        if outcome.verdict != "passed" and (args.verbose or outcome.verdict != "refused"):
-            print(f"{case.name}: {outcome.verdict}: {outcome.reason[:400]}")
+    results = []
+    for case, outcome in zip(cases.values(), outcomes, strict=True):
+        results.append((case, outcome))
+        if args.verbose or outcome.verdict not in ("passed", "refused"):
+            print(f"{case.name}: {outcome.verdict} {outcome.reason[:400]}", flush=True)
     print(f"onnx {onnx.__version__}")
     print("ordinary cases:", summary([outcome for case, outcome in results if is_ordinary(case)]))
     print("all node cases:", summary([outcome for _, outcome in results]))

@@ -1,7 +1,7 @@
 """PyTorch's side of bench/gpu.py: one case, compiled with frozen weights and replayed as a graph.
 
 It writes the inputs and the float32 answer to the folder, compiles, prints "ready", and waits for a
-line before it tunes or times anything. So many can compile at once, and each then has the GPU alone.
+line before it tunes or times anything. So many can compile at once, and each has the GPU alone.
 """
 
 import argparse

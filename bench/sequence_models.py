@@ -90,7 +90,10 @@ class SpeechDecoder(nn.Module):
 
 def build(name: str, pretrained: bool) -> nn.Module:
     torch.manual_seed(0)
-    kinds = {"whisper_tiny_encoder": SpeechEncoder, "whisper_tiny_decoder": SpeechDecoder}
+    kinds: dict[str, type[nn.Module]] = {
+        "whisper_tiny_encoder": SpeechEncoder,
+        "whisper_tiny_decoder": SpeechDecoder,
+    }
     model = kinds.get(name, LanguageModel)(pretrained)
     if not pretrained:
         model_zoo.randomize_vectors(model)
@@ -108,7 +111,8 @@ def sample_inputs(name: str, batch: int, seq: int, past: int = 0) -> dict[str, A
     if name == "gpt2":
         return {"input_ids": tokens, "attention_mask": np.ones_like(tokens)}
 
-    inputs = {"input_ids": tokens, "attention_mask": np.ones((batch, past + seq), np.int64)}
+    mask = np.ones((batch, past + seq), np.int64)
+    inputs: dict[str, Array] = {"input_ids": tokens, "attention_mask": mask}
     for cache in CACHES:
         inputs[f"past.{cache}"] = rng.standard_normal((batch, 12, past, 64), np.float32)
     return inputs

@@ -28,7 +28,7 @@ void fold_column_scale(const Target& target, Node linear, Patch& patch) {
   }
 
   const auto param = linear.param<FusedLinearParam>();
-  const auto scaled = [&](Value constant, Shape shape) {
+  const auto scaled = [&](Value constant, const Shape& shape) {
     return patch.add_node({"", "Mul", 14}, {constant, add_reshape(patch, scale, shape)}).output();
   };
   const Dim columns = y.dim(-1);

@@ -1,4 +1,4 @@
-"""The CUDA packs end to end. One process runs a whole family, since starting CUDA takes a second."""
+"""The CUDA packs end to end. One process runs a whole family, since CUDA is slow to start."""
 
 import numpy as np
 import pytest

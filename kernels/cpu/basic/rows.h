@@ -44,6 +44,7 @@ struct MakeKernel {
       } else if constexpr (!std::is_void_v<B>) {
         output[i] = static_cast<Out>(function(a[i], b[i]));
       } else if constexpr (std::is_invocable_v<Function, A>) {
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number here.
         output[i] = static_cast<Out>(function(a[i]));
       } else {
         output[i] = static_cast<Out>(function(a[i], row));

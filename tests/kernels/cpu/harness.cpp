@@ -17,7 +17,8 @@ Buffer::Buffer(int64_t size) {
   if (mapping_ == MAP_FAILED || mprotect(mapping_, usable, PROT_READ | PROT_WRITE) != 0) {
     throw std::bad_alloc();
   }
-  float* end = static_cast<float*>(mapping_) + usable / sizeof(float);
+  const std::size_t capacity = usable / sizeof(float);
+  float* end = static_cast<float*>(mapping_) + capacity;
   std::span<float>::operator=({end - size, end});
   std::fill(end - size, end, std::numeric_limits<float>::quiet_NaN());
 }
