@@ -16,6 +16,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import model_zoo
@@ -24,13 +25,17 @@ import onnx
 import onnxruntime
 import sequence_models
 from model_zoo import Array, Variant
+from onnxruntime import quantization
 
 ROOT = Path(__file__).resolve().parents[1]
+LENET = ROOT / "models/lenet5/lenet5.onnx"
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
 TOLERANCE = 1e-4
 REPEATS = 2  # A device replays the second run.
 GENERATED_TOKENS = 20
 LENET_LOWEST_SCORE = 0.88
+LARGEST_QUANTIZED_LOSS = 0.005
 LARGEST_ARENA_SHARE = 1 / 5
 
 # Each list ends with its first size, which the context has met before.
@@ -93,25 +98,49 @@ def read_idx(path: Path, header_bytes: int) -> Array:
     return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=header_bytes)
 
 
-def check_lenet(engine: Engine, data: Path) -> Result:
-    model = ROOT / "models/lenet5/lenet5.onnx"
-    labels = read_idx(data / "t10k-labels-idx1-ubyte.gz", 8)
-    pixels = read_idx(data / "t10k-images-idx3-ubyte.gz", 16).reshape(-1, 1, 28, 28)
-    images = ((pixels / 255 - 0.286) / 0.353).astype(np.float32)
+def read_clothes(data: Path, split: str) -> tuple[Array, Array]:
+    """Fashion-MNIST's images, as LeNet-5 takes them, and their labels."""
+    labels = read_idx(data / f"{split}-labels-idx1-ubyte.gz", 8)
+    pixels = read_idx(data / f"{split}-images-idx3-ubyte.gz", 16).reshape(-1, 1, 28, 28)
+    return ((pixels / 255 - 0.286) / 0.353).astype(np.float32), labels
 
+
+def lenet_logits(engine: Engine, model: Path, images: Array) -> Array:
     with tempfile.TemporaryDirectory() as scratch:
         np.save(f"{scratch}/images.npy", images)
         engine.report("run", model, f"--input=input={scratch}/images.npy", "--output-dir", scratch)
-        logits = np.load(f"{scratch}/logits.npy")
-    expected = open_peer(model).run(None, {"input": images})[0]
+        logits: Array = np.load(f"{scratch}/logits.npy")
+    return logits
+
+
+def check_lenet(engine: Engine, data: Path) -> Result:
+    images, labels = read_clothes(data, "t10k")
+    logits = lenet_logits(engine, LENET, images)
+    expected = open_peer(LENET).run(None, {"input": images})[0]
 
     score = np.mean(logits.argmax(1) == labels)
     agreed = np.sum(logits.argmax(1) == expected.argmax(1))
     error = model_zoo.relative_error(logits, expected)
     return Result(
         bool(score >= LENET_LOWEST_SCORE and agreed == len(labels) and error <= TOLERANCE),
-        f"{model.name}: {score:.2%} right, {agreed} of {len(labels)} predictions the same, "
+        f"{LENET.name}: {score:.2%} right, {agreed} of {len(labels)} predictions the same, "
         f"error {error:.1e}",
+    )
+
+
+def check_quantized_lenet(engine: Engine, data: Path) -> Result:
+    images, labels = read_clothes(data, "t10k")
+    batches = iter([{"input": read_clothes(data, "train")[0][:500]}])
+    calibration = SimpleNamespace(get_next=lambda: next(batches, None))
+    with tempfile.TemporaryDirectory() as scratch:
+        quantized = Path(scratch) / "lenet5-int8.onnx"
+        quantization.quantize_static(LENET, quantized, calibration, per_channel=True)
+        before, after = (
+            np.mean(lenet_logits(engine, model, images).argmax(1) == labels)
+            for model in (LENET, quantized)
+        )
+    return Result(
+        bool(before - after <= LARGEST_QUANTIZED_LOSS), f"{quantized.name}: {after:.2%} right"
     )
 
 
@@ -191,6 +220,7 @@ def check_architectures(engine: Engine, folder: Path, pretrained: bool) -> Itera
 
 def check_pretrained(engine: Engine, folder: Path, data: Path) -> Iterator[Result]:
     yield check_lenet(engine, data)
+    yield check_quantized_lenet(engine, data)
     minilm = model_zoo.download_minilm(folder)
     yield check_answers(engine, minilm, samples("bert_base", TEXT_SIZES), UNFUSED)
     yield from check_architectures(engine, folder, pretrained=True)
@@ -221,7 +251,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--precision", default="fp32")
     parser.add_argument("--models-dir", type=Path, default=ROOT / "out/models")
-    parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
+    parser.add_argument("--data", type=Path, default=FASHION_MNIST)
     args = parser.parse_args()
 
     engine = Engine(args.engine, args.device, args.precision)

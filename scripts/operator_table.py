@@ -1,0 +1,44 @@
+"""Prints docs/operators.md from what the packs register. It needs a build with the CUDA packs.
+
+python3 scripts/operator_table.py build/release/bin/mini-infer > docs/operators.md
+"""
+
+import json
+import subprocess
+import sys
+
+INTRODUCTION = """\
+# Operators
+
+The operators of ONNX's default domain, from opset 7 to the newest, and the packs that run them.
+`scripts/operator_table.py` writes this page from `mini-infer packs --json`.
+
+- The host itself runs Constant, If, Loop and Scan, and inlines a model's local functions.
+- An operator with no pack under CPU becomes other operators, or a constant, while planning.
+- A pack may decline a type or a form. On CUDA that node then runs on the CPU, with a warning that
+  names it. `mini-infer inspect MODEL` shows where each node runs, and every missing operator.
+- Strings, training, 8-bit floats, 4-bit types and SequenceMap are refused.
+
+[conformance.md](conformance.md) has the results of ONNX's test suite.
+
+| Operator | CPU | CUDA |
+| --- | --- | --- |"""
+
+
+def main() -> None:
+    printed = subprocess.check_output([sys.argv[1], "packs", "--json", "--device", "cuda"])
+    packs = json.loads(printed)["packs"]
+    standard = {name for pack in packs for name in pack["schemas"] if "::" not in name}
+
+    print(INTRODUCTION)
+    for name in sorted(standard):
+        runners = [pack for pack in packs if name in pack["plugins"]]
+        cpu, cuda = (
+            ", ".join(pack["name"] for pack in runners if pack["device"] == device)
+            for device in ("cpu", "cuda")
+        )
+        print(f"| {name} | {cpu} | {cuda} |")
+
+
+if __name__ == "__main__":
+    main()
