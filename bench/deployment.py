@@ -72,7 +72,7 @@ def folder(scratch: Path, args: argparse.Namespace) -> None:
     rows = classify(config, scratch, scratch / "results.jsonl", args.program)
     seconds = time.perf_counter() - start
 
-    found = {int(Path(row["path"]).stem): row["top"][0]["index"] for row in rows}
+    found = {int(Path(row["image"]).stem): row["top"][0]["index"] for row in rows}
     score = np.mean([found.get(index) == label for index, label in enumerate(labels)])
     print(f"{len(rows)} lines for {len(labels)} images in {seconds:.2f} s, {score:.2%} right")
     if len(rows) != len(labels) or score < LENET_LOWEST_SCORE:
@@ -100,7 +100,7 @@ def photos(scratch: Path, args: argparse.Namespace) -> None:
     prepare = timm.data.create_transform(**data)
     agreed = 0
     for row in rows:
-        upright = ImageOps.exif_transpose(Image.open(row["path"])).convert("RGB")
+        upright = ImageOps.exif_transpose(Image.open(row["image"])).convert("RGB")
         with torch.no_grad():
             agreed += int(model(prepare(upright)[None]).argmax()) == row["top"][0]["index"]
     print(f"{agreed} of {len(rows)} files have timm's top class")

@@ -125,6 +125,15 @@ class Tile {
     }
     HWY_UNROLL(6)
     for (int row = 0; row < kRows; ++row) {
+#if HWY_TARGET == HWY_AVX3
+      // A value that is used once is broadcast by the product itself.
+      if constexpr (kKind == WordKind::kFloats && kVectors == 1) {
+        asm("vfmadd231ps %2%{1to16%}, %1, %0"
+            : "+v"(sums_[row].raw)
+            : "v"(weights[0].raw), "m"(a[row][k]));
+        continue;
+      }
+#endif
       const Vector value = splat(a[row][k]);
       HWY_UNROLL(8)
       for (int v = 0; v < kVectors; ++v) {
