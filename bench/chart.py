@@ -8,7 +8,7 @@ from matplotlib import pyplot as plt
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 PANELS = {
     "## H100": "H100, fp16: against compiled PyTorch",
-    "## CPU": "CPU, fp32: against the faster of ONNX Runtime and OpenVINO",
+    "## CPU": "CPU, fp32: against ONNX Runtime or OpenVINO, the faster",
 }
 
 
@@ -23,7 +23,7 @@ def read_speedups(page: str, heading: str) -> dict[str, float]:
 
 def main() -> None:
     page = (DOCS / "performance.md").read_text()
-    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "mini-infer", "font.size": 9})
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "mini-infer", "font.size": 8})
     figure, panels = plt.subplots(1, 2, figsize=(11, 3.2), sharex=True, layout="constrained")
 
     for axes, (heading, title) in zip(panels, PANELS.items(), strict=True):

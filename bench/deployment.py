@@ -93,8 +93,9 @@ def photos(scratch: Path, args: argparse.Namespace) -> None:
     image = {key: data[key] for key in ("interpolation", "mean", "std")}
     image["resize"] = int(data["input_size"][-1] / data["crop_pct"])
     exported = speed_models.export("resnet50", args.models_dir, pretrained=True)
+    settings = {"inputs": {"input": image}, "outputs": {"logits": {"top": 1}}}
     config = scratch / "config.json"
-    config.write_text(json.dumps({"model": str(exported.resolve()), "inputs": {"input": image}}))
+    config.write_text(json.dumps({"model": str(exported.resolve()), **settings}))
     rows = classify(config, scratch, scratch / "results.jsonl", args.program)
 
     prepare = timm.data.create_transform(**data)

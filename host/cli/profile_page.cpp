@@ -15,7 +15,7 @@ constexpr std::string_view kPageStart = R"(<!DOCTYPE html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <style>
   :root { color-scheme: light dark; font: 14px/1.45 system-ui, sans-serif; }
-  body { max-width: 84rem; margin: 2rem auto; padding: 0 1.5rem; }
+  body { max-width: 100rem; margin: 2rem auto; padding: 0 1.5rem; }
   h1 { font-size: 1.5rem; margin: 0; overflow-wrap: anywhere; }
   h2 { font-size: 1.1rem; margin: 2rem 0 .4rem; }
   p { margin: .3rem 0 .6rem; opacity: .75; }
