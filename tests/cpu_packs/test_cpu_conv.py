@@ -40,6 +40,12 @@ def test_convolutions(optimize, constant_weights, threads):
 
 
 TRANSPOSED = {
+    "depthwise_odd": (
+        (2, 37, 5, 7),
+        (37, 1, 4, 3),
+        {"group": 37, "strides": [2, 3], "pads": [1, 0, 2, 1]},
+    ),
+    "depthwise_1d": ((3, 5, 11), (5, 1, 3), {"group": 5, "strides": [2], "dilations": [3]}),
     "doubling": ((2, 20, 5, 6), (20, 17, 2, 2), {"strides": [2, 2]}),
     "overlapping": ((1, 7, 6, 5), (7, 9, 4, 3), {"strides": [2, 3], "pads": [1, 0, 2, 1]}),
     "dilated": ((1, 4, 5, 5), (4, 3, 3, 2), {"dilations": [2, 3], "strides": [3, 2]}),

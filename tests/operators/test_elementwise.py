@@ -12,7 +12,7 @@ from one_node import (
     run_model,
     sample,
 )
-from support import assert_close, ints, make_model, node, randn
+from support import assert_close, ints, make_model, node, randn, run
 
 erf = np.vectorize(math.erf)
 
@@ -114,6 +114,22 @@ def test_a_cast_to_float16_and_back_rounds():
     x = floats(1.0004, 2049, 1e5, 1e-7)
     model = make_model([node("Cast", "x", "h", to=10), node("Cast", "h", "y", to=1)], {"x": x})
     np.testing.assert_array_equal(run_model(model, {"x": x})["y"], [1, 2048, np.inf, 2.0**-23])
+
+
+@pytest.mark.parametrize("isa", ["avx512", "avx2", "baseline"])
+def test_every_float16_and_every_tie_converts_as_in_numpy(isa, monkeypatch):
+    monkeypatch.setenv("MINI_INFER_CPU_ISA", isa)
+    halves = np.arange(2**16 - 1, dtype=np.uint16).view(np.float16)
+    with np.errstate(all="ignore"):
+        wide = halves.astype(np.float32)
+        ties = np.append((wide[1:] + wide[:-1]) / 2, floats(65519, 65520, 3e38))
+        rounded = ties.astype(np.float16)
+
+    inputs = {"h": halves, "f": ties}
+    nodes = [node("Cast", "h", "wide", to=1), node("Cast", "f", "narrow", to=10)]
+    outputs = run(make_model(nodes, inputs, "wide narrow"), inputs)
+    np.testing.assert_array_equal(outputs["wide"], wide)
+    np.testing.assert_array_equal(outputs["narrow"], rounded)
 
 
 def test_float16_overflows_to_infinity():

@@ -60,12 +60,18 @@ RowKernel cast_to_bool(ScalarType from) {
 }
 
 RowKernel widen(ScalarType from) {
+  if (const RowFunction row = half_conversion_row(true); row && from == ScalarType::kFloat16) {
+    return {row, {sizeof(float), sizeof(uint16_t)}};
+  }
   using Kernel = MakeKernel<float, uint16_t>;
   return from == ScalarType::kFloat16 ? Kernel::from([](uint16_t x) { return half_to_float(x); })
                                       : Kernel::from([](uint16_t x) { return bfloat_to_float(x); });
 }
 
 RowKernel narrow(ScalarType to) {
+  if (const RowFunction row = half_conversion_row(false); row && to == ScalarType::kFloat16) {
+    return {row, {sizeof(uint16_t), sizeof(float)}};
+  }
   using Kernel = MakeKernel<uint16_t, float>;
   return to == ScalarType::kFloat16 ? Kernel::from([](float x) { return float_to_half(x); })
                                     : Kernel::from([](float x) { return float_to_bfloat(x); });

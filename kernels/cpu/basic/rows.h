@@ -14,6 +14,9 @@ RowKernel plain_kernel(ElementOp op, ScalarType type);
 // For float32 on the active instruction set. Null where the plain kernel has to do.
 RowFunction vectorised_row(ElementOp op);
 
+// The same, between float32 and float16.
+RowFunction half_conversion_row(bool widens);
+
 // A row kernel from a lambda without captures, which takes the elements and optionally the Row.
 template <typename Out, typename A, typename B = void, typename C = void>
 struct MakeKernel {

@@ -81,9 +81,37 @@ HWY_INLINE Vector mend_large_angles(Vector result, Vector x, float (*exact)(floa
   return load(results);
 }
 
+// Highway's inverse functions promise nothing outside their domain, or for NaN.
+HWY_INLINE Vector nan_beyond(float limit, Vector x, Vector result) {
+  return hn::IfThenElse(hn::Le(hn::Abs(x), splat(limit)), result, splat(NAN));
+}
+
+template <typename To, typename From>
+void convert_halves(const Row& given) {
+  const Row row = given;
+  const hn::Rebind<From, Floats> from;
+  const hn::Rebind<To, Floats> to;
+  for (int64_t i = 0; i < row.count; i += kLanes) {
+    const auto x = load_lanes(from, static_cast<const From*>(row.inputs[0]) + i, row.count - i);
+    To* output = static_cast<To*>(row.output) + i;
+    if constexpr (std::is_same_v<To, float>) {
+      store_lanes(hn::PromoteTo(to, x), to, output, row.count - i);
+    } else {
+      store_lanes(hn::DemoteTo(to, x), to, output, row.count - i);
+    }
+  }
+}
+
 RowFunction function_row(ElementOp op) {
   using enum ElementOp;
   switch (op) {
+    case kAcos:
+      return row_of([](Vector x) HWY_ATTR { return nan_beyond(1, x, hn::Acos(kFloats, x)); });
+    case kAsin:
+      return row_of([](Vector x) HWY_ATTR { return nan_beyond(1, x, hn::Asin(kFloats, x)); });
+    case kAtan:
+      return row_of([](Vector x)
+                        HWY_ATTR { return nan_beyond(INFINITY, x, hn::Atan(kFloats, x)); });
     case kCeil:
       return row_of([](Vector x) HWY_ATTR { return hn::Ceil(x); });
     case kCos:
@@ -153,6 +181,15 @@ RowFunction activation_row(ElementOp op) {
 
 }  // namespace
 
+RowFunction half_conversion_row([[maybe_unused]] bool widens) {
+  // Without an instruction for it, Highway gets infinities and rounding wrong.
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  return widens ? convert_halves<float, hwy::float16_t> : convert_halves<hwy::float16_t, float>;
+#else
+  return nullptr;
+#endif
+}
+
 RowFunction vectorised_row(ElementOp op) {
   using enum ElementOp;
   switch (op) {
@@ -194,6 +231,10 @@ namespace mini_infer::cpu {
 
 RowFunction vectorised_row(ElementOp op) {
   return MINI_INFER_DISPATCH(vectorised_row)(op);
+}
+
+RowFunction half_conversion_row(bool widens) {
+  return MINI_INFER_DISPATCH(half_conversion_row)(widens);
 }
 
 }  // namespace mini_infer::cpu

@@ -1,5 +1,6 @@
 // Transposed convolution. One product gives what each input pixel contributes through each tap,
-// and every output pixel then adds up the contributions that fall on it.
+// and every output pixel then adds up the contributions that fall on it. A depthwise layer needs no
+// such product, and multiplies as it adds.
 
 #include <vector>
 
@@ -23,6 +24,16 @@ void add_groups(const float* terms, int64_t stride, int64_t groups, int64_t coun
       const Vector sum = hn::Add(load_up_to(sums + i, count - i), load_up_to(terms + i, count - i));
       store_up_to(sum, sums + i, count - i);
     }
+  }
+}
+
+// sums += a * b
+void add_products(const float* a, const float* b, int64_t count, float* sums) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const int64_t rest = count - i;
+    const Vector sum =
+        hn::MulAdd(load_up_to(a + i, rest), load_up_to(b + i, rest), load_up_to(sums + i, rest));
+    store_up_to(sum, sums + i, rest);
   }
 }
 
@@ -50,6 +61,66 @@ void for_each_source(const WindowAxis& axis, int64_t output, Visit visit) {
     }
   }
 }
+
+// Starts each output pixel at the bias, and calls add(input pixel, tap, sums) for what falls on it.
+template <typename Add>
+void sum_image(const ConvShape& shape, const ConvOperands& operands, int64_t image,
+               const Parallel& parallel, Add add) {
+  const WindowAxis& height = shape.window.height;
+  const WindowAxis& width = shape.window.width;
+  const int64_t pixels = shape.window.output_pixels();
+  const int64_t channels = shape.output_channels;
+
+  parallel.for_ranges(pixels, kFloatsPerTask / channels, [&](int64_t begin, int64_t end) {
+    for (int64_t pixel = begin; pixel < end; ++pixel) {
+      float* sums = operands.output + (image * pixels + pixel) * channels;
+      if (operands.epilogue.bias != nullptr) {
+        std::copy_n(operands.epilogue.bias, channels, sums);
+      } else {
+        std::fill_n(sums, channels, 0.0F);
+      }
+
+      const int64_t line = pixel / width.output;
+      for_each_source(shape.window.depth, line / height.output, [&](int64_t z, int64_t tap_z) {
+        for_each_source(height, line % height.output, [&](int64_t y, int64_t tap_y) {
+          for_each_source(width, pixel % width.output, [&](int64_t x, int64_t tap_x) {
+            add((z * height.input + y) * width.input + x,
+                (tap_z * height.kernel + tap_y) * width.kernel + tap_x, sums);
+          });
+        });
+      });
+    }
+  });
+}
+
+class TransposedDepthwise final : public Convolution {
+ public:
+  explicit TransposedDepthwise(const ConvShape& shape) : shape_(shape) {}
+
+  int64_t packed_size() const override { return shape_.window.taps() * shape_.groups; }
+
+  // From [channel][tap] to [tap][channel].
+  void pack(const float* weights, float* packed, const Parallel& /*parallel*/) const override {
+    const int64_t taps = shape_.window.taps();
+    transpose(weights, shape_.groups, taps, taps, packed, shape_.groups);
+  }
+
+  int64_t workspace_size() const override { return 0; }
+
+  void run(const ConvOperands& operands, const Parallel& parallel) const override {
+    const auto add = MINI_INFER_DISPATCH(add_products);
+    const int64_t channels = shape_.groups;
+    for (int64_t image = 0; image < shape_.batch; ++image) {
+      const float* input = operands.input + image * shape_.window.input_pixels() * channels;
+      sum_image(shape_, operands, image, parallel, [&](int64_t source, int64_t tap, float* sums) {
+        add(input + source * channels, operands.packed_weights + tap * channels, channels, sums);
+      });
+    }
+  }
+
+ private:
+  ConvShape shape_;
+};
 
 class TransposedConvolution final : public Convolution {
  public:
@@ -82,8 +153,6 @@ class TransposedConvolution final : public Convolution {
 
   void run(const ConvOperands& operands, const Parallel& parallel) const override {
     const int64_t inputs = shape_.window.input_pixels();
-    const int64_t outputs = shape_.window.output_pixels();
-    const int64_t channels = shape_.output_channels;
 
     for (int64_t image = 0; image < shape_.batch; ++image) {
       gemm({.a = operands.input + image * inputs * shape_.input_channels,
@@ -95,38 +164,15 @@ class TransposedConvolution final : public Convolution {
             .groups = shape_.groups,
             .a_group_stride = group_inputs_},
            parallel);
-      parallel.for_ranges(outputs, kFloatsPerTask / channels, [&](int64_t begin, int64_t end) {
-        for (int64_t pixel = begin; pixel < end; ++pixel) {
-          sum_pixel(operands, pixel, operands.output + (image * outputs + pixel) * channels);
-        }
+      const auto add = MINI_INFER_DISPATCH(add_groups);
+      sum_image(shape_, operands, image, parallel, [&](int64_t source, int64_t tap, float* sums) {
+        add(operands.workspace + source * shape_.groups * group_columns_ + tap * group_outputs_,
+            group_columns_, shape_.groups, group_outputs_, sums);
       });
     }
   }
 
  private:
-  void sum_pixel(const ConvOperands& operands, int64_t pixel, float* sums) const {
-    if (operands.epilogue.bias != nullptr) {
-      std::copy_n(operands.epilogue.bias, shape_.output_channels, sums);
-    } else {
-      std::fill_n(sums, shape_.output_channels, 0.0F);
-    }
-
-    const auto add = MINI_INFER_DISPATCH(add_groups);
-    const WindowAxis& height = shape_.window.height;
-    const WindowAxis& width = shape_.window.width;
-    const int64_t line = pixel / width.output;
-    for_each_source(shape_.window.depth, line / height.output, [&](int64_t z, int64_t tap_z) {
-      for_each_source(height, line % height.output, [&](int64_t y, int64_t tap_y) {
-        for_each_source(width, pixel % width.output, [&](int64_t x, int64_t tap_x) {
-          const int64_t source = (z * height.input + y) * width.input + x;
-          const int64_t tap = (tap_z * height.kernel + tap_y) * width.kernel + tap_x;
-          add(operands.workspace + source * shape_.groups * group_columns_ + tap * group_outputs_,
-              group_columns_, shape_.groups, group_outputs_, sums);
-        });
-      });
-    });
-  }
-
   ConvShape shape_;
   int64_t group_inputs_;
   int64_t group_outputs_;
@@ -137,6 +183,9 @@ class TransposedConvolution final : public Convolution {
 }  // namespace
 
 std::unique_ptr<Convolution> make_transposed_convolution(const ConvShape& shape) {
+  if (shape.groups == shape.input_channels && shape.groups == shape.output_channels) {
+    return std::make_unique<TransposedDepthwise>(shape);
+  }
   return std::make_unique<TransposedConvolution>(shape);
 }
 
