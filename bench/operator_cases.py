@@ -36,7 +36,7 @@ def values(*shape: int, dtype: npt.DTypeLike = np.float32) -> npt.NDArray[Any]:
 
 
 def weights(*shape: int) -> npt.NDArray[Any]:
-    return (values(*shape) - 0.5) / 8
+    return _random.uniform(-0.06, 0.06, shape).astype(np.float32)
 
 
 def elementwise() -> Iterator[Case]:

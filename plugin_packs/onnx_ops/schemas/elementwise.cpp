@@ -276,7 +276,8 @@ void add_arithmetic() {
 void add_comparisons() {
   add("Equal", 7, infer_comparison<kAny, on_dims::equal>, 2).carries_range();
   add("Greater", 7, infer_comparison<kNumber, on_dims::greater>, 2).carries_range();
-  add("GreaterOrEqual", 12, infer_comparison<kNumber, on_dims::greater_or_equal>, 2).carries_range();
+  add("GreaterOrEqual", 12, infer_comparison<kNumber, on_dims::greater_or_equal>, 2)
+      .carries_range();
   add("Less", 7, infer_comparison<kNumber, on_dims::less>, 2).carries_range();
   add("LessOrEqual", 12, infer_comparison<kNumber, on_dims::less_or_equal>, 2).carries_range();
   add("IsInf", 10, infer_float_test).fields<IsInfParam>().carries_range();

@@ -104,8 +104,8 @@ void infer_concat(ShapeContext& node, const ConcatParam& param) {
         shape[axis] += part[axis];
         continue;
       }
-      node.require(part[axis] == shape[axis], "input ", index, " differs from those before on axis ",
-                   axis);
+      node.require(part[axis] == shape[axis], "input ", index,
+                   " differs from those before on axis ", axis);
       shape[axis] = part[axis].number() ? part[axis] : shape[axis];
     }
   }
@@ -279,7 +279,11 @@ REGISTER_SCHEMA("", "Pad", infer_pad).versions(2).inputs(1, 4).carries_range();
 REGISTER_SCHEMA("", "CenterCropPad", infer_center_crop_pad).versions(18).inputs(2).carries_range();
 REGISTER_SCHEMA("", "DepthToSpace", infer_depth_to_space).carries_range();
 REGISTER_SCHEMA("", "SpaceToDepth", infer_space_to_depth).carries_range();
-REGISTER_SCHEMA("", "Trilu", infer_trilu).versions(14).inputs(1, 2).fields<TriluParam>().carries_range();
+REGISTER_SCHEMA("", "Trilu", infer_trilu)
+    .versions(14)
+    .inputs(1, 2)
+    .fields<TriluParam>()
+    .carries_range();
 
 }  // namespace
 }  // namespace mini_infer::onnx_ops
