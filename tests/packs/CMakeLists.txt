@@ -20,3 +20,14 @@ foreach(quirk none older newer needs_extension fails_late crashes_on_load crashe
   string(TOUPPER ${quirk} constant)
   add_fixture(quirk_${quirk} quirks.c QUIRK=${constant})
 endforeach()
+
+if(MINI_INFER_HAS_CUDA)
+  add_fixture(older_cudnn older_cudnn.cpp)
+  target_link_libraries(older_cudnn PRIVATE CUDA::cudart)
+
+  add_library(pretended_gpu MODULE fixtures/pretended_gpu.c)
+  target_link_libraries(pretended_gpu PRIVATE CUDA::toolkit)
+  target_compile_options(pretended_gpu PRIVATE -Wno-unused-parameter)
+  set_target_properties(pretended_gpu PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endif()
