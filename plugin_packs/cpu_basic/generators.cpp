@@ -57,8 +57,7 @@ struct Trilu : MovingPlugin<Trilu, TriluParam> {
     const int64_t rows = y.dim(-2);
     const int64_t columns = y.dim(-1);
     const int64_t bytes = element_bytes(y);
-    const int64_t k =
-        call.has_input(1) ? clamp_size(call.input(1).scalar<int64_t>(), -rows, columns) : 0;
+    const int64_t k = TriluParam::diagonal(call);
 
     copy_input_to_output(call);
     const int64_t all_rows = y.size() / columns;

@@ -1,13 +1,12 @@
 // Pad and CenterCropPad. The input is copied first, and then the margins grow one axis at a time.
 #include "plugin_packs/cpu_common/copies.h"
-#include "plugin_packs/onnx_ops/movement.h"
 
 namespace mini_infer::cpu_packs {
 namespace {
 
 // The part of the output that is written already.
 struct Box {
-  std::vector<LoopAxis> axes;  // Both strides are the output's.
+  std::vector<CopyAxis> axes;  // Both strides are the output's.
   int64_t offset = 0;
 };
 
@@ -18,7 +17,7 @@ void grow(Box& box, int axis, int64_t count, int64_t direction, int64_t kept, Pa
   const int64_t period = mode == PadMode::kReflect ? kept - 1
                          : mode == PadMode::kWrap  ? kept
                                                    : count;
-  const int64_t stride = box.axes[axis].strides[0];
+  const int64_t stride = box.axes[axis].target_stride;
 
   for (; count > 0; count -= period) {
     const int64_t size = min(count, period);
@@ -26,29 +25,27 @@ void grow(Box& box, int axis, int64_t count, int64_t direction, int64_t kept, Pa
     const int64_t target = box.offset + (direction < 0 ? -size : length) * stride;
     const int64_t edge = box.offset + (direction < 0 ? 0 : length - 1) * stride;
 
-    std::vector<LoopAxis> axes = box.axes;
-    axes[axis].size = size;
-    Copy copy{.target_offset = target, .source = Copy::kOutput};
+    Copy copy{.axes = box.axes, .target_offset = target, .source = Copy::kOutput};
+    copy.axes[axis].size = size;
     switch (mode) {
       case PadMode::kConstant:
         copy.source = Copy::kFiller;
-        for (LoopAxis& each : axes) {
-          each.strides[1] = 0;
+        for (CopyAxis& each : copy.axes) {
+          each.source_stride = 0;
         }
         break;
       case PadMode::kEdge:
         copy.source_offset = edge;
-        axes[axis].strides[1] = 0;
+        copy.axes[axis].source_stride = 0;
         break;
       case PadMode::kReflect:
         copy.source_offset = 2 * edge - target;
-        axes[axis].strides[1] = -stride;
+        copy.axes[axis].source_stride = -stride;
         break;
       case PadMode::kWrap:
         copy.source_offset = target - direction * kept * stride;
         break;
     }
-    copy.loop = StridedLoop(axes);
     copies.push_back(std::move(copy));
 
     box.offset = min(box.offset, target);
@@ -57,27 +54,21 @@ void grow(Box& box, int axis, int64_t count, int64_t direction, int64_t kept, Pa
 }
 
 Copies pad_copies(const Call& call, const std::vector<PadAxis<int64_t>>& pads, PadMode mode) {
-  const Tensor x = call.input(0);
-  const Tensor y = call.output();
-
-  Integers kept(x.rank());
-  Copy interior;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const auto [begin, end] = pads[axis];
-    kept[axis] = x.dim(axis) + min<int64_t>(begin, 0) + min<int64_t>(end, 0);
-    if (kept[axis] <= 0) {
-      return {{.loop = broadcast_loop(y, {}), .source = Copy::kFiller}};
-    }
-    interior.source_offset += max<int64_t>(-begin, 0) * x.strides()[axis];
-    interior.target_offset += max<int64_t>(begin, 0) * y.strides()[axis];
+  const std::optional<Copy> interior = pad_interior(call, pads);
+  if (!interior) {
+    return {{.axes = {{call.output().size(), 1, 0}}, .source = Copy::kFiller}};
   }
-  interior.loop = StridedLoop(copy_axes(kept, x, y));
 
-  Copies copies = {interior};
-  Box box{copy_axes(kept, y, y), interior.target_offset};
-  for (int axis = x.rank() - 1; axis >= 0; --axis) {
-    grow(box, axis, pads[axis].begin, -1, kept[axis], mode, copies);
-    grow(box, axis, pads[axis].end, 1, kept[axis], mode, copies);
+  Box box{interior->axes, interior->target_offset};
+  for (CopyAxis& axis : box.axes) {
+    axis.source_stride = axis.target_stride;
+  }
+
+  Copies copies = {*interior};
+  for (int axis = call.output().rank() - 1; axis >= 0; --axis) {
+    const int64_t kept = interior->axes[axis].size;
+    grow(box, axis, pads[axis].begin, -1, kept, mode, copies);
+    grow(box, axis, pads[axis].end, 1, kept, mode, copies);
   }
   return copies;
 }

@@ -1,5 +1,6 @@
 // The operators whose output is their input's bytes.
 #include "plugin_packs/cpu_common/plugin.h"
+#include "plugin_packs/onnx_ops/movement_formats.h"
 
 namespace mini_infer::cpu_packs {
 namespace {
@@ -8,13 +9,8 @@ class View : public MovingPlugin<View> {
  public:
   static void formats(Formats& formats) {
     add_formats(formats, {.first_setting = 1});
-
-    // Only the spatial axes change, as between an image and a sequence of patches.
-    const Value x = formats.node().input(0);
-    const Value y = formats.node().output();
-    if (formats.dtype() == x.dtype() && min(x.rank(), y.rank()) >= 3 && x.dim(0).is(y.dim(0)) &&
-        x.dim(1).is(y.dim(1))) {
-      formats.add().input(0, kChannelsLast).output(0, kChannelsLast).on_host(1);
+    if (formats.dtype() == formats.node().input(0).dtype()) {
+      add_pixel_view_format(formats);
     }
   }
 

@@ -2,12 +2,17 @@
 
 namespace mini_infer::cpu_packs {
 
-std::vector<LoopAxis> copy_axes(Span<int64_t> dims, const Tensor& source, const Tensor& target) {
-  std::vector<LoopAxis> axes(dims.size());
-  for (size_t axis = 0; axis < axes.size(); ++axis) {
-    axes[axis] = {dims[axis], {target.strides()[axis], source.strides()[axis]}};
+PreparedCopies prepare(const Copies& copies) {
+  PreparedCopies prepared;
+  for (const Copy& copy : copies) {
+    std::vector<LoopAxis> axes;
+    axes.reserve(copy.axes.size());
+    for (const CopyAxis& axis : copy.axes) {
+      axes.push_back({axis.size, {axis.target_stride, axis.source_stride}});
+    }
+    prepared.push_back({copy, StridedLoop(axes)});
   }
-  return axes;
+  return prepared;
 }
 
 void offer_aliases(const Setup& setup, const Copies& copies) {
@@ -15,12 +20,10 @@ void offer_aliases(const Setup& setup, const Copies& copies) {
     return;
   }
   for (const Copy& copy : copies) {
-    const int64_t size = copy.loop.size();
-    if (copy.source < 0 || size == 0 || size != setup.input(copy.source).size() ||
-        !copy.loop.is_dense(0) || !copy.loop.is_dense(1)) {
+    if (!keeps_bytes(copy, setup)) {
       continue;
     }
-    if (size == setup.output().size()) {
+    if (copy.size() == setup.output().size()) {
       setup.offer_view(copy.source);
     } else {
       setup.offer_part(copy.source, copy.target_offset * element_bytes(setup.output()));
@@ -28,8 +31,8 @@ void offer_aliases(const Setup& setup, const Copies& copies) {
   }
 }
 
-void run_copies(const Call& call, const Copies& copies, const Element& filler) {
-  for (const Copy& copy : copies) {
+void run_copies(const Call& call, const PreparedCopies& copies, const Element& filler) {
+  for (const auto& [copy, loop] : copies) {
     const OutputTensor output = call.output(copy.target);
     const int64_t bytes = element_bytes(output);
     const void* base = copy.source == Copy::kFiller   ? filler.bytes
@@ -39,7 +42,7 @@ void run_copies(const Call& call, const Copies& copies, const Element& filler) {
     const void* source = advance(base, copy.source_offset * bytes);
     void* target = advance(output.raw(), copy.target_offset * bytes);
     if (source != target) {
-      cpu::copy_strided(copy.loop, bytes, source, target, parallel_of(call));
+      cpu::copy_strided(loop, bytes, source, target, parallel_of(call));
     }
   }
 }

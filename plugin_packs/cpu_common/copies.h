@@ -1,31 +1,24 @@
-// Most operators that rearrange elements are a few strided copies. They only describe them.
+// Runs the strided copies that an operator describes.
 #pragma once
 
 #include "plugin_packs/cpu_common/plugin.h"
+#include "plugin_packs/onnx_ops/copies.h"
 
 namespace mini_infer::cpu_packs {
 
-struct Copy {
-  // Sources that are no input: the output so far, and the plan's filler.
-  static constexpr int kOutput = -1;
-  static constexpr int kFiller = -2;
-
-  StridedLoop loop;  // The target's strides come first.
-  int64_t source_offset = 0;
-  int64_t target_offset = 0;
-  int source = 0;
-  int target = 0;
+struct PreparedCopy {
+  Copy copy;
+  StridedLoop loop;
 };
 
-using Copies = std::vector<Copy>;
+using PreparedCopies = std::vector<PreparedCopy>;
 
-// The axes for a copy of `dims` elements from one tensor to another.
-std::vector<LoopAxis> copy_axes(Span<int64_t> dims, const Tensor& source, const Tensor& target);
+PreparedCopies prepare(const Copies& copies);
 
 // Offers the host whichever copies it can spare by sharing memory.
 void offer_aliases(const Setup& setup, const Copies& copies);
 
-void run_copies(const Call& call, const Copies& copies, const Element& filler);
+void run_copies(const Call& call, const PreparedCopies& copies, const Element& filler);
 
 // Derived writes `Copies describe(const Call&) const`. It may read the settings.
 template <class Derived, class Param = NoParam>
@@ -39,18 +32,18 @@ class CopyPlugin : public MovingPlugin<Derived, Param> {
     return true;
   }
 
-  Copies configure(const Setup& setup) const {
+  PreparedCopies configure(const Setup& setup) const {
     if (!fixed_by_shapes_) {
       return {};
     }
-    Copies copies = derived().describe(setup);
+    const Copies copies = derived().describe(setup);
     offer_aliases(setup, copies);
-    return copies;
+    return prepare(copies);
   }
 
-  void enqueue(const Call& call, Copies& copies) const {
+  void enqueue(const Call& call, PreparedCopies& copies) const {
     if (!fixed_by_shapes_) {
-      copies = derived().describe(call);
+      copies = prepare(derived().describe(call));
     }
     run_copies(call, copies, derived().filler(call));
   }

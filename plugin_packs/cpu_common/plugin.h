@@ -3,6 +3,7 @@
 #pragma once
 
 #include "plugin_packs/cpu_common/tensors.h"
+#include "plugin_packs/stock_pack.h"
 
 namespace mini_infer::cpu_packs {
 
@@ -48,14 +49,5 @@ class RealPlugin : public CPUPlugin<Derived, Param> {
  public:
   using Types = TypeList<float, double>;
 };
-
-// Registers one class for several operators of the default domain.
-template <class Plugin>
-bool add_plugins(std::initializer_list<const char*> op_types) {
-  for (const char* op_type : op_types) {
-    add_plugin<Plugin>("", op_type);
-  }
-  return true;
-}
 
 }  // namespace mini_infer::cpu_packs

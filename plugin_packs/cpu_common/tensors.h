@@ -4,7 +4,7 @@
 #include "kernels/cpu/basic/copy.h"
 #include "kernels/cpu/basic/elementwise.h"
 #include "kernels/cpu/basic/normalize.h"
-#include "plugin_packs/cpu_glue.h"
+#include "plugin_packs/cpu_common/glue.h"
 #include "plugin_packs/onnx_ops/checks.h"
 
 namespace mini_infer::cpu_packs {

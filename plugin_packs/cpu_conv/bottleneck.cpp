@@ -4,8 +4,8 @@
 // are the depthwise layer's, and the others' activations. The residual is the projection's.
 #include "kernels/cpu/conv/bottleneck.h"
 
-#include "plugin_packs/cpu_glue.h"
-#include "plugin_packs/cpu_window.h"
+#include "plugin_packs/cpu_common/glue.h"
+#include "plugin_packs/cpu_common/window.h"
 #include "plugin_packs/fusion/conv.h"
 #include "plugin_packs/onnx_ops/rewrites/patterns.h"
 

@@ -3,8 +3,8 @@
 #include "plugin_packs/fusion/conv.h"
 
 #include "kernels/cpu/conv/convolution.h"
-#include "plugin_packs/cpu_glue.h"
-#include "plugin_packs/cpu_window.h"
+#include "plugin_packs/cpu_common/glue.h"
+#include "plugin_packs/cpu_common/window.h"
 #include "plugin_packs/stock_pack.h"
 
 // cpu_basic converts between layouts.

@@ -49,7 +49,7 @@ struct ReverseSequence : CopyPlugin<ReverseSequence, ReverseSequenceParam> {
     const Tensor x = call.input(0);
     const int64_t steps = x.dims()[param().time_axis];
     const int64_t time_stride = x.strides()[param().time_axis];
-    std::vector<LoopAxis> axes = copy_axes(x.dims(), x, x);
+    std::vector<CopyAxis> axes = copy_axes(x.dims(), x, x);
     axes[param().batch_axis].size = 1;
 
     Copies copies;
@@ -58,10 +58,10 @@ struct ReverseSequence : CopyPlugin<ReverseSequence, ReverseSequenceParam> {
       require(0 <= length && length <= steps, "a sequence's length is ", length,
               ", but must be from 0 to ", steps);
       const int64_t end = start + length * time_stride;
-      axes[param().time_axis] = {length, {time_stride, -time_stride}};
-      copies.push_back({StridedLoop(axes), max(end - time_stride, start), start});
-      axes[param().time_axis] = {steps - length, {time_stride, time_stride}};
-      copies.push_back({StridedLoop(axes), end, end});
+      axes[param().time_axis] = {length, time_stride, -time_stride};
+      copies.push_back({axes, max(end - time_stride, start), start});
+      axes[param().time_axis] = {steps - length, time_stride, time_stride};
+      copies.push_back({axes, end, end});
       start += x.strides()[param().batch_axis];
     }
     return copies;

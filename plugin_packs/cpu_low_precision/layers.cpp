@@ -2,8 +2,8 @@
 // fields.
 
 #include "kernels/cpu/narrow/layer.h"
-#include "plugin_packs/cpu_glue.h"
-#include "plugin_packs/cpu_window.h"
+#include "plugin_packs/cpu_common/glue.h"
+#include "plugin_packs/cpu_common/window.h"
 #include "plugin_packs/fusion/conv.h"
 #include "plugin_packs/fusion/integer_layer.h"
 #include "plugin_packs/fusion/linear.h"

@@ -1,6 +1,6 @@
 #include "kernels/cpu/attention.h"
 
-#include "plugin_packs/cpu_glue.h"
+#include "plugin_packs/cpu_common/glue.h"
 #include "plugin_packs/fusion/attention.h"
 
 namespace mini_infer::cpu {

@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "kernels/cpu/matmul.h"
-#include "plugin_packs/cpu_glue.h"
+#include "plugin_packs/cpu_common/glue.h"
 #include "plugin_packs/fusion/linear.h"
 #include "plugin_packs/onnx_ops/matmul.h"
 #include "plugin_packs/stock_pack.h"

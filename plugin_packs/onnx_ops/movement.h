@@ -119,6 +119,13 @@ struct TriluParam {
   bool upper = true;
 
   void fields(Fields& field) { field("upper", upper); }
+
+  // Beyond the matrix's corners all diagonals are alike.
+  static int64_t diagonal(const Call& call) {
+    const Tensor x = call.input(0);
+    const int64_t given = call.has_input(1) ? call.input(1).scalar<int64_t>() : 0;
+    return clamp_size(given, -x.dim(-2), x.dim(-1));
+  }
 };
 
 struct EyeLikeParam {

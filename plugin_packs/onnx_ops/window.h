@@ -196,8 +196,15 @@ Window<Size> conv_transpose_window(const ConvTransposeParam& param, const std::v
 
 inline Shape window_output_shape(const ShapeContext& node, Dim channels,
                                  const Window<Dim>& window) {
+  // With it, no kernel's count of padded elements or of taps can overflow.
+  constexpr int64_t kLargestReach = int64_t{1} << 32;
+
   Shape shape = {node.input(0).dim(0), channels};
+  Dim reach = 1;
   for (const WindowAxis<Dim>& axis : window) {
+    const int64_t pads = axis.pad_begin.number().value_or(0) + axis.pad_end.number().value_or(0);
+    reach *= max(axis.span(), Dim(axis.stride)) + max<int64_t>(pads, 0);
+    node.require(reach <= kLargestReach, "the window, with its strides and pads, is too large");
     node.require(axis.output >= 1, "the padded input is smaller than the window on axis ",
                  shape.size(), ", which leaves no output");
     shape.push_back(axis.output);

@@ -1,3 +1,4 @@
+// The changes of shape that move no byte of a channels-last tensor.
 #pragma once
 
 #include "mini_infer/sdk/format.h"
@@ -17,6 +18,15 @@ inline void add_transpose_formats(Formats& formats) {
   formats.add().input(0, kChannelsLast).cost(cost(true));
   formats.add().output(0, kChannelsLast).cost(cost(false));
   formats.add(kChannelsLast).cost(1);
+}
+
+// For a reshape in which only the spatial axes change, as between an image and a row of patches.
+inline void add_pixel_view_format(Formats& formats) {
+  const Value x = formats.node().input(0);
+  const Value y = formats.node().output();
+  if (min(x.rank(), y.rank()) >= 3 && x.dim(0).is(y.dim(0)) && x.dim(1).is(y.dim(1))) {
+    formats.add().input(0, kChannelsLast).output(0, kChannelsLast).on_host(1);
+  }
 }
 
 }  // namespace mini_infer::onnx_ops
