@@ -15,13 +15,12 @@ const Item* at_or_null(const std::vector<Item*>& items, int32_t index) {
 void describe_node(const mi_node* handle, mi_node_info* info) {
   const ir::Node& node = from_handle(handle);
   write_struct(info, {.version = node.version,
-                      .name = node.name.c_str(),
-                      .domain = node.op.domain.c_str(),
-                      .op_type = node.op.type.c_str(),
                       .input_count = static_cast<int32_t>(node.inputs.size()),
                       .output_count = static_cast<int32_t>(node.outputs.size()),
                       .precision = static_cast<mi_precision>(node.precision),
-                      .flags = node.quantizations.empty() ? 0U : uint32_t{MI_NODE_QUANTIZED}});
+                      .name = node.name.c_str(),
+                      .domain = node.op.domain.c_str(),
+                      .op_type = node.op.type.c_str()});
 }
 
 void describe_value(const mi_value* handle, mi_value_info* info) {
@@ -34,15 +33,15 @@ void describe_value(const mi_value* handle, mi_value_info* info) {
   }
 
   const uint32_t flags = (value.constant ? MI_VALUE_CONSTANT : 0) |
-                         (value.graph_output_count > 0 ? MI_VALUE_GRAPH_OUTPUT : 0);
+                         (value.is_graph_output() ? MI_VALUE_GRAPH_OUTPUT : 0);
   write_struct(info, {.flags = flags,
-                      .name = value.name.c_str(),
                       .dtype = static_cast<mi_dtype>(value.dtype),
                       .rank = static_cast<int32_t>(value.dims.size()),
+                      .consumer_count = static_cast<int32_t>(value.uses.size()),
+                      .name = value.name.c_str(),
                       .dims = value.dims.data(),
                       .elements = elements,
-                      .producer = value.producer,
-                      .consumer_count = static_cast<int32_t>(value.consumers.size())});
+                      .producer = value.producer});
 }
 
 const mi_value* input(const mi_node* node, int32_t index) {
@@ -54,7 +53,8 @@ const mi_value* output(const mi_node* node, int32_t index) {
 }
 
 const mi_node* consumer(const mi_value* value, int32_t index) {
-  return at_or_null(from_handle(value).consumers, index);
+  const std::vector<ir::Use>& uses = from_handle(value).uses;
+  return index >= 0 && index < std::ssize(uses) ? uses[index].node : nullptr;
 }
 
 const mi_field* field(const mi_node* node, const char* name) {

@@ -3,6 +3,7 @@
  * Rules that hold throughout:
  *  - No exception or longjmp crosses it, and whoever allocates frees.
  *  - A struct starts with its size and only grows at its end. A member beyond struct_size is zero.
+ *    None ends in padding, in which a new member would leave the size unchanged.
  *  - A pointer that is passed in is valid until the call returns, unless its comment says more.
  *  - A call that fails returns the result of mi_host.fail, or passes on a host call's status.
  *

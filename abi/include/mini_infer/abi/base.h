@@ -82,10 +82,10 @@ enum {
 typedef struct mi_field {
   uint32_t struct_size;
   mi_field_type type;
+  int32_t required; /* In a schema: a node without the field is refused. */
   const char* name;
   const void* data;
   int64_t count;
-  int32_t required; /* In a schema: a node without the field is refused. */
 } mi_field;
 
 /* Collects what a pack registers. Valid during the pack's entry point. */

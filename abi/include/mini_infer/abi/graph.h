@@ -35,28 +35,24 @@ enum { MI_VALUE_CONSTANT = 1, MI_VALUE_GRAPH_OUTPUT = 2 };
 typedef struct mi_value_info {
   uint32_t struct_size;
   uint32_t flags;
-  const char* name;
   mi_dtype dtype; /* The model's type, whatever precision it will run in. */
   int32_t rank;
+  int32_t consumer_count; /* A node that reads the value twice counts twice. */
+  const char* name;
   const mi_dim* dims;
   const mi_dim* elements;  /* Row-major. NULL where they are not known. */
   const mi_node* producer; /* NULL for an input, a constant, or a value with known elements. */
-  int32_t consumer_count;  /* A node that reads the value twice counts twice. */
 } mi_value_info;
-
-/* The node's integers stand for real numbers: see add_quantized in ext/rewrite.h. */
-enum { MI_NODE_QUANTIZED = 1 };
 
 typedef struct mi_node_info {
   uint32_t struct_size;
   int32_t version; /* The version of the domain that gives this node its meaning. */
-  const char* name;
-  const char* domain; /* "" for ONNX's own. */
-  const char* op_type;
   int32_t input_count;
   int32_t output_count;
   mi_precision precision;
-  uint32_t flags;
+  const char* name;
+  const char* domain; /* "" for ONNX's own. */
+  const char* op_type;
 } mi_node_info;
 
 /* For use inside a callback, on its thread. */
@@ -84,7 +80,7 @@ typedef struct mi_graph_api {
   /* Bounds that hold at every size. */
   void (*dim_bounds)(mi_dim dim, int64_t* lowest, int64_t* highest);
 
-  /* Of a quantised node's inputs, then its outputs. NULL for a tensor that has none. */
+  /* Of a node's inputs, then its outputs. NULL unless add_quantized (ext/rewrite.h) gave one. */
   const mi_quantization* (*quantization)(const mi_node* node, int32_t port);
 } mi_graph_api;
 

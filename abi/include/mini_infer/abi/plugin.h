@@ -34,8 +34,7 @@ typedef struct mi_format {
 } mi_format;
 
 /* The tensors are in the chosen format, and NULL where the node leaves one out. Outputs, workspace
- * and most inputs have their data in enqueue only. Pass this very pointer to the host's services.
- */
+ * and most inputs have their data in enqueue only. The host's services need this very pointer. */
 typedef struct mi_call {
   uint32_t struct_size;
   int32_t input_count;
@@ -131,14 +130,12 @@ typedef struct mi_plugin_api {
   mi_status (*declare_alias)(const mi_call* call, mi_alias alias, int32_t input, int32_t output,
                              uint64_t offset);
 
-  /* In enqueue, for an output with dims of -1 or MI_LATE_RANK: sets them, and with them its data.
-   */
+  /* In enqueue, for an output with dims of -1 or MI_LATE_RANK: sets them, and so its data. */
   mi_status (*allocate_output)(const mi_call* call, int32_t output, int32_t rank,
                                const int64_t* dims);
 
   /* Runs the tasks on the host's threads and waits. worker < thread_count, and no two tasks run
-   * at once with the same one. Each worker starts on its own contiguous share, then helps others.
-   */
+   * at once with the same one. Each worker starts on a contiguous share, then helps others. */
   void (*parallel_for)(const mi_call* call, int64_t task_count,
                        void (*task)(void* user, int64_t index, int32_t worker), void* user);
 

@@ -70,8 +70,7 @@ typedef struct mi_inference_api {
   /* The result may outgrow a 16-bit float, so the node runs in float32 at every precision. */
   void (*keep_range)(mi_inference* inference);
 
-  /* For the profiler: the node's arithmetic, as the product of the factors. A multiply-add is two.
-   */
+  /* For the profiler: the node's arithmetic, as a product of factors. A multiply-add is two. */
   mi_status (*set_operations)(mi_inference* inference, int32_t count, const mi_dim* factors);
 } mi_inference_api;
 

@@ -100,7 +100,7 @@ class Fields {
 
  private:
   static mi_field make(mi_field_type type, const void* data, size_t count) {
-    return {sizeof(mi_field), type, nullptr, data, static_cast<int64_t>(count), 0};
+    return {sizeof(mi_field), type, 0, nullptr, data, static_cast<int64_t>(count)};
   }
 
   static mi_field describe(const int64_t& value) { return make(MI_FIELD_INT, &value, 1); }

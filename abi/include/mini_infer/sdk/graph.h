@@ -79,8 +79,6 @@ class Node {
   int version() const { return info().version; }
   Precision precision() const { return static_cast<Precision>(info().precision); }
 
-  bool is_quantized() const { return (info().flags & MI_NODE_QUANTIZED) != 0; }
-
   // The inputs come first, then the outputs. Null for a tensor that is not quantised.
   const mi_quantization* quantization(int port) const {
     return detail::host->graph->quantization(checked(), port);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <vector>
 
 #include "mini_infer/sdk/error.h"
@@ -84,7 +86,8 @@ class Tensor {
     return static_cast<const T*>(raw());
   }
 
-  // A converted copy of the elements, for a small tensor in host memory.
+  // A converted copy of the elements, for a small tensor in host memory. Fails for a float that
+  // an integer T cannot hold.
   template <class T>
   std::vector<T> to_vector() const {
     require(raw() != nullptr || size() == 0, "a tensor was read before it had data");
@@ -93,7 +96,7 @@ class Tensor {
     AllTypes::visit(dtype(), [&](auto tag) {
       const auto* elements = static_cast<const typename decltype(tag)::Type*>(raw());
       for (size_t i = 0; i < result.size(); ++i) {
-        result[i] = static_cast<T>(+elements[i]);
+        result[i] = converted<T>(+elements[i]);
       }
     });
     return result;
@@ -107,6 +110,20 @@ class Tensor {
 
  protected:
   const mi_tensor* tensor_;
+
+ private:
+  template <class T, class From>
+  static T converted(From value) {
+    if constexpr (std::is_floating_point_v<From> && std::is_integral_v<T> &&
+                  !std::is_same_v<T, bool>) {
+      // Unlike the largest T, the number after it is exact as a float.
+      constexpr T kHalf = std::numeric_limits<T>::max() / 2 + 1;
+      const From whole = std::trunc(value);
+      require(whole >= std::numeric_limits<T>::lowest() && whole < From{2} * kHalf, "the number ",
+              value, " stands where an integer must");
+    }
+    return static_cast<T>(value);
+  }
 };
 
 class OutputTensor : public Tensor {

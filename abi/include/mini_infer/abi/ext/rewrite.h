@@ -42,13 +42,13 @@ typedef struct mi_rewrite {
 typedef struct mi_node_spec {
   uint32_t struct_size;
   int32_t version;
+  int32_t input_count;
+  int32_t field_count;
+  int32_t output_count;
   const char* domain;
   const char* op_type;
   const mi_value* const* inputs; /* NULL for one that is left out. */
   const mi_field* const* fields; /* Those without data are left out. */
-  int32_t input_count;
-  int32_t field_count;
-  int32_t output_count;
 } mi_node_spec;
 
 typedef struct mi_rewrite_api {

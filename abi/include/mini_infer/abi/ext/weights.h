@@ -19,8 +19,7 @@ typedef struct mi_weights_api {
 
   /* The packed form of an input, on the plugin's device, aligned to 256 bytes and living as long
    * as the plugin and its clones. Unless the pack already has that constant under that packing's
-   * name, fill writes it to host memory first. So the name must say all that the bytes depend on.
-   */
+   * name, fill writes it to host memory first. So the name must say all that decides them. */
   mi_status (*pack)(const mi_call* call, int32_t input, const char* packing, uint64_t bytes,
                     mi_status (*fill)(void* user, void* destination), void* user,
                     const void** packed);
