@@ -59,8 +59,12 @@ target_include_directories(mini_infer SYSTEM PRIVATE ${generated} ${STB_INCLUDE_
 target_link_libraries(mini_infer
   PUBLIC MiniInfer::abi
   PRIVATE mini_infer_core protobuf::libprotobuf-lite ${YAML_CPP_LIBRARIES})
-target_link_options(mini_infer PRIVATE LINKER:--no-undefined)
-set_target_properties(mini_infer PROPERTIES EXPORT_NAME host INSTALL_RPATH $ORIGIN)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(mini_infer PRIVATE LINKER:--no-undefined LINKER:--version-script=${exports})
+set_target_properties(mini_infer PROPERTIES
+  EXPORT_NAME host
+  INSTALL_RPATH $ORIGIN
+  LINK_DEPENDS ${exports})
 
 # Most of this runs once for a model, and optimising it fully would only lengthen the build.
 # Images are decoded for every run, so those files keep the usual flags.

@@ -154,6 +154,11 @@ Workload make_workload(const Session& session, const std::string& sizes) {
   for (const TensorInfo& input : required_inputs(graph.inputs)) {
     if (!workload.inputs.contains(input.name)) {
       const Shape shape = settle_shape(input, workload.engine, workload.dims);
+      const size_t limit = workload.engine.memory_limit;
+      if (limit > 0 && byte_size(input.dtype, shape).value() > limit) {
+        fail(StatusCode::kOutOfMemory, "input '{}' would be {}, and memory_limit is {}", input.name,
+             to_string(shape), limit);
+      }
       workload.inputs[input.name] = random_input(graph, input, shape, random);
     }
   }

@@ -5,6 +5,7 @@
 
 #include "host/config/setting.h"
 #include "host/core/error.h"
+#include "host/core/limits.h"
 #include "host/importers/files.h"
 #include "mini_infer/plan_file.h"
 
@@ -13,8 +14,6 @@ namespace {
 
 using Keys = std::vector<Setting::Key>;
 using Reader = std::function<void(const Setting&)>;
-
-constexpr int kMostThreads = 1024;
 
 // Each of these makes the reader of one key, which stores the value in the given field.
 
@@ -156,7 +155,7 @@ void read_config(const Setting& root, RunConfig& config) {
        }},
       {"devices", [&](const Setting& setting) { store_devices(setting, setting.items()); }},
       {"precision", store_precision(engine.precision)},
-      {"threads", store_integer(engine.threads, 0, kMostThreads)},
+      {"threads", store_integer(engine.threads, 0, limits::kThreads)},
       {"pack_dirs", store_list(engine.pack_dirs, &Setting::path)},
       {"prefer_packs", store_list(engine.prefer_packs, &Setting::text)},
       {"packs", store_list(engine.packs, &Setting::text)},

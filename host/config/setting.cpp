@@ -12,6 +12,7 @@
 
 #include "host/config/nearest.h"
 #include "host/core/error.h"
+#include "host/core/limits.h"
 #include "host/importers/files.h"
 
 namespace mini_infer {
@@ -66,6 +67,21 @@ bool has_second_document(const std::string& text) {
   return parser.HandleNextDocument(content) && parser.HandleNextDocument(content) && content.found;
 }
 
+std::string read_text(const std::string& path) {
+  const FileBytes file = FileBytes::map(path);
+  if (file.bytes().size() > limits::kConfigBytes) {
+    refuse("has {} bytes, and the limit for a config is {}", file.bytes().size(),
+           limits::kConfigBytes);
+  }
+
+  // yaml-cpp does not know the old Mac's line ends.
+  std::string text(file.bytes());
+  if (text.find('\n') == std::string::npos) {
+    std::ranges::replace(text, '\r', '\n');
+  }
+  return text;
+}
+
 std::string line_at(const std::string& text, int index) {
   std::istringstream stream(text);
   std::string line;
@@ -78,8 +94,7 @@ std::string line_at(const std::string& text, int index) {
 }  // namespace
 
 Setting Setting::from_file(const std::string& path) {
-  const std::string text =
-      with_context([&] { return path; }, [&] { return std::string(FileBytes::map(path).bytes()); });
+  const std::string text = with_context([&] { return path; }, [&] { return read_text(path); });
 
   Setting root;
   root.file_ = path;
@@ -223,6 +238,10 @@ std::vector<Setting> Setting::items() const {
     return {*this};
   }
 
+  if (node_->size() > limits::kConfigListItems) {
+    reject(fmt::format("has more than {} items", limits::kConfigListItems));
+  }
+
   std::vector<Setting> items;
   for (const auto& item : *node_) {
     items.push_back(child(item, item.Mark().line + 1));
@@ -233,6 +252,10 @@ std::vector<Setting> Setting::items() const {
 std::vector<Setting> Setting::entries() const {
   if (!is_map() && !is_empty()) {
     reject("expected lines of `key: value`, with a space after the colon");
+  }
+
+  if (node_->size() > limits::kConfigMapEntries) {
+    reject(fmt::format("has more than {} entries", limits::kConfigMapEntries));
   }
 
   std::vector<Setting> entries;

@@ -53,6 +53,16 @@ Storage Storage::borrow(void* data, size_t bytes, Device device) {
   return {std::shared_ptr<void>(std::shared_ptr<void>(), data), bytes, std::move(device)};
 }
 
+bool Storage::is_unique() const {
+  if (data_.use_count() != 1) {
+    return false;
+  }
+
+  // Reading the count orders nothing. Letting go of a handle does.
+  std::shared_ptr<void>(data_).reset();
+  return true;
+}
+
 Storage Storage::slice(size_t offset, size_t bytes) const {
   return {std::shared_ptr<void>(data_, static_cast<std::byte*>(data()) + offset), bytes, device_};
 }

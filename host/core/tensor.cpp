@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "host/core/error.h"
+#include "host/core/limits.h"
 #include "host/core/text.h"
 
 namespace mini_infer {
@@ -12,9 +13,6 @@ std::string to_string(const Shape& shape) {
 }
 
 Result<size_t> byte_size(DataType dtype, const Shape& shape) {
-  // Leaves room to pad and add sizes without another check.
-  constexpr int64_t kLargest = int64_t{1} << 48;
-
   return capture([&] {
     auto bytes = static_cast<int64_t>(sdk::size_of(dtype));
     if (bytes == 0) {
@@ -29,7 +27,8 @@ Result<size_t> byte_size(DataType dtype, const Shape& shape) {
       if (dim < 0) {
         refuse("the shape {} has a negative size", to_string(shape));
       }
-      if (__builtin_mul_overflow(bytes, std::max<int64_t>(dim, 1), &bytes) || bytes > kLargest) {
+      if (__builtin_mul_overflow(bytes, std::max<int64_t>(dim, 1), &bytes) ||
+          bytes > limits::kTensorBytes) {
         fail(StatusCode::kOutOfMemory, "a tensor of shape {} is too large", to_string(shape));
       }
     }

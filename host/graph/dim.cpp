@@ -12,9 +12,6 @@ namespace {
 constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
 constexpr int64_t kHighest = std::numeric_limits<int64_t>::max();
 
-// Evaluation recurses through atoms.
-constexpr int kMaxDepth = 1000;
-
 int64_t saturate(__int128 value) {
   return static_cast<int64_t>(std::clamp<__int128>(value, kLowest, kHighest));
 }
@@ -75,7 +72,7 @@ Dim apply(mi_dim_op op, Dim a, Dim b) {
 }
 
 Dim DimPool::add_symbol(std::string name) {
-  atoms_.push_back({.bounds = {0, kMaxSymbolValue}, .last_symbol = symbol_count()});
+  atoms_.push_back({.bounds = {0, limits::kOpenSize}, .last_symbol = symbol_count()});
   symbol_names_.push_back(std::move(name));
   return intern(Polynomial::atom(static_cast<int>(atoms_.size()) - 1));
 }
@@ -140,8 +137,8 @@ Dim DimPool::intern_atom(mi_dim_op op, Dim a, Dim b, Bounds range) {
       }
     }
   }
-  if (depth > kMaxDepth) {
-    refuse("a size's expression is nested more than {} deep", kMaxDepth);
+  if (depth > limits::kExpressionDepth) {
+    refuse("a size's expression is nested more than {} deep", limits::kExpressionDepth);
   }
 
   const auto [entry, is_new] = atom_ids_.try_emplace(key, static_cast<int>(atoms_.size()));

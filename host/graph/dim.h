@@ -6,6 +6,7 @@
 #include <string>
 #include <tuple>
 
+#include "host/core/limits.h"
 #include "host/graph/polynomial.h"
 #include "mini_infer/abi/graph.h"
 
@@ -35,9 +36,6 @@ inline bool operator==(mi_dim a, mi_dim b) {
 namespace mini_infer {
 
 using Dim = mi_dim;
-
-// Exporters slice "to the end" with INT32_MAX; this limit lets such a slice simplify away.
-inline constexpr int64_t kMaxSymbolValue = std::numeric_limits<int32_t>::max();
 
 constexpr Dim number(int64_t value) {
   return {value, nullptr};

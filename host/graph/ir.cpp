@@ -1,6 +1,7 @@
 #include "host/graph/ir.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
 
 #include "host/core/error.h"
@@ -19,6 +20,21 @@ bool any_port(const ir::Node& node, bool (*test)(const ir::Value&)) {
   const auto passes = [&](const ir::Value* value) { return value != nullptr && test(*value); };
   return std::any_of(node.inputs.begin(), node.inputs.end(), passes) ||
          std::any_of(node.outputs.begin(), node.outputs.end(), passes);
+}
+
+void add_use(ir::Node& node, int port) {
+  std::vector<ir::Use>& uses = node.inputs[port]->uses;
+  node.use_places[port] = uses.size();
+  uses.push_back({&node, port});
+}
+
+// The last use fills the gap.
+void remove_use(const ir::Node& node, int port) {
+  std::vector<ir::Use>& uses = node.inputs[port]->uses;
+  const size_t gap = node.use_places[port];
+  uses[gap] = uses.back();
+  uses[gap].node->use_places[uses[gap].port] = gap;
+  uses.pop_back();
 }
 
 }  // namespace
@@ -107,6 +123,11 @@ Node& Graph::add_node() {
   return node;
 }
 
+void Graph::add_output(std::string name, Value& value) {
+  value.graph_outputs.push_back(static_cast<int>(outputs.size()));
+  outputs.push_back({std::move(name), &value});
+}
+
 std::vector<Node*> Graph::nodes() {
   std::vector<Node*> linked;
   for (Node& node : nodes_) {
@@ -120,9 +141,10 @@ std::vector<Node*> Graph::nodes() {
 }
 
 void Graph::link(Node& node) {
-  for (Value* input : node.inputs) {
-    if (input != nullptr) {
-      input->consumers.push_back(&node);
+  node.use_places.resize(node.inputs.size());
+  for (int port = 0; port < std::ssize(node.inputs); ++port) {
+    if (node.inputs[port] != nullptr) {
+      add_use(node, port);
     }
   }
   node.linked = true;
@@ -142,12 +164,12 @@ void Graph::remove(Node& node) {
     Node* removed = pending.back();
     pending.pop_back();
 
-    for (Value* input : removed->inputs) {
+    for (int port = 0; port < std::ssize(removed->inputs); ++port) {
+      Value* input = removed->inputs[port];
       if (input == nullptr) {
         continue;
       }
-      std::vector<Node*>& consumers = input->consumers;
-      consumers.erase(std::find(consumers.begin(), consumers.end(), removed));
+      remove_use(*removed, port);
       if (input->use_count() > 0) {
         continue;
       }
@@ -163,35 +185,42 @@ void Graph::remove(Node& node) {
 }
 
 void Graph::drop_constant_inputs(Node& node, size_t first) {
-  const auto drops = [&](Value* input) {
-    if (!input->constant) {
-      return false;
+  for (int port = 0; port < std::ssize(node.inputs); ++port) {
+    if (node.inputs[port] != nullptr) {
+      remove_use(node, port);
     }
-    input->consumers.erase(std::find(input->consumers.begin(), input->consumers.end(), &node));
-    return true;
-  };
-  node.inputs.erase(std::remove_if(node.inputs.begin() + first, node.inputs.end(), drops),
+  }
+
+  const auto is_constant = [](const Value* input) { return input->constant.has_value(); };
+  node.inputs.erase(std::remove_if(node.inputs.begin() + first, node.inputs.end(), is_constant),
                     node.inputs.end());
+  link(node);
 }
 
 void Graph::replace_uses(Value& value, Value& replacement) {
-  for (Node* consumer : std::exchange(value.consumers, {})) {
-    *std::find(consumer->inputs.begin(), consumer->inputs.end(), &value) = &replacement;
-    replacement.consumers.push_back(consumer);
+  for (const auto& [node, port] : std::exchange(value.uses, {})) {
+    node->inputs[port] = &replacement;
+    add_use(*node, port);
   }
-
-  if (value.graph_output_count > 0) {
-    for (Output& output : outputs) {
-      output.value = output.value == &value ? &replacement : output.value;
-    }
-    replacement.graph_output_count += std::exchange(value.graph_output_count, 0);
+  for (const int place : std::exchange(value.graph_outputs, {})) {
+    outputs[place].value = &replacement;
+    replacement.graph_outputs.push_back(place);
   }
 }
 
 void Graph::sort() {
+  int64_t order = 0;
+  for (Node* node : in_dependency_order(nodes())) {
+    node->order = order += kOrderGap;
+  }
+}
+
+std::vector<Node*> in_dependency_order(const std::vector<Node*>& nodes) {
   enum class Mark { kNew, kOpen, kDone };
-  std::vector<Mark> marks(nodes_.size(), Mark::kNew);
-  int64_t next_order = 0;
+  std::unordered_map<const Node*, Mark> marks(nodes.size());
+  for (const Node* node : nodes) {
+    marks[node] = Mark::kNew;
+  }
 
   // Depth first with a stack of its own, since a chain may be as long as the graph.
   struct Visit {
@@ -199,32 +228,32 @@ void Graph::sort() {
     size_t next_input = 0;
   };
   std::vector<Visit> stack;
-
   const auto enter = [&](Node* node) {
-    if (marks[node->id] == Mark::kOpen) {
+    const auto mark = marks.find(node);
+    if (mark == marks.end() || mark->second == Mark::kDone) {
+      return;
+    }
+    if (std::exchange(mark->second, Mark::kOpen) == Mark::kOpen) {
       refuse("the graph has a cycle through {}", node->describe());
     }
-    if (marks[node->id] == Mark::kNew) {
-      marks[node->id] = Mark::kOpen;
-      stack.push_back({node});
-    }
+    stack.push_back({node});
   };
 
-  for (Node* root : nodes()) {
+  std::vector<Node*> sorted;
+  for (Node* root : nodes) {
     enter(root);
     while (!stack.empty()) {
       Visit& visit = stack.back();
       if (visit.next_input == visit.node->inputs.size()) {
-        marks[visit.node->id] = Mark::kDone;
-        visit.node->order = next_order += kOrderGap;
+        marks[visit.node] = Mark::kDone;
+        sorted.push_back(visit.node);
         stack.pop_back();
       } else if (const Value* input = visit.node->inputs[visit.next_input++]) {
-        if (input->producer != nullptr) {
-          enter(input->producer);
-        }
+        enter(input->producer);
       }
     }
   }
+  return sorted;
 }
 
 }  // namespace ir

@@ -42,6 +42,12 @@ struct Boxing {
   bool operator==(const Boxing&) const = default;
 };
 
+// One input of one node.
+struct Use {
+  Node* node;
+  int port;
+};
+
 struct Value : mi_value {
   int id = 0;
   std::string name;
@@ -54,10 +60,11 @@ struct Value : mi_value {
   std::optional<Constant> constant;
   std::optional<std::vector<Dim>> elements;
 
-  std::vector<Node*> consumers;
-  int graph_output_count = 0;
+  std::vector<Use> uses;           // In no particular order.
+  std::vector<int> graph_outputs;  // Its places among them.
 
-  size_t use_count() const { return consumers.size() + graph_output_count; }
+  bool is_graph_output() const { return !graph_outputs.empty(); }
+  size_t use_count() const { return uses.size() + graph_outputs.size(); }
   bool is_container() const { return boxing && boxing->is_container(); }
   bool has_late_rank() const { return boxing && !boxing->is_container(); }
 
@@ -103,6 +110,9 @@ struct Node : mi_node {
   int64_t order = 0;
   bool linked = false;
 
+  // Each input's place in its value's uses, so that leaving a long list takes no search.
+  std::vector<size_t> use_places;
+
   Dim add_late_dim(DimPool& dims);
   bool decides_sizes() const { return !late_dims.empty(); }
   bool has_containers() const;
@@ -138,6 +148,7 @@ class Graph {
 
   Value& add_value(std::string name);
   Node& add_node();
+  void add_output(std::string name, Value& value);
 
   size_t value_count() const { return values_.size(); }
   size_t node_count() const { return nodes_.size(); }
@@ -159,13 +170,16 @@ class Graph {
 
   void replace_uses(Value& value, Value& replacement);
 
-  // Sets every node's order anew, moving as few as it can. Fails on a cycle.
+  // Sets every node's order anew.
   void sort();
 
  private:
   std::deque<Value> values_;
   std::deque<Node> nodes_;
 };
+
+// Each node after those among them that it depends on, moving as few as it can. Fails on a cycle.
+std::vector<Node*> in_dependency_order(const std::vector<Node*>& nodes);
 
 }  // namespace ir
 

@@ -4,13 +4,10 @@
 #include <iterator>
 
 #include "host/core/error.h"
+#include "host/core/limits.h"
 
 namespace mini_infer {
 namespace {
-
-// Squaring a size over and over would otherwise take the planner forever.
-constexpr size_t kMaxTerms = 256;
-constexpr size_t kMaxDegree = 64;
 
 [[noreturn]] void overflow() {
   refuse("a size overflows 64 bits");
@@ -61,8 +58,10 @@ Polynomial::Polynomial(std::vector<Term> terms) {
   }
   std::erase_if(terms_, [](const Term& term) { return term.coefficient == 0; });
 
-  if (terms_.size() > kMaxTerms || (!terms_.empty() && terms_[0].atoms.size() > kMaxDegree)) {
-    refuse("a size's expression has more than {} terms or {} factors", kMaxTerms, kMaxDegree);
+  if (terms_.size() > limits::kExpressionTerms ||
+      (!terms_.empty() && terms_[0].atoms.size() > limits::kExpressionDegree)) {
+    refuse("a size's expression has more than {} terms or {} factors", limits::kExpressionTerms,
+           limits::kExpressionDegree);
   }
 }
 

@@ -160,6 +160,8 @@ void DraftFile::append(std::string_view bytes) {
 }
 
 void DraftFile::commit() {
+  // Some file systems report a full disk only now, and a power cut must not keep the name alone.
+  require(std::fflush(file_) == 0 && fsync(fileno(file_)) == 0);
   require(std::fclose(std::exchange(file_, nullptr)) == 0 &&
           std::rename(draft_.c_str(), path_.c_str()) == 0);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "host/core/error.h"
+#include "host/core/limits.h"
 #include "host/importers/files.h"
 #include "host/importers/picture.h"
 
@@ -10,9 +11,6 @@ namespace mini_infer {
 namespace {
 
 using ImageTypes = sdk::TypeList<float, double, Half, BFloat16, uint8_t>;
-
-// Keeps a picture's bytes within the int that stb counts them in.
-constexpr int64_t kLongestSide = 16384;
 
 // 0 for a size that varies.
 int64_t size_of(const Extent& extent) {
@@ -25,8 +23,8 @@ bool holds_channels(const Extent& extent) {
 }
 
 void check_side(int64_t side) {
-  if (side < 0 || side > kLongestSide) {
-    refuse("an image's side of {} is outside 1 to {}", side, kLongestSide);
+  if (side < 0 || side > limits::kImageSide) {
+    refuse("an image's side of {} is outside 1 to {}", side, limits::kImageSide);
   }
 }
 

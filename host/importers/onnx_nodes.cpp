@@ -8,16 +8,13 @@
 #include <unordered_set>
 
 #include "host/core/error.h"
+#include "host/core/limits.h"
 
 namespace mini_infer {
 namespace {
 
 template <class Message>
 using Repeated = google::protobuf::RepeatedPtrField<Message>;
-
-// Functions that each call the next twice would otherwise fill the memory from a tiny file.
-constexpr size_t kMostInlinedNodes = 500'000;
-constexpr int kDeepestScope = 64;
 
 std::string domain_of(const std::string& written) {
   return written == "ai.onnx" ? "" : written;
@@ -173,11 +170,11 @@ class Flattener {
 
   void add_nodes(const Repeated<onnx::NodeProto>& protos, Scope& scope,
                  std::vector<FlatNode>& nodes) {
-    if (!calls_.empty() && (inlined_nodes_ += protos.size()) > kMostInlinedNodes) {
-      refuse("its functions expand to more than {} nodes", kMostInlinedNodes);
+    if ((node_count_ += protos.size()) > limits::kNodes) {
+      refuse("has more than {} nodes, with its functions written out", limits::kNodes);
     }
-    if (++depth_ > kDeepestScope) {
-      refuse("its functions and subgraphs nest more than {} deep", kDeepestScope);
+    if (++depth_ > limits::kScopeDepth) {
+      refuse("its functions and subgraphs nest more than {} deep", limits::kScopeDepth);
     }
 
     for (const onnx::NodeProto& proto : protos) {
@@ -203,6 +200,9 @@ class Flattener {
         .outputs = scope.rename(proto.output()),
     };
     const Attributes attributes = resolve(proto, scope);
+    if (!calls_.empty()) {
+      count_inlined(node, attributes);
+    }
 
     const auto function = functions_.find({node.domain, node.op_type, proto.overload()});
     if (function != functions_.end()) {
@@ -221,6 +221,22 @@ class Flattener {
       }
     }
     nodes.push_back(std::move(flat));
+  }
+
+  void count_inlined(const Node& node, const Attributes& attributes) {
+    inlined_bytes_ += node.name.size() + node.domain.size() + node.op_type.size();
+    for (const auto* names : {&node.inputs, &node.outputs}) {
+      for (const std::string& name : *names) {
+        inlined_bytes_ += sizeof(name) + name.size();
+      }
+    }
+    for (const auto& [name, attribute] : attributes) {
+      inlined_bytes_ += name.size() + attribute.proto->ByteSizeLong();
+    }
+
+    if (inlined_bytes_ > limits::kInlinedBytes) {
+      refuse("its functions take more than {} bytes when written out", limits::kInlinedBytes);
+    }
   }
 
   static int version_of(const Node& node, const Scope& scope) {
@@ -276,7 +292,8 @@ class Flattener {
 
   std::map<FunctionKey, const onnx::FunctionProto*> functions_;
   std::vector<const onnx::FunctionProto*> calls_;
-  size_t inlined_nodes_ = 0;
+  size_t node_count_ = 0;
+  size_t inlined_bytes_ = 0;
   int depth_ = 0;
   UniqueNames value_names_;
   UniqueNames node_names_;

@@ -304,7 +304,6 @@ class ModelImporter {
       case Attribute::STRINGS:
         return std::vector<std::string>(attribute.strings().begin(), attribute.strings().end());
       case Attribute::TENSOR:
-      case Attribute::SPARSE_TENSOR:
         return value_of(attribute).load().value();
       case Attribute::TYPE_PROTO: {
         // A field holds no type, so one becomes a pair: its kind and its elements' type.

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cstring>
 #include <filesystem>
+#include <numeric>
 
 #include "host/core/error.h"
 #include "host/importers/onnx_wire.h"
@@ -97,19 +98,36 @@ bool lies_in(const fs::path& file, const fs::path& folder) {
 }
 
 // Indices are positions in the flattened tensor, or else rows of coordinates.
-size_t sparse_position(const Tensor& indices, size_t entry, const Tensor& dense) {
-  const Shape limits =
-      indices.shape().size() == 1 ? Shape{static_cast<int64_t>(dense.size())} : dense.shape();
-
-  size_t position = 0;
-  for (size_t axis = 0; axis < limits.size(); ++axis) {
-    const int64_t index = indices.elements<const int64_t>()[entry * limits.size() + axis];
-    if (index < 0 || index >= limits[axis]) {
-      refuse("the sparse index {} lies outside {}", index, to_string(dense.shape()));
-    }
-    position = position * limits[axis] + index;
+std::vector<size_t> sparse_positions(const Tensor& indices, int64_t count, const Shape& dense) {
+  if (indices.shape() != Shape{count} && indices.shape() != Shape{count, std::ssize(dense)}) {
+    refuse("{} sparse values have indices of shape {}", count, to_string(indices.shape()));
   }
-  return position;
+  const Shape flat = {std::reduce(dense.begin(), dense.end(), int64_t{1}, std::multiplies())};
+  const Shape& sizes = indices.shape().size() == 1 ? flat : dense;
+
+  std::vector<size_t> positions(count);
+  const int64_t* index = indices.elements<const int64_t>().data();
+  for (size_t& position : positions) {
+    for (const int64_t size : sizes) {
+      if (*index < 0 || *index >= size) {
+        refuse("the sparse index {} lies outside {}", *index, to_string(dense));
+      }
+      position = position * size + *index++;
+    }
+  }
+  return positions;
+}
+
+Tensor scattered(const Tensor& values, const std::vector<size_t>& positions, const Shape& shape) {
+  Tensor dense = Tensor::create(values.dtype(), shape).value();
+  std::memset(dense.data(), 0, dense.bytes());
+
+  const size_t size = sdk::size_of(values.dtype());
+  for (size_t entry = 0; entry < positions.size(); ++entry) {
+    std::memcpy(static_cast<char*>(dense.data()) + positions[entry] * size,
+                static_cast<const char*>(values.data()) + entry * size, size);
+  }
+  return dense;
 }
 
 }  // namespace
@@ -151,28 +169,18 @@ Constant OnnxTensors::constant(const onnx::TensorProto& proto) {
   return in_file(proto, held, held.bytes());
 }
 
+// The dense form waits for a plan, which knows how much memory it may take.
 Constant OnnxTensors::constant(const onnx::SparseTensorProto& proto) {
   const Tensor values = constant(proto.values()).load().value();
-  const Tensor dense =
-      Tensor::create(values.dtype(), Shape(proto.dims().begin(), proto.dims().end())).value();
-  std::memset(dense.data(), 0, dense.bytes());
-  if (values.size() == 0) {
-    return Constant::of(dense);
-  }
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  byte_size(values.dtype(), shape).status().check();
 
-  const Tensor indices = constant(proto.indices()).load().value();
-  const auto count = static_cast<int64_t>(values.size());
-  const auto rank = static_cast<int64_t>(dense.shape().size());
-  if (indices.shape() != Shape{count} && indices.shape() != Shape{count, rank}) {
-    refuse("{} sparse values have indices of shape {}", count, to_string(indices.shape()));
+  std::vector<size_t> positions;
+  if (const auto count = static_cast<int64_t>(values.size()); count > 0) {
+    positions = sparse_positions(constant(proto.indices()).load().value(), count, shape);
   }
-
-  const size_t size = sdk::size_of(dense.dtype());
-  for (size_t entry = 0; entry < values.size(); ++entry) {
-    std::memcpy(static_cast<char*>(dense.data()) + sparse_position(indices, entry, dense) * size,
-                static_cast<const char*>(values.data()) + entry * size, size);
-  }
-  return Constant::of(dense);
+  return {values.dtype(), shape,
+          [=] { return capture([&] { return scattered(values, positions, shape); }); }};
 }
 
 Constant OnnxTensors::external(const onnx::TensorProto& proto, size_t bytes) {

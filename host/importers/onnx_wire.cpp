@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "host/core/error.h"
+#include "host/core/limits.h"
 
 namespace mini_infer {
 namespace {
@@ -16,7 +17,6 @@ constexpr uint64_t kSegmentEndField = 2;
 constexpr uint64_t kRawDataField = 9;
 
 constexpr size_t kLargeBytes = 4096;
-constexpr int kDeepest = 100;
 
 struct Nesting {
   OnnxMessage parent;
@@ -149,8 +149,9 @@ class FieldReader {
 };
 
 std::string slim(std::string_view file, std::string_view message, OnnxMessage kind, int depth) {
-  if (depth > kDeepest) {
-    refuse("nests its graphs too deeply");
+  // The main graph is no body.
+  if (kind == OnnxMessage::kGraph && depth++ > limits::kBodyDepth) {
+    refuse("nests its graphs more than {} deep", limits::kBodyDepth);
   }
 
   std::string out;
@@ -168,7 +169,7 @@ std::string slim(std::string_view file, std::string_view message, OnnxMessage ki
       put_number(segment, kSegmentEndField, begin + field.payload->size());
       put_message(out, kSegmentField, segment);
     } else if (const auto child = child_of(kind, field.number); child && field.payload) {
-      put_message(out, field.number, slim(file, *field.payload, *child, depth + 1));
+      put_message(out, field.number, slim(file, *field.payload, *child, depth));
     } else {
       out += field.whole;
     }

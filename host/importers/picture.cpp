@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "host/core/error.h"
+#include "host/core/limits.h"
 
 namespace mini_infer {
 namespace {
@@ -102,11 +103,15 @@ Picture decode_picture(std::string_view file, int channels) {
 
   int width = 0;
   int height = 0;
+  const auto* bytes = reinterpret_cast<const uint8_t*>(file.data());
+  const auto size = static_cast<int>(std::min<size_t>(file.size(), INT_MAX));
+  if (stbi_info_from_memory(bytes, size, &width, &height, nullptr) != 0 &&
+      int64_t{width} * height > limits::kImagePixels) {
+    refuse("is {}x{}, and the limit is {} pixels", width, height, limits::kImagePixels);
+  }
+
   const std::unique_ptr<uint8_t, void (*)(void*)> pixels(
-      stbi_load_from_memory(reinterpret_cast<const uint8_t*>(file.data()),
-                            static_cast<int>(std::min<size_t>(file.size(), INT_MAX)), &width,
-                            &height, nullptr, channels),
-      stbi_image_free);
+      stbi_load_from_memory(bytes, size, &width, &height, nullptr, channels), stbi_image_free);
   if (!pixels) {
     const char* reason = stbi_failure_reason();
     refuse("is truncated or damaged: {}", reason != nullptr ? reason : "it cannot be decoded");

@@ -1,4 +1,7 @@
+#include "host/plan_file/plan_check.h"
 #include "host/plan_file/saved_plan.h"
+#include "host/planner/candidates.h"
+#include "host/planner/graph_builder.h"
 
 namespace mini_infer {
 namespace {
@@ -18,6 +21,7 @@ class PlanReader {
       : planning_(planning), graph_(planning.graph), archive_(archive) {}
 
   std::vector<Choice> read(const saved::Plan& plan, const Graph& interface) {
+    add_inputs(interface);
     for (const saved::Plan::Dim& dim : plan.dims()) {
       dims_.push_back(read_dim(dim));
     }
@@ -29,10 +33,8 @@ class PlanReader {
       add_value(value);
     }
 
-    graph_.inputs = values_at(plan.inputs());
     for (const int index : plan.outputs()) {
-      ++values_.at(index)->graph_output_count;
-      graph_.outputs.push_back({interface.outputs.at(graph_.outputs.size()), values_.at(index)});
+      graph_.add_output(interface.outputs.at(graph_.outputs.size()), *values_.at(index));
     }
 
     std::vector<ir::Node*> nodes;
@@ -43,6 +45,11 @@ class PlanReader {
       planning_.weights.offer(
           {packed.pack(), packed.packing(), packed.value(), packed.step(), packed.on_device()},
           [archive = archive_, data = packed.data()] { return archive.load(data); });
+    }
+
+    const Status checked = capture([&] { check_saved_graph(planning_); });
+    if (!checked.ok()) {
+      fail(StatusCode::kNotImplemented, "its steps do not add up ({})", checked.message());
     }
 
     // A creator may look at a node's neighbours, so these come when the graph is whole.
@@ -56,6 +63,19 @@ class PlanReader {
   }
 
  private:
+  // They are the first values, and their sizes the first symbols.
+  void add_inputs(const Graph& interface) {
+    graph_ = build_graph({.inputs = interface.inputs}, planning_.config);
+    values_ = graph_.inputs;
+    for (const ir::Value* input : graph_.inputs) {
+      for (const Dim dim : input->dims) {
+        if (last_symbol(dim) == std::ssize(dims_)) {
+          dims_.push_back(dim);
+        }
+      }
+    }
+  }
+
   Dim read_dim(const saved::Plan::Dim& dim) const {
     switch (dim.op()) {
       case kSavedNumber:
@@ -85,6 +105,11 @@ class PlanReader {
 
   void add_value(const saved::Plan::Value& written) {
     ir::Value& value = *values_.emplace_back(&graph_.add_value(written.name()));
+    if (written.has_constant()) {
+      add_constant(written.constant(), value);
+      return;
+    }
+
     value.dtype = static_cast<DataType>(written.dtype());
     value.dims = dims_at(written.dims());
 
@@ -95,9 +120,18 @@ class PlanReader {
     if (written.has_elements()) {
       value.elements = dims_at(written.elements());
     }
-    if (written.has_constant()) {
-      value.constant = read_constant(written.constant(), archive_);
+  }
+
+  // One that is saved only in its packed form cannot be loaded.
+  void add_constant(const saved::Tensor& written, ir::Value& value) const {
+    const Constant constant = read_constant(written, archive_);
+    if (written.has_data()) {
+      value.become_constant(constant);
+      return;
     }
+    value.dtype = constant.dtype;
+    std::ranges::transform(constant.shape, std::back_inserter(value.dims), number);
+    value.constant = constant;
   }
 
   ir::Node& add_node(const saved::Plan::Step& step) {
@@ -114,7 +148,6 @@ class PlanReader {
     node.precision = checked_enum(step.precision(), Precision::kBf16);
     node.sources = {step.sources().begin(), step.sources().end()};
     node.late_dims = dims_at(step.late_dims());
-    node.needed_contents = list_of<int>(step.needed_contents());
     node.operations = dims_at(step.operations());
 
     for (const saved::Plan::Quantization& each : step.quantizations()) {
@@ -158,18 +191,24 @@ class PlanReader {
     return std::make_shared<Control>(std::move(control));
   }
 
-  Choice read_choice(const saved::Plan::Step& step, ir::Node& node) const {
-    const Registry& registry = planning_.registry;
-    const Pack* pack = registry.find_pack(step.pack());
-    node.schema = registry.find_schema(node.op, node.version);
+  std::vector<const Creator*> creators_of(const ir::Node& node) const {
+    auto creators = planning_.registry.creators(node.op, node.version, planning_.device_type());
+    std::ranges::copy(planning_.registry.creators(node.op, node.version, "cpu"),
+                      std::back_inserter(creators));
+    return creators;
+  }
 
-    if (pack != nullptr && node.schema != nullptr) {
-      if (std::optional<Plugin> plugin = Plugin::create(pack->creators.at(step.creator()), node)) {
-        for (const Format& format : plugin->formats(node, registry)) {
-          if (format.to_string() == step.format()) {
-            return {&node, std::move(*plugin), format, step.tactic(), step.state()};
-          }
-        }
+  Choice read_choice(const saved::Plan::Step& step, ir::Node& node) const {
+    const auto is_saved = [&](const Format& format) { return format.to_string() == step.format(); };
+
+    for (const Creator* creator : creators_of(node)) {
+      const Pack& pack = *creator->pack;
+      if (pack.name != step.pack() || creator - pack.creators.data() != step.creator()) {
+        continue;
+      }
+      if (auto candidate = ask_creator(*creator, planning_.registry, node, is_saved)) {
+        return {&node, std::move(candidate->plugin), candidate->formats[0], step.tactic(),
+                step.state()};
       }
     }
     fail(StatusCode::kNotImplemented, "the pack {} no longer takes {} as it did", step.pack(),

@@ -1,3 +1,4 @@
+#include <numeric>
 #include <set>
 #include <unordered_map>
 
@@ -9,15 +10,24 @@ namespace {
 // Spells each dim out as operations on earlier ones.
 class DimWriter {
  public:
-  DimWriter(const DimPool& pool, saved::Plan& plan) : plan_(plan) {
-    for (int id = 0; id < static_cast<int>(pool.atom_count()); ++id) {
+  DimWriter(const ir::Graph& graph, saved::Plan& plan) : plan_(plan) {
+    for (const ir::Value* input : graph.inputs) {
+      for (const Dim dim : input->dims) {
+        count_ = std::max(count_, last_symbol(dim) + 1);
+      }
+    }
+    atoms_.resize(count_);
+    std::iota(atoms_.begin(), atoms_.end(), 0);
+
+    const DimPool& pool = *graph.dims;
+    for (int id = count_; id < static_cast<int>(pool.atom_count()); ++id) {
       const DimPool::Atom& atom = pool.atom(id);
       if (atom.op) {
         const int a = index_of(atom.a);
         atoms_.push_back(add(*atom.op, a, index_of(atom.b)));
       } else {
         atoms_.push_back(add(kSavedSymbol, 0, 0));
-        plan.mutable_dims(atoms_.back())->set_symbol(pool.symbol_name(atom.last_symbol));
+        plan.mutable_dims()->rbegin()->set_symbol(pool.symbol_name(atom.last_symbol));
       }
     }
   }
@@ -54,10 +64,11 @@ class DimWriter {
     dim.set_op(op);
     dim.set_a(a);
     dim.set_b(b);
-    return plan_.dims_size() - 1;
+    return count_++;
   }
 
   saved::Plan& plan_;
+  int count_ = 0;
   std::vector<int> atoms_;
   std::map<std::pair<int64_t, const mi_expression*>, int> written_;
 };
@@ -65,12 +76,12 @@ class DimWriter {
 class PlanWriter {
  public:
   PlanWriter(const Planning& planning, ArchiveWriter& archive)
-      : planning_(planning), archive_(archive), dims_(*planning.graph.dims, plan_) {}
+      : planning_(planning), archive_(archive), dims_(planning.graph, plan_) {}
 
   // Before the plugins are chosen, so as to learn which constants they read.
   void add_values() {
-    for (ir::Value* input : planning_.graph.inputs) {
-      plan_.add_inputs(index_of(input));
+    for (const ir::Value* input : planning_.graph.inputs) {
+      values_.emplace(input->id, values_.size());
     }
     for (const ir::Graph::Output& output : planning_.graph.outputs) {
       plan_.add_outputs(index_of(output.value));
@@ -132,7 +143,7 @@ class PlanWriter {
       if (!*original.is_read) {
         original.constant.load = nullptr;
       }
-      *plan_.mutable_values(index)->mutable_constant() =
+      *plan_.mutable_values(index - planning_.graph.inputs.size())->mutable_constant() =
           write_constant(original.constant, archive_);
     }
     return archive_.add(plan_.SerializeAsString());
@@ -152,13 +163,18 @@ class PlanWriter {
     if (value == nullptr) {
       return -1;
     }
-    const auto [entry, is_new] = values_.try_emplace(value->id, plan_.values_size());
+    const auto [entry, is_new] = values_.try_emplace(value->id, values_.size());
     if (!is_new) {
       return entry->second;
     }
 
     saved::Plan::Value& written = *plan_.add_values();
     written.set_name(value->name);
+    if (value->constant) {
+      watch(*value, entry->second);
+      return entry->second;
+    }
+
     written.set_dtype(static_cast<int>(value->dtype));
     dims_.write(value->dims, written.mutable_dims());
     if (value->boxing) {
@@ -168,9 +184,6 @@ class PlanWriter {
     if (value->elements) {
       written.set_has_elements(true);
       dims_.write(*value->elements, written.mutable_elements());
-    }
-    if (value->constant) {
-      watch(*value, entry->second);
     }
     return entry->second;
   }
@@ -205,7 +218,6 @@ class PlanWriter {
 
     step.set_precision(static_cast<int>(node.precision));
     assign(step.mutable_sources(), node.sources);
-    assign(step.mutable_needed_contents(), node.needed_contents);
     dims_.write(node.late_dims, step.mutable_late_dims());
     dims_.write(node.operations, step.mutable_operations());
 

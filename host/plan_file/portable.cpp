@@ -115,7 +115,13 @@ Constant read_constant(const saved::Tensor& tensor, const ArchiveReader& archive
       if (!tensor.has_data()) {
         fail(StatusCode::kNotImplemented, "a weight is wanted in another form than the saved one");
       }
-      return Tensor::create(dtype, shape, archive.load(tensor.data())).value();
+      Tensor loaded = Tensor::create(dtype, shape, archive.load(tensor.data())).value();
+      const std::span bytes(static_cast<const uint8_t*>(loaded.data()), loaded.bytes());
+      if (dtype == DataType::kBool &&
+          std::ranges::any_of(bytes, [](int byte) { return byte > 1; })) {
+        archive.refuse_as_damaged("a bool is neither true nor false");
+      }
+      return loaded;
     });
   };
   return constant;

@@ -6,18 +6,19 @@
 #include "host/planner/candidates.h"
 #include "host/planner/control_flow.h"
 #include "host/planner/deferral.h"
+#include "host/planner/graph_builder.h"
 #include "host/planner/solo_call.h"
 #include "host/registry/inference.h"
 
 namespace mini_infer {
 namespace {
 
-// Folding must not turn a small file into a large plan.
+// A node is folded if its results are small, or not much larger than its inputs.
 constexpr size_t kFoldedBytes = size_t{1} << 20;
 constexpr size_t kFoldedGrowth = 4;
 
-// Without optimisation, only what shape rules may need to read is folded.
-constexpr size_t kUnoptimisedFoldedBytes = 1024;
+// What shape rules may need to read is folded even without optimisation.
+constexpr size_t kAlwaysFoldedBytes = 1024;
 
 Operand operand_of(const ir::Value* value) {
   Operand operand;
@@ -40,16 +41,28 @@ size_t known_bytes(const std::vector<ir::Value*>& values) {
   return total;
 }
 
-bool is_worth_folding(const ir::Node& node, bool optimize) {
+bool is_worth_folding(const Planning& planning, const ir::Node& node) {
   const auto is_constant = [](const ir::Value* input) { return !input || input->constant; };
   if (node.control || (node.schema->table.flags & MI_SCHEMA_RANDOM) != 0 || node.has_boxes() ||
       !std::all_of(node.inputs.begin(), node.inputs.end(), is_constant)) {
     return false;
   }
 
-  const size_t limit = optimize ? std::max(kFoldedBytes, kFoldedGrowth * known_bytes(node.inputs))
-                                : kUnoptimisedFoldedBytes;
-  return known_bytes(node.outputs) <= limit;
+  const size_t bytes = known_bytes(node.outputs);
+  if (bytes <= kAlwaysFoldedBytes) {
+    return true;
+  }
+  return planning.config.optimize && planning.folded_memory.has_room(bytes) &&
+         planning.weights.budget().has_room(bytes) &&
+         bytes <= std::max(kFoldedBytes, kFoldedGrowth * known_bytes(node.inputs));
+}
+
+// Small results, and those whose size only the data could tell, may find the budget spent.
+Storage as_folded(const Planning& planning, const Storage& storage) {
+  if (!planning.folded_memory.has_room(storage.bytes())) {
+    return storage;
+  }
+  return charged(storage, planning.folded_memory.charge(storage.bytes()));
 }
 
 void fold(const Planning& planning, ir::Node& node, Plugin& plugin) {
@@ -67,14 +80,15 @@ void fold(const Planning& planning, ir::Node& node, Plugin& plugin) {
   const std::vector<Operand> results = SoloCall(planning, node, plugin, operands).run();
   for (size_t index = 0; index < results.size(); ++index) {
     if (const auto& [representation, shape, storage] = results[index]; node.outputs[index]) {
-      const Tensor tensor = Tensor::create(representation.dtype, shape, storage).value();
+      const Tensor tensor =
+          Tensor::create(representation.dtype, shape, as_folded(planning, storage)).value();
       node.outputs[index]->become_constant(Constant::of(tensor));
     }
   }
 }
 
 bool try_fold(const Planning& planning, ir::Node& node) {
-  if (is_resolved(node) || !is_worth_folding(node, planning.config.optimize)) {
+  if (is_resolved(node) || !is_worth_folding(planning, node)) {
     return false;
   }
 
@@ -135,16 +149,14 @@ void analyse_operator(const Planning& planning, ir::Node& node) {
   }
 }
 
-// Returns whether the node has given way to those of a branch.
-bool analyse_or_inline(const Planning& planning, ir::Node& node) {
-  return with_context([&] { return node.describe(); },
-                      [&] {
-                        if (inline_decided_branch(planning, node)) {
-                          return true;
-                        }
-                        analyse_control_flow(planning, node);
-                        return false;
-                      });
+// Returns the nodes of a branch, if the node has given way to them.
+std::vector<ir::Node*> analyse_or_inline(const Planning& planning, ir::Node& node) {
+  if (const Graph* branch = decided_branch(node)) {
+    return inline_graph(*branch, planning.config, std::span(node.inputs).subspan(1), node,
+                        planning.graph);
+  }
+  analyse_control_flow(planning, node);
+  return {};
 }
 
 }  // namespace
@@ -182,24 +194,26 @@ void analyse_graph(const Planning& planning) {
     return input != nullptr && (input->has_late_rank() || waiting.contains(input->producer));
   };
 
-  // An inlined branch brings new nodes, so the sweep starts again, passing over those that are
-  // done.
-  for (bool is_complete = false; !is_complete;) {
-    is_complete = true;
-    for (ir::Node* node : graph.nodes()) {
-      if (!node->linked || node->schema != nullptr || node->control) {
-        continue;
-      }
-      if (std::any_of(node->inputs.begin(), node->inputs.end(), must_wait)) {
-        waiting.insert(node);
-      } else if (!is_control_flow(node->op.domain, node->op.type)) {
-        analyse_operator(planning, *node);
-      } else if (analyse_or_inline(planning, *node)) {
-        is_complete = false;
-        break;
-      }
+  std::vector<ir::Node*> pending = graph.nodes();
+  std::ranges::reverse(pending);
+  while (!pending.empty()) {
+    ir::Node& node = *pending.back();
+    pending.pop_back();
+    if (!node.linked) {
+      continue;
+    }
+
+    if (std::ranges::any_of(node.inputs, must_wait)) {
+      waiting.insert(&node);
+    } else if (!is_control_flow(node.op.domain, node.op.type)) {
+      analyse_operator(planning, node);
+    } else {
+      const std::vector<ir::Node*> branch = with_context(
+          [&] { return node.describe(); }, [&] { return analyse_or_inline(planning, node); });
+      pending.insert(pending.end(), branch.rbegin(), branch.rend());
     }
   }
+  graph.sort();
 
   std::vector<ir::Node*> rest = graph.nodes();
   std::erase_if(rest, [&](const ir::Node* node) { return !waiting.contains(node); });

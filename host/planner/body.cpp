@@ -4,20 +4,15 @@
 #include "host/planner/planner.h"
 
 namespace mini_infer {
-namespace {
-
-// Planning and running recurse through bodies.
-constexpr int kMaxNesting = 200;
-
-}  // namespace
 
 Body::Body(const Platform& outer, Graph graph, Signature signature)
     : platform_(outer), graph_(std::move(graph)), signature_(std::move(signature)) {
   // A body may be planned in a run, when whatever this draws on is gone.
   platform_.config.on_tuning = nullptr;
 
-  if (++platform_.depth > kMaxNesting) {
-    refuse("loops, branches and values of unknown rank are nested more than {} deep", kMaxNesting);
+  if (++platform_.depth > limits::kPlanDepth) {
+    refuse("loops, branches and values of unknown rank are nested more than {} deep",
+           limits::kPlanDepth);
   }
   if (graph_.inputs.size() != signature_.size()) {
     refuse("a body's inputs do not match its node's");

@@ -25,8 +25,24 @@ bool is_allowed(const Format& format, const ir::Node& node, bool on_cpu) {
          std::equal(node.outputs.begin(), node.outputs.end(), format.outputs.begin(), allowed);
 }
 
-std::optional<Candidate> ask(const Creator& creator, const Registry& registry, const ir::Node& node,
-                             const FormatFilter& filter) {
+std::string why_missing(const Registry& registry, const ir::Node& node) {
+  if (registry.find_schema(node.op, node.version) == nullptr) {
+    return "no pack defines it";
+  }
+  if (!registry.implements(node.op, node.version)) {
+    return "no pack implements it";
+  }
+
+  const std::string inputs = join(node.inputs, ", ", [](const ir::Value* input) {
+    return input ? fmt::format("{} of rank {}", name_of(input->dtype), input->dims.size()) : "none";
+  });
+  return fmt::format("no pack takes it with these attributes and inputs ({})", inputs);
+}
+
+}  // namespace
+
+std::optional<Candidate> ask_creator(const Creator& creator, const Registry& registry,
+                                     const ir::Node& node, const FormatFilter& filter) {
   const uint32_t flags = creator.table.flags;
   if ((!node.quantizations.empty() && (flags & MI_CREATOR_QUANTIZED) == 0) ||
       (node.has_containers() &&
@@ -49,22 +65,6 @@ std::optional<Candidate> ask(const Creator& creator, const Registry& registry, c
   return Candidate{std::move(*plugin), std::move(formats)};
 }
 
-std::string why_missing(const Registry& registry, const ir::Node& node) {
-  if (registry.find_schema(node.op, node.version) == nullptr) {
-    return "no pack defines it";
-  }
-  if (!registry.implements(node.op, node.version)) {
-    return "no pack implements it";
-  }
-
-  const std::string inputs = join(node.inputs, ", ", [](const ir::Value* input) {
-    return input ? fmt::format("{} of rank {}", name_of(input->dtype), input->dims.size()) : "none";
-  });
-  return fmt::format("no pack takes it with these attributes and inputs ({})", inputs);
-}
-
-}  // namespace
-
 bool is_as_in_model(const Format& format, const ir::Node& node) {
   const auto plain = [](const ir::Value* value, const Port& port) {
     return value == nullptr || (port.dtype == value->dtype && port.layout == &Layout::linear());
@@ -82,7 +82,7 @@ std::optional<Candidate> find_candidate(const Registry& registry, const ir::Node
 
   for (const Creator* creator : creators) {
     auto candidate = with_context([&] { return describe(node, *creator); },
-                                  [&] { return ask(*creator, registry, node, filter); });
+                                  [&] { return ask_creator(*creator, registry, node, filter); });
     if (candidate) {
       return candidate;
     }

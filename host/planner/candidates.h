@@ -15,7 +15,11 @@ bool is_as_in_model(const Format& format, const ir::Node& node);
 
 using FormatFilter = std::function<bool(const Format&)>;
 
-// The first plugin on this device that takes the node, in a format that the filter lets through.
+// Its plugin, if it takes the node in a format that the filter lets through.
+std::optional<Candidate> ask_creator(const Creator& creator, const Registry& registry,
+                                     const ir::Node& node, const FormatFilter& filter);
+
+// The first such plugin on this device.
 std::optional<Candidate> find_candidate(const Registry& registry, const ir::Node& node,
                                         const std::string& device, const FormatFilter& filter = {});
 

@@ -1,7 +1,6 @@
 #include "host/planner/control_flow.h"
 
 #include "host/graph/closure.h"
-#include "host/planner/graph_builder.h"
 #include "host/planner/program.h"
 
 namespace mini_infer {
@@ -302,11 +301,11 @@ class ControlAnalysis {
 
 }  // namespace
 
-bool inline_decided_branch(const Planning& planning, ir::Node& node) {
+const Graph* decided_branch(const ir::Node& node) {
   const ir::Value* condition = own_input_count(node) == 1 ? node.inputs[0] : nullptr;
   if (node.op.type != "If" || condition == nullptr || !condition->constant ||
       condition->dtype != DataType::kBool || condition->contents().size() != 1) {
-    return false;
+    return nullptr;
   }
 
   const bool holds = condition->contents().elements<bool>()[0];
@@ -314,9 +313,7 @@ bool inline_decided_branch(const Planning& planning, ir::Node& node) {
   require_count("the number of its branch's inputs is", branch.inputs.size(),
                 node.inputs.size() - 1, node.inputs.size() - 1);
   require_count("the number of its outputs is", node.outputs.size(), 0, branch.outputs.size());
-
-  inline_graph(branch, planning.config, std::span(node.inputs).subspan(1), node, planning.graph);
-  return true;
+  return &branch;
 }
 
 void analyse_control_flow(const Planning& planning, ir::Node& node) {

@@ -5,9 +5,8 @@
 
 namespace mini_infer {
 
-// Returns whether the node was an If with a constant condition, and has given way to the nodes of
-// one branch. These are not analysed yet.
-bool inline_decided_branch(const Planning& planning, ir::Node& node);
+// The branch that an If with a constant condition takes. Null for any other node.
+const Graph* decided_branch(const ir::Node& node);
 
 void analyse_control_flow(const Planning& planning, ir::Node& node);
 

@@ -24,7 +24,7 @@ class RestWriter {
     }
     for (ir::Value* output : node.outputs) {
       copy.outputs.push_back(output != nullptr ? name(*output) : "");
-      if (output != nullptr && output->graph_output_count > 0) {
+      if (output != nullptr && output->is_graph_output()) {
         graph.outputs.push_back(copy.outputs.back());
         outputs.push_back(output);
       }

@@ -12,7 +12,7 @@ bool may_merge(const ir::Node& node) {
     return entry.second->view().type == MI_FIELD_TENSOR;
   };
   const auto is_ordinary = [](const ir::Value* output) {
-    return output != nullptr && output->graph_output_count == 0;
+    return output != nullptr && !output->is_graph_output();
   };
   return !node.is_late() && (node.schema->table.flags & MI_SCHEMA_RANDOM) == 0 &&
          node.quantizations.empty() && std::ranges::none_of(node.fields, holds_tensor) &&

@@ -88,14 +88,13 @@ class FormatSearch {
       }
     };
 
-    if (value.graph_output_count > 0) {
+    if (value.is_graph_output()) {
       add({value.dtype});
     }
-    for (size_t each = 0; each < std::min(value.consumers.size(), kMaxSiblings); ++each) {
-      const ir::Node* reader = value.consumers[each];
+    for (size_t each = 0; each < std::min(value.uses.size(), kMaxSiblings); ++each) {
+      const auto [reader, port] = value.uses[each];
       if (reader != except && chosen_[reader->id] != nullptr) {
-        const auto port = std::find(reader->inputs.begin(), reader->inputs.end(), &value);
-        add(chosen(*reader).inputs[port - reader->inputs.begin()]);
+        add(chosen(*reader).inputs[port]);
       }
     }
     return forms;

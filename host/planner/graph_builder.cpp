@@ -36,8 +36,8 @@ void check_dim_settings(const Graph& model, const EngineConfig& config) {
       refuse("dims: no input has a dim named '{}' (the model has {})", name,
              names.empty() ? "only fixed sizes" : join(names));
     }
-    if (std::min(range.opt, range.max) < 0 || std::max(range.opt, range.max) > kMaxSymbolValue) {
-      refuse("dims: the sizes of '{}' must be from 1 to {}", name, kMaxSymbolValue);
+    if (std::min(range.opt, range.max) < 0 || std::max(range.opt, range.max) > limits::kOpenSize) {
+      refuse("dims: the sizes of '{}' must be from 1 to {}", name, limits::kOpenSize);
     }
   }
 }
@@ -55,14 +55,14 @@ class GraphBuilder {
     add_nodes(0);
 
     for (const std::string& name : model_.outputs) {
-      ir::Value& value = find(name, "the graph's outputs");
-      ++value.graph_output_count;
-      graph_.outputs.push_back({name, &value});
+      graph_.add_output(name, find(name, "the graph's outputs"));
     }
-    finish();
+    graph_.sort();
+    remove_unused();
   }
 
-  void build_in_place_of(ir::Node& replaced, std::span<ir::Value* const> arguments) {
+  std::vector<ir::Node*> build_in_place_of(ir::Node& replaced,
+                                           std::span<ir::Value* const> arguments) {
     for (size_t index = 0; index < arguments.size(); ++index) {
       values_[model_.inputs[index].name] = arguments[index];
     }
@@ -74,7 +74,10 @@ class GraphBuilder {
       }
     }
     graph_.remove(replaced);
-    finish();
+
+    std::vector<ir::Node*> sorted = ir::in_dependency_order(nodes_);
+    remove_unused();
+    return sorted;
   }
 
  private:
@@ -93,8 +96,7 @@ class GraphBuilder {
     }
   }
 
-  void finish() {
-    graph_.sort();
+  void remove_unused() {
     for (ir::Node* node : nodes_) {
       if (node->linked && ir::Graph::is_unused(*node)) {
         graph_.remove(*node);
@@ -225,9 +227,10 @@ ir::Graph build_graph(const Graph& model, const EngineConfig& config) {
   return graph;
 }
 
-void inline_graph(const Graph& body, const EngineConfig& config,
-                  std::span<ir::Value* const> arguments, ir::Node& replaced, ir::Graph& graph) {
-  GraphBuilder(body, config, graph).build_in_place_of(replaced, arguments);
+std::vector<ir::Node*> inline_graph(const Graph& body, const EngineConfig& config,
+                                    std::span<ir::Value* const> arguments, ir::Node& replaced,
+                                    ir::Graph& graph) {
+  return GraphBuilder(body, config, graph).build_in_place_of(replaced, arguments);
 }
 
 }  // namespace mini_infer

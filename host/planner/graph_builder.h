@@ -14,7 +14,9 @@ void check_settings(const Graph& model, const EngineConfig& config);
 ir::Graph build_graph(const Graph& model, const EngineConfig& config);
 
 // Puts a closed body's nodes in the place of a node, with these values as the body's inputs.
-void inline_graph(const Graph& body, const EngineConfig& config,
-                  std::span<ir::Value* const> arguments, ir::Node& replaced, ir::Graph& graph);
+// Returns them, each after those that it depends on. The graph is left to be sorted.
+std::vector<ir::Node*> inline_graph(const Graph& body, const EngineConfig& config,
+                                    std::span<ir::Value* const> arguments, ir::Node& replaced,
+                                    ir::Graph& graph);
 
 }  // namespace mini_infer

@@ -1,5 +1,7 @@
 #include "host/planner/lowering.h"
 
+#include <unordered_map>
+
 #include "host/planner/conversion.h"
 #include "host/planner/expected_sizes.h"
 #include "host/planner/tuner.h"
@@ -24,7 +26,11 @@ class Lowering {
         expected_(planning),
         tuner_(planning),
         slots_of_(planning.graph.value_count()),
-        readers_done_(planning.graph.value_count()) {}
+        readers_done_(planning.graph.value_count()) {
+    for (int place = 0; place < std::ssize(planning.graph.inputs); ++place) {
+      input_places_[planning.graph.inputs[place]] = place;
+    }
+  }
 
   void add_operator(Choice choice, size_t position, size_t count) {
     tuner_.set_progress(position, count);
@@ -153,9 +159,7 @@ class Lowering {
     if (value.elements) {
       slot(index).elements = *value.elements;
     } else {
-      const std::vector<ir::Value*>& inputs = planning_.graph.inputs;
-      slot(index).input =
-          static_cast<int>(std::find(inputs.begin(), inputs.end(), &value) - inputs.begin());
+      slot(index).input = input_places_.at(&value);
     }
     return index;
   }
@@ -182,28 +186,29 @@ class Lowering {
   }
 
   int add_constant(const ir::Value& value, const Representation& wanted) {
+    const int index = add_slot(value, wanted, Slot::Kind::kConstant);
+    slot(index).constant =
+        with_context([&] { return fmt::format("the constant '{}'", value.name); },
+                     [&] { return converted_constant(value, wanted); });
+    return index;
+  }
+
+  Storage converted_constant(const ir::Value& value, const Representation& wanted) {
     const Tensor& original = value.contents();
     Operand current{{value.dtype}, original.shape(), original.storage().slice(0, original.bytes())};
 
-    with_context([&] { return fmt::format("the constant '{}'", value.name); },
-                 [&] {
-                   for (Hop& hop : find_route(planning_, value, current.representation, wanted)) {
-                     Operand next{hop.to, current.shape};
-                     if (hop.converter) {
-                       next =
-                           SoloCall(planning_, *hop.node, *hop.converter, {current, next}).run()[0];
-                     } else if (hop.to.on_device) {
-                       next.storage = upload(current.storage, planning_.backend);
-                     } else {
-                       next.storage = download(current.storage, *planning_.backend);
-                     }
-                     current = std::move(next);
-                   }
-                 });
-
-    const int index = add_slot(value, wanted, Slot::Kind::kConstant);
-    slot(index).constant = current.storage;
-    return index;
+    for (Hop& hop : find_route(planning_, value, current.representation, wanted)) {
+      Operand next{hop.to, current.shape};
+      if (hop.converter) {
+        next = SoloCall(planning_, *hop.node, *hop.converter, {current, next}).run()[0];
+      } else if (hop.to.on_device) {
+        next.storage = upload(current.storage, planning_.backend);
+      } else {
+        next.storage = download(current.storage, *planning_.backend);
+      }
+      current = std::move(next);
+    }
+    return charged(current.storage, planning_.weights.budget().charge(current.storage.bytes()));
   }
 
   // Keeps the peak near one copy of the weights: each original goes as its last reader is done.
@@ -288,6 +293,7 @@ class Lowering {
   Tuner tuner_;
   std::vector<std::vector<int>> slots_of_;  // For each value; the first is the one produced.
   std::vector<size_t> readers_done_;
+  std::unordered_map<const ir::Value*, int> input_places_;
 };
 
 }  // namespace

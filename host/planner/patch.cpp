@@ -80,7 +80,10 @@ const mi_node* Patch::add_node(const mi_node_spec& spec) {
 }
 
 const mi_value* Patch::add_constant(mi_dtype dtype, int rank, const int64_t* dims, void** data) {
-  const Tensor tensor = Tensor::create(static_cast<DataType>(dtype), {dims, dims + rank}).value();
+  const auto type = static_cast<DataType>(dtype);
+  const Shape shape(dims, dims + rank);
+  const Storage storage = planning_.allocate(byte_size(type, shape).value(), false);
+  const Tensor tensor = Tensor::create(type, shape, storage).value();
   *data = tensor.data();
 
   ir::Value& value = add_value();

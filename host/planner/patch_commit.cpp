@@ -114,8 +114,8 @@ void Patch::inherit_settings(const std::vector<ir::Node*>& swallowed) {
 int64_t Patch::first_reader_order() const {
   int64_t first = std::numeric_limits<int64_t>::max();
   for (const Replacement& each : replacements_) {
-    for (const ir::Node* reader : each.old_value->consumers) {
-      first = std::min(first, reader->order);
+    for (const ir::Use& use : each.old_value->uses) {
+      first = std::min(first, use.node->order);
     }
   }
   return first;
@@ -126,7 +126,9 @@ bool Patch::makes_cycle() const {
   std::unordered_set<const ir::Node*> readers;
   std::vector<const ir::Value*> pending;
   for (const auto& [old_value, new_value] : replacements_) {
-    readers.insert(old_value->consumers.begin(), old_value->consumers.end());
+    for (const ir::Use& use : old_value->uses) {
+      readers.insert(use.node);
+    }
     pending.push_back(new_value);
   }
 

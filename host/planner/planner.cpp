@@ -10,19 +10,46 @@
 namespace mini_infer {
 namespace {
 
+// Folding must not turn a small file into a large plan. What it leaves is computed in each run.
+constexpr size_t kFoldedBytesInAll = size_t{256} << 20;
+constexpr size_t kFoldedGrowthInAll = 8;
+
+// Fails for a constant that could not even be loaded.
+size_t constant_bytes(const Graph& graph, const MemoryBudget& budget) {
+  size_t total = 0;
+  for (const auto& entry : graph.constants) {
+    with_context([&] { return fmt::format("the constant '{}'", entry.first); },
+                 [&] {
+                   const size_t bytes = byte_size(entry.second.dtype, entry.second.shape).value();
+                   budget.require_room(bytes);
+                   total += bytes;
+                 });
+  }
+  for (const Node& node : graph.nodes) {
+    for (const auto& [role, body] : node.bodies) {
+      total += constant_bytes(*body, budget);
+    }
+  }
+  return total;
+}
+
 void describe_interface(const Graph& model, const ir::Graph& graph, Program& program) {
   program.inputs = model.inputs;
-  for (const ir::Value* input : graph.inputs) {
-    program.input_dims.push_back(input->dims);
+  for (size_t place = 0; place < graph.inputs.size(); ++place) {
+    program.input_dims.push_back(graph.inputs[place]->dims);
+    program.input_places.emplace(model.inputs[place].name, place);
   }
 
   for (const auto& [name, value] : graph.outputs) {
-    TensorInfo& output = program.outputs.emplace_back(
-        describe_tensor(name, value->dtype, value->dims, value->boxing));
-    for (const TensorInfo& declared : model.declared_outputs) {
-      if (value->has_late_rank() && declared.name == name) {
-        output = declared;
-      }
+    program.output_places.emplace(name, program.outputs.size());
+    program.outputs.push_back(describe_tensor(name, value->dtype, value->dims, value->boxing));
+  }
+
+  for (const TensorInfo& declared : model.declared_outputs) {
+    const auto found = program.output_places.find(declared.name);
+    if (found != program.output_places.end() &&
+        graph.outputs[found->second].value->has_late_rank()) {
+      program.outputs[found->second] = declared;
     }
   }
 }
@@ -38,7 +65,11 @@ Planner::Planner(const Platform& platform)
 void Planner::optimise(const Graph& model) {
   if (program_->depth == 0) {
     check_settings(model, planning_.config);
+    const size_t constants = constant_bytes(model, program_->weight_memory);
+    program_->folded_memory =
+        program_->weight_memory.at_most(kFoldedBytesInAll + kFoldedGrowthInAll * constants);
   }
+  planning_.folded_memory = program_->folded_memory;
 
   graph_ = build_graph(model, planning_.config);
   analyse_graph(planning_);
@@ -55,12 +86,6 @@ std::shared_ptr<const Program> Planner::finish(const Graph& model, std::vector<C
   lower(planning_, std::move(choices), *program_);
   cut_into_segments(graph_.guards, *program_);
   stream_.synchronize();
-
-  const size_t limit = planning_.config.memory_limit;
-  if (limit > 0 && program_->weight_bytes() > limit) {
-    fail(StatusCode::kOutOfMemory, "the weights take {} bytes, and memory_limit is {}",
-         program_->weight_bytes(), limit);
-  }
   return program_;
 }
 

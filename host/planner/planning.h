@@ -15,11 +15,14 @@ struct Planning {
   WeightStore& weights;
   ir::Graph& graph;
   const Platform* platform = nullptr;  // For planning bodies.
+  MemoryBudget folded_memory;
 
   const std::string& device_type() const { return config.device.type; }
 
-  std::shared_ptr<Allocator> allocator(bool on_device) const {
-    return on_device ? backend : Allocator::host();
+  // For memory that planning needs only for a while.
+  Storage allocate(size_t bytes, bool on_device) const {
+    weights.budget().require_room(bytes);
+    return Storage::allocate(bytes, on_device ? backend : Allocator::host()).value();
   }
 };
 

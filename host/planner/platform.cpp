@@ -3,16 +3,15 @@
 #include <array>
 
 #include "host/core/error.h"
+#include "host/core/limits.h"
 
 namespace mini_infer {
 namespace {
 
-constexpr int kMaxThreads = 4096;
-
 int thread_count(const EngineConfig& config) {
-  if (config.threads < 0 || config.threads > kMaxThreads) {
+  if (config.threads < 0 || config.threads > limits::kThreads) {
     refuse("threads is {}, but must be from 1 to {}, or 0 for every core", config.threads,
-           kMaxThreads);
+           limits::kThreads);
   }
   return config.threads > 0 ? config.threads : available_cores();
 }
@@ -41,6 +40,8 @@ void limit_to_cpu(EngineConfig& config, const std::string& processor) {
 
 Platform Platform::open(const EngineConfig& config, std::shared_ptr<const Registry> registry) {
   Platform platform{.registry = std::move(registry), .config = config};
+  platform.weight_memory = MemoryBudget(config);
+  platform.folded_memory = platform.weight_memory.at_most(SIZE_MAX);
   platform.backend = platform.registry->open_backend(config.device);
   platform.pool = ThreadPool::shared(thread_count(config));
   if (config.device.is_cpu()) {

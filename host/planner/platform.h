@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/backends/thread_pool.h"
+#include "host/core/memory_budget.h"
 #include "host/registry/registry.h"
 
 namespace mini_infer {
@@ -11,6 +12,8 @@ struct Platform {
   std::shared_ptr<DeviceBackend> backend;
   std::shared_ptr<ThreadPool> pool;
   EngineConfig config;
+  MemoryBudget weight_memory;
+  MemoryBudget folded_memory;
   int depth = 0;  // Of a body, in the graphs around it.
 
   // Opens the device.

@@ -85,7 +85,7 @@ struct Segment {
 // As its base, the packs and the device outlast all that needs them.
 struct Program : Platform {
   explicit Program(const Platform& platform)
-      : Platform(platform), weights(std::make_unique<WeightStore>(backend)) {}
+      : Platform(platform), weights(std::make_unique<WeightStore>(backend, weight_memory)) {}
 
   std::unique_ptr<WeightStore> weights;
   std::shared_ptr<const DimPool> dims;
@@ -94,6 +94,10 @@ struct Program : Platform {
   std::vector<std::vector<Dim>> input_dims;  // Each is a number or a symbol.
   std::vector<TensorInfo> outputs;
   std::vector<int> output_slots;
+
+  using Places = std::map<std::string, size_t, std::less<>>;
+  Places input_places;
+  Places output_places;
 
   std::vector<Slot> slots;
   std::vector<Step> steps;

@@ -37,6 +37,8 @@ std::vector<const mi_tensor*> SoloCall::make_views() {
   std::vector<const mi_tensor*> ports(operands_.size());
   for (size_t port = 0; port < operands_.size(); ++port) {
     if (operands_[port].is_present()) {
+      planning_.weights.budget().require_within_limit(operands_[port].representation.dtype,
+                                                      operands_[port].shape);
       views_[port] = view_of(operands_[port]);
       views_[port].set_quantization(node_.quantizations.at_port(port));
       ports[port] = views_[port].get();
@@ -47,8 +49,7 @@ std::vector<const mi_tensor*> SoloCall::make_views() {
 
 void SoloCall::allocate_output(size_t port) {
   Operand& output = operands_[port];
-  output.storage =
-      Storage::allocate(output.bytes(), planning_.allocator(plugin_.on_device())).value();
+  output.storage = planning_.allocate(output.bytes(), plugin_.on_device());
   views_[port] = view_of(output);
   views_[port].set_quantization(node_.quantizations.at_port(port));
 }
@@ -70,8 +71,7 @@ void SoloCall::configure() {
     }
   }
   if (call_.workspace_bytes > 0) {
-    const auto allocator = planning_.allocator(plugin_.on_device());
-    workspace_ = Storage::allocate(call_.workspace_bytes, allocator).value();
+    workspace_ = planning_.allocate(call_.workspace_bytes, plugin_.on_device());
     call_.workspace = workspace_.data();
   }
 }

@@ -117,7 +117,7 @@ std::string Tuner::race(const Choice& choice, std::vector<Operand> operands,
     // Integers may be indices, and only 0 is sure to be a valid one.
     const uint8_t byte = is_float(input.representation.dtype) ? kFloatByte : 0;
     const bool on_device = input.representation.on_device;
-    input.storage = Storage::allocate(input.bytes(), planning_.allocator(on_device)).value();
+    input.storage = planning_.allocate(input.bytes(), on_device);
     if (on_device) {
       planning_.stream.fill(input.storage.data(), byte, input.bytes());
     } else {

@@ -2,6 +2,7 @@
 #include "host/registry/containers_api.h"
 
 #include "host/core/abi_bridge.h"
+#include "host/core/alignment.h"
 #include "host/registry/inference.h"
 #include "host/registry/invocation.h"
 
@@ -69,6 +70,12 @@ mi_status item(const mi_call* call, int32_t input, int64_t index, const mi_tenso
   });
 }
 
+void count_item(const mi_call* call, size_t bytes) {
+  Invocation& invocation = Invocation::of(call);
+  invocation.item_bytes += sizeof(Tensor) + round_up_to_alignment(bytes);
+  invocation.budget->require_room(invocation.item_bytes);
+}
+
 const Tensor& append(Container& container, Tensor tensor) {
   if (tensor.dtype() != container.dtype) {
     refuse("an item of {} does not go into a container of {}", name_of(tensor.dtype()),
@@ -80,7 +87,10 @@ const Tensor& append(Container& container, Tensor tensor) {
 mi_status append_item(const mi_call* call, int32_t output, int32_t input, int64_t index) {
   return guarded([&] {
     const Tensor* shared = item_at(call, input, index);
-    append(output_at(call, output), shared != nullptr ? *shared : copy_of(*call->inputs[input]));
+    Container& container = output_at(call, output);
+    const Tensor tensor = shared != nullptr ? *shared : copy_of(*call->inputs[input]);
+    count_item(call, tensor.bytes());
+    append(container, tensor);
   });
 }
 
@@ -88,7 +98,9 @@ mi_status append_new(const mi_call* call, int32_t output, int32_t rank, const in
                      const mi_tensor** result) {
   return guarded([&] {
     Container& container = output_at(call, output);
-    const Tensor tensor = Tensor::create(container.dtype, {dims, dims + rank}).value();
+    const Shape shape(dims, dims + rank);
+    count_item(call, byte_size(container.dtype, shape).value());
+    const Tensor tensor = Tensor::create(container.dtype, shape).value();
     *result = Invocation::of(call).lend(append(container, tensor));
   });
 }

@@ -32,9 +32,10 @@ std::shared_ptr<const Storage> WeightStore::find_or_pack(const Key& key, size_t 
     return existing;
   }
 
+  const MemoryBudget::Charge charge = budget_.charge(bytes);
   const Storage on_host = filled(key, bytes, fill);
-  auto packed =
-      std::make_shared<const Storage>(key.on_device ? upload(on_host, backend_) : on_host);
+  auto packed = std::make_shared<const Storage>(
+      charged(key.on_device ? upload(on_host, backend_) : on_host, charge));
   entries_[key] = packed;
   return packed;
 }

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "host/backends/device_backend.h"
+#include "host/core/memory_budget.h"
 #include "host/graph/ir.h"
 
 namespace mini_infer {
@@ -24,7 +25,10 @@ class WeightStore {
 
   using Fill = std::function<void(void* destination)>;
 
-  explicit WeightStore(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+  explicit WeightStore(std::shared_ptr<Backend> backend, MemoryBudget budget = {})
+      : backend_(std::move(backend)), budget_(std::move(budget)) {}
+
+  const MemoryBudget& budget() const { return budget_; }
 
   std::shared_ptr<const Storage> find_or_pack(const Key& key, size_t bytes, const Fill& fill);
   size_t bytes() const;
@@ -43,6 +47,7 @@ class WeightStore {
   Storage take_from_slab(size_t bytes);
 
   std::shared_ptr<Backend> backend_;
+  MemoryBudget budget_;
   mutable std::recursive_mutex mutex_;  // A fill may ask for another packing.
   std::map<Key, std::weak_ptr<const Storage>> entries_;
   std::map<Key, std::function<Storage()>> offers_;

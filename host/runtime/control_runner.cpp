@@ -1,5 +1,6 @@
 #include "host/runtime/control_runner.h"
 
+#include "host/runtime/input_binder.h"
 #include "host/runtime/late_step.h"
 
 namespace mini_infer {
@@ -7,6 +8,27 @@ namespace {
 
 Tensor filled_like(const TensorInfo& input, int64_t value) {
   return tensor_of_elements(input.dtype, Shape(input.shape.size(), 1), {value});
+}
+
+int64_t size_along(const Tensor& tensor, int axis) {
+  if (axis < 0 || axis >= std::ssize(tensor.shape())) {
+    refuse("it scans axis {} of {}", axis, to_string(tensor.shape()));
+  }
+  return tensor.shape()[axis];
+}
+
+// Planning saw only the body's first turn, and a later one may give something else.
+void check_result(const Slot& slot, const Datum& value) {
+  if (slot.boxing && !slot.boxing->is_container()) {
+    return;
+  }
+
+  const TensorInfo planned{.dtype = slot.representation.dtype,
+                           .kind = slot.boxing ? slot.boxing->kind : ValueKind::kTensor,
+                           .has_rank = false};
+  if (!suits(planned, value)) {
+    refuse("its output '{}' is not the {} that the plan expects", slot.name, to_string(planned));
+  }
 }
 
 }  // namespace
@@ -66,7 +88,7 @@ ControlRunner::Values ControlRunner::run_loop(Values inputs) {
   inputs[0] = filled_like(signature[0], 0);
   inputs[1] = filled_like(signature[1], 1);
 
-  std::vector<Stack> stacks(control_.stacked.size());
+  std::vector<Stack> stacks(control_.stacked.size(), Stack(frame_.lane.budget()));
   for (int64_t turn = 0; turn < limit && goes_on; ++turn) {
     std::get<Tensor>(inputs[0]).elements<int64_t>()[0] = turn;
     Values results = bodies_[0].call(inputs);
@@ -91,7 +113,7 @@ ControlRunner::Values ControlRunner::run_scan(Values inputs, std::optional<int64
   int64_t turns = 0;
   for (size_t index = 0; index < slices.size(); ++index) {
     const int64_t size =
-        sources.emplace_back(on_host(slices[index])).shape()[control_.scanned[index].axis];
+        size_along(sources.emplace_back(on_host(slices[index])), control_.scanned[index].axis);
     if (index > 0 && size != turns) {
       refuse("its scanned inputs have {} and {} slices", turns, size);
     }
@@ -101,7 +123,7 @@ ControlRunner::Values ControlRunner::run_scan(Values inputs, std::optional<int64
     refuse("a sequence's length is {}, but must be from 1 to {}", *length, turns);
   }
 
-  std::vector<Stack> stacks(control_.stacked.size());
+  std::vector<Stack> stacks(control_.stacked.size(), Stack(frame_.lane.budget()));
   for (int64_t turn = 0; turn < length.value_or(turns); ++turn) {
     for (size_t index = 0; index < slices.size(); ++index) {
       const auto [axis, reversed] = control_.scanned[index];
@@ -128,14 +150,15 @@ ControlRunner::Values ControlRunner::run_batched_scan(Values inputs) {
   while (batches.size() < control_.carried_count + control_.scanned.size()) {
     batches.push_back(on_host(inputs[batches.size()]));
   }
-  const int64_t batch_size = batches[0].shape()[0];
-  const auto has_other_size = [&](const Tensor& each) { return each.shape()[0] != batch_size; };
+  const int64_t batch_size = size_along(batches[0], 0);
+  const auto has_other_size = [&](const Tensor& each) { return size_along(each, 0) != batch_size; };
   if (batch_size == 0 || std::any_of(batches.begin(), batches.end(), has_other_size) ||
       (lengths && lengths.shape() != Shape{batch_size})) {
     refuse("its inputs must all have the same batch size, which is not 0");
   }
 
-  std::vector<Stack> stacks(control_.carried_count + control_.stacked.size());
+  std::vector<Stack> stacks(control_.carried_count + control_.stacked.size(),
+                            Stack(frame_.lane.budget()));
   for (int64_t item = 0; item < batch_size; ++item) {
     for (size_t index = 0; index < batches.size(); ++index) {
       inputs[index] = slice_of(batches[index], 0, item);
@@ -206,6 +229,7 @@ void ControlRunner::keep(int output, const Datum& value) {
   const int index = step_.outputs[output];
   const Slot& slot = frame_.program.slots[index];
   const auto* tensor = std::get_if<Tensor>(&value);
+  check_result(slot, value);
   if (tensor == nullptr) {
     frame_.box(index, value);
     return;

@@ -6,13 +6,11 @@
 namespace mini_infer {
 namespace {
 
-size_t index_of(std::string_view name, const std::vector<TensorInfo>& tensors, const char* noun) {
-  for (size_t index = 0; index < tensors.size(); ++index) {
-    if (tensors[index].name == name) {
-      return index;
-    }
+size_t place_of(std::string_view name, const Program::Places& places, const char* noun) {
+  if (const auto found = places.find(name); found != places.end()) {
+    return found->second;
   }
-  const std::string names = join(tensors, ", ", [](const TensorInfo& each) { return each.name; });
+  const std::string names = join(places, ", ", [](const auto& each) { return each.first; });
   refuse("the model has no {} '{}' (it has {})", noun, name, names.empty() ? "none" : names);
 }
 
@@ -111,6 +109,11 @@ struct ExecutionContext::State {
       } catch (...) {
         lane.stream().drain();
         outputs.clear();
+
+        // What was kept for earlier shapes must not stand in the next run's way.
+        if (current_status().code() == StatusCode::kOutOfMemory) {
+          executor.reset();
+        }
         throw;
       }
     });
@@ -141,7 +144,7 @@ ExecutionContext::~ExecutionContext() = default;
 Status ExecutionContext::set_input(std::string_view name, const Datum& value) {
   return capture([&] {
     const Program& program = *state_->program;
-    const size_t index = index_of(name, program.inputs, "input");
+    const size_t index = place_of(name, program.input_places, "input");
     check_input(program.inputs[index], value, program.config.device);
     state_->inputs[index] = value;
   });
@@ -157,7 +160,7 @@ void ExecutionContext::reset_inputs() {
 Status ExecutionContext::bind_output(std::string_view name, const Tensor& tensor) {
   return capture([&] {
     const Program& program = *state_->program;
-    const size_t index = index_of(name, program.outputs, "output");
+    const size_t index = place_of(name, program.output_places, "output");
     if (!tensor.device().is_cpu() && tensor.device() != program.config.device) {
       refuse("the output '{}' cannot be bound to a tensor on {}, since the plan is for {}", name,
              tensor.device().to_string(), program.config.device.to_string());
@@ -227,7 +230,7 @@ Status ExecutionContext::execute_observed(const StepObserver& observer) {
 
 Result<Datum> ExecutionContext::output_value(std::string_view name) const {
   return capture([&] {
-    const size_t index = index_of(name, state_->program->outputs, "output");
+    const size_t index = place_of(name, state_->program->output_places, "output");
     if (index >= state_->outputs.size()) {
       refuse("the output '{}' was asked for before a run had succeeded", name);
     }

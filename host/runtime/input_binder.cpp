@@ -11,7 +11,7 @@ const char* name_of(ValueKind kind) {
 bool fits(const TensorInfo& input, const Tensor& tensor) {
   const auto matches = [&](const Extent& extent, int64_t size) {
     const auto* fixed = std::get_if<int64_t>(&extent);
-    return input.kind != ValueKind::kTensor || (fixed ? size == *fixed : size <= kMaxSymbolValue);
+    return input.kind != ValueKind::kTensor || (fixed ? size == *fixed : size <= limits::kOpenSize);
   };
   return tensor.dtype() == input.dtype &&
          (!input.has_rank || std::equal(input.shape.begin(), input.shape.end(),

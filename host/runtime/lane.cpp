@@ -21,21 +21,13 @@ Lane::Lane(const Program& program)
     : host_memory_(program.config.device.is_cpu() ? Allocator::host()
                                                   : program.backend->pinned_allocator()),
       device_memory_(program.backend),
-      memory_limit_(program.config.memory_limit),
-      weight_bytes_(memory_limit_ > 0 ? program.weight_bytes() : 0),
+      budget_(program.config),
+      weights_(budget_.charge(program.weight_bytes())),
       stream_(*program.backend),
       seed_(program.config.seed ? *program.config.seed : fresh_seed()) {}
 
 Storage Lane::allocate(size_t bytes, bool on_device) const {
   return Storage::allocate(bytes, on_device ? device_memory_ : host_memory_).value();
-}
-
-void Lane::check_memory_limit(size_t bytes) const {
-  if (memory_limit_ > 0 && weight_bytes_ + bytes > memory_limit_) {
-    fail(StatusCode::kOutOfMemory,
-         "this run needs {} bytes beside the weights' {}, and memory_limit is {}", bytes,
-         weight_bytes_, memory_limit_);
-  }
 }
 
 void Lane::copy(const Storage& destination, const Storage& source, size_t bytes) {
@@ -53,26 +45,34 @@ void Lane::finish_earlier_run() {
   }
 }
 
+void Buffer::Block::renew(const Lane& lane, size_t bytes, bool on_device) {
+  *this = {};
+  MemoryBudget::Charge new_charge = lane.budget().charge(bytes);
+  *this = {lane.allocate(bytes, on_device), std::move(new_charge)};
+}
+
 const Storage& Buffer::acquire(Lane& lane, size_t bytes, bool on_device) {
-  for (Storage& storage : storages_) {
-    if (!storage.is_unique()) {
+  for (Block& block : blocks_) {
+    if (!block.storage.is_unique()) {
       continue;
     }
 
-    // The last holder may have let go on another thread.
-    std::atomic_thread_fence(std::memory_order_acquire);
-    if (storage.bytes() < bytes) {
+    if (const size_t size = block.storage.bytes(); size < bytes) {
       // Sizes that creep up, as a key-value cache's do, must not allocate at every run.
-      const size_t larger = std::max(bytes, storage.bytes() + storage.bytes() / 4);
+      const size_t larger = std::max(bytes, size + size / 4);
       lane.stream().synchronize();
-      storage = Storage();
-      storage = lane.allocate(larger, on_device);
+      block.renew(lane, lane.budget().has_room(larger - size) ? larger : bytes, on_device);
     }
-    return storage;
+    return block.storage;
   }
 
-  storages_[1] = std::exchange(storages_[0], lane.allocate(bytes, on_device));
-  return storages_[0];
+  // Keeping the one that is in use only saves an allocation, so it is the first thing to give up.
+  blocks_[1] = std::exchange(blocks_[0], {});
+  if (!lane.budget().has_room(bytes)) {
+    blocks_[1] = {};
+  }
+  blocks_[0].renew(lane, bytes, on_device);
+  return blocks_[0].storage;
 }
 
 }  // namespace mini_infer

@@ -17,8 +17,8 @@ class Lane {
   // Host memory is pinned if the plan has a device.
   Storage allocate(size_t bytes, bool on_device) const;
 
-  // Fails if so many bytes would not fit beside the weights.
-  void check_memory_limit(size_t bytes) const;
+  // The plan's weights, and what this context holds.
+  const MemoryBudget& budget() const { return budget_; }
 
   // Queued if either is on the device, and otherwise done at once.
   void copy(const Storage& destination, const Storage& source, size_t bytes);
@@ -39,8 +39,8 @@ class Lane {
  private:
   std::shared_ptr<Allocator> host_memory_;
   std::shared_ptr<Allocator> device_memory_;
-  size_t memory_limit_;
-  size_t weight_bytes_;
+  MemoryBudget budget_;
+  MemoryBudget::Charge weights_;
   Stream stream_;
   uint64_t seed_;
 };
@@ -51,8 +51,16 @@ class Buffer {
   const Storage& acquire(Lane& lane, size_t bytes, bool on_device);
 
  private:
+  // Only the buffer holds the charge, so outputs that a caller collects do not count.
+  struct Block {
+    Storage storage;
+    MemoryBudget::Charge charge;
+
+    void renew(const Lane& lane, size_t bytes, bool on_device);
+  };
+
   // A caller usually lets go of one run's outputs only when it has the next one's.
-  std::array<Storage, 2> storages_;
+  std::array<Block, 2> blocks_;
 };
 
 inline bool is_on_device(const Storage& storage) {

@@ -96,6 +96,7 @@ class LateCall {
   void describe(size_t port, const Shape& shape) {
     Operand& operand = ports_[port];
     const Representation& representation = operand.slot->representation;
+    frame_.lane.budget().require_within_limit(representation.dtype, shape);
     operand.view = TensorView(representation.dtype, shape, representation.layout->name.c_str(),
                               operand.storage.data());
     operand.view.set_quantization(step_.quantizations.at_port(port));
@@ -142,7 +143,6 @@ class LateCall {
     const auto& [dtype, layout, on_device] = operand.slot->representation;
     const size_t bytes = layout->byte_size(dtype, shape);
 
-    frame_.lane.check_memory_limit(bytes);
     operand.storage = frame_.buffer(step_.outputs[output]).acquire(frame_.lane, bytes, on_device);
     describe(step_.inputs.size() + output, shape);
   }
@@ -161,10 +161,10 @@ class LateCall {
 
     if (call.workspace_bytes > 0) {
       Buffer& arena = frame_.arena(plugin.on_device());
-      frame_.lane.check_memory_limit(call.workspace_bytes);
       call.workspace = arena.acquire(frame_.lane, call.workspace_bytes, plugin.on_device()).data();
     }
     call.containers = std::move(containers);
+    call.budget = &frame_.lane.budget();
     call.allocate_output = [this](int output, const Shape& shape) { allocate(output, shape); };
 
     // The state must outlast the queued work, whether or not all of it was queued.
@@ -213,9 +213,9 @@ void bind_late_dims(Frame& frame, const Step& step, int output, const Shape& sha
     if (std::find(late.begin(), late.end(), dims[axis]) == late.end()) {
       continue;
     }
-    if (shape[axis] > kMaxSymbolValue) {
+    if (shape[axis] > limits::kOpenSize) {
       refuse("output {} is {}, and the limit for a size that varies is {}", output,
-             to_string(shape), kMaxSymbolValue);
+             to_string(shape), limits::kOpenSize);
     }
     if (int64_t& symbol = frame.symbols[last_symbol(dims[axis])]; symbol == Frame::kUnbound) {
       symbol = shape[axis];

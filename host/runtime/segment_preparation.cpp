@@ -22,7 +22,6 @@ SegmentState::SegmentState(Frame& frame, const Segment& segment)
   }
 
   plan_memory(aliasing);
-  frame.lane.check_memory_limit(planned_bytes_);
   find_stretches();
 }
 
@@ -39,6 +38,7 @@ std::vector<Aliasing::Member> SegmentState::describe_tensors(Evaluator& evaluate
                  [&] {
                    const Shape shape = evaluate(slot.dims);
                    use_bytes_.push_back(layout->byte_size(dtype, shape));
+                   frame_.lane.budget().require_within_limit(slot.representation.dtype, shape);
                    views_.emplace_back(dtype, shape, layout->name.c_str(), slot.constant.data());
                  });
     view_uses_.push_back(static_cast<int>(members.size()));

@@ -49,6 +49,10 @@ void Stack::push(const Tensor& slice) {
   dtype_ = slice.dtype();
   shape_ = slice.shape();
   ++count_;
+  if (const size_t needed = bytes_.size() + slice.bytes(); needed > bytes_.capacity()) {
+    charge_ = budget_.charge(2 * needed);
+    bytes_.reserve(2 * needed);
+  }
   const auto* data = static_cast<const std::byte*>(slice.data());
   bytes_.insert(bytes_.end(), data, data + slice.bytes());
 }
@@ -60,6 +64,8 @@ Tensor Stack::finish(Control::Axis along, int64_t count) const {
 
   Shape shape = shape_;
   shape.insert(shape.begin() + axis, count);
+  budget_.require_within_limit(dtype_, shape);
+  budget_.require_room(byte_size(dtype_, shape).value());
   Tensor stacked = Tensor::create(dtype_, shape).value();
   auto* destination = static_cast<std::byte*>(stacked.data());
   std::fill_n(destination, count > count_ ? stacked.bytes() : 0, std::byte{0});

@@ -10,6 +10,8 @@ Tensor slice_of(const Tensor& tensor, int axis, int64_t index);
 
 class Stack {
  public:
+  explicit Stack(MemoryBudget budget) : budget_(std::move(budget)) {}
+
   bool empty() const { return count_ == 0; }
 
   // Copies the slice. All must have the same type and shape.
@@ -19,6 +21,8 @@ class Stack {
   Tensor finish(Control::Axis along, int64_t count = 0) const;
 
  private:
+  MemoryBudget budget_;
+  MemoryBudget::Charge charge_;
   DataType dtype_ = DataType::kUndefined;
   Shape shape_;
   int64_t count_ = 0;

@@ -19,9 +19,7 @@ Buffer::Buffer(const Planning& planning, Stream* stream, size_t bytes, uint8_t f
       bytes_(bytes),
       start_(guard_size(bytes) + shift),
       filling_(filling),
-      storage_(Storage::allocate(start_ + bytes + guard_size(bytes),
-                                 planning.allocator(stream != nullptr))
-                   .value()) {
+      storage_(planning.allocate(start_ + bytes + guard_size(bytes), stream != nullptr)) {
   refill();
 }
 

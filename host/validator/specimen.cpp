@@ -64,7 +64,7 @@ Specimen::Specimen(const Rig& rig, Probe probe, const Settings& settings)
     node_.outputs.push_back(present ? &graph_.add_value("output") : nullptr);
     if (present) {
       node_.outputs.back()->producer = &node_;
-      node_.outputs.back()->graph_output_count = 1;
+      node_.outputs.back()->graph_outputs = {0};
     }
   }
   graph_.link(node_);

@@ -37,6 +37,7 @@ def best(config, *flags):
     ("text", "encoding"),
     [
         (CONFIG.replace("\n", "\r\n"), "utf-8"),
+        (CONFIG.replace("\n", "\r"), "utf-8"),
         (CONFIG, "utf-8-sig"),
         (CONFIG.replace("\n", "\r\n"), "utf-16"),
         (CONFIG.replace("cpu", "CPU").replace("fp32", "FP32").replace("true", "True"), "utf-8"),
@@ -44,7 +45,7 @@ def best(config, *flags):
         (CONFIG.replace("[0.286]", "0.286").rstrip(), "utf-8"),
         (CONFIG.replace("bag.png", "ba?.png"), "utf-8"),
     ],
-    ids=["crlf", "bom", "utf-16", "capitals", "markers", "scalar for a list", "glob"],
+    ids=["crlf", "cr", "bom", "utf-16", "capitals", "markers", "scalar for a list", "glob"],
 )
 def test_a_config_as_people_save_it_reads_like_a_clean_one(folder, text, encoding):
     expected = best(write(folder, CONFIG))

@@ -6,7 +6,18 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-from support import ROOT, check, cli_json, ints, make_model, node, randn, refusal, run
+from support import (
+    ROOT,
+    check,
+    cli_json,
+    ints,
+    make_model,
+    measures_memory,
+    node,
+    randn,
+    refusal,
+    run,
+)
 
 LENET = (ROOT / "models/lenet5/lenet5.onnx").read_bytes()
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
@@ -114,6 +125,7 @@ def test_data_outside_the_models_folder_is_refused(external, tmp_path, way):
     assert "model's folder" in refusal(path)
 
 
+@measures_memory
 def test_weights_beyond_four_gigabytes_are_mapped_and_not_read(tmp_path):
     rows, width = 1_200_000, 1024
     picked = [0, 600_000, rows - 1]

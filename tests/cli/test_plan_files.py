@@ -2,6 +2,7 @@
 
 import resource
 import shutil
+import signal
 import subprocess
 
 import numpy as np
@@ -194,6 +195,17 @@ def test_a_full_disk_leaves_the_old_file(tmp_path):
     assert "cannot be written" in done.stderr
     assert plan.read_bytes() == whole
     assert list(tmp_path.iterdir()) == [plan]
+
+
+def test_a_kill_while_writing_leaves_the_old_file(tmp_path):
+    plan = build(tmp_path, network())
+    whole = plan.read_bytes()
+
+    # The signal for a file that grows too large ends the process in the middle of a write.
+    command = ["prlimit", "--fsize=4096", "--core=0", PREFIX / "bin/mini-infer", "build"]
+    done = subprocess.run([*command, ROOT / "configs/lenet5.yaml", "-o", plan])
+    assert done.returncode == -signal.SIGXFSZ
+    assert plan.read_bytes() == whole
 
 
 def test_it_never_replaces_the_model(tmp_path):

@@ -1,9 +1,7 @@
 """If, Loop and Scan, and values whose size or rank only a run can tell."""
 
 import numpy as np
-import onnx
 import pytest
-from onnx import helper, numpy_helper
 from support import (
     PREFIX,
     TARGETS,
@@ -16,6 +14,7 @@ from support import (
     randn,
     refusal,
 )
+from support.control_flow import body, branch, loop
 
 TOY = {"device": "toy", "pack_dirs": [PREFIX / "examples/packs/toy_device"]}
 TRUE, FALSE = np.array(True), np.array(False)
@@ -24,25 +23,6 @@ TRUE, FALSE = np.array(True), np.array(False)
 @pytest.fixture(params=[*TARGETS, pytest.param(TOY, id="toy")])
 def anywhere(request):
     return request.param
-
-
-def body(nodes, inputs, outputs, **constants):
-    def named(names):
-        return [onnx.ValueInfoProto(name=name) for name in names.split()]
-
-    initializers = [numpy_helper.from_array(value, name) for name, value in constants.items()]
-    return helper.make_graph(nodes, "body", named(inputs), named(outputs), initializers)
-
-
-def branch(condition, output, then_nodes, else_nodes):
-    bodies = [body(nodes, "", nodes[-1].output[0]) for nodes in (then_nodes, else_nodes)]
-    return node("If", condition, output, then_branch=bodies[0], else_branch=bodies[1])
-
-
-def loop(inputs, outputs, nodes, carried, results, **constants):
-    nodes = [node("Identity", "goes_on", "still"), *nodes]
-    graph = body(nodes, f"turn goes_on {carried}", f"still {results}", **constants)
-    return node("Loop", inputs, outputs, body=graph)
 
 
 def test_branches_read_outer_values_and_constants(anywhere):

@@ -1,15 +1,17 @@
 """An installed tree can be moved, and programs and packs build against it."""
 
+import os
+import re
 import shutil
 import subprocess
 
 import pytest
-from support import PREFIX, ROOT, cli
+from support import PREFIX, PRELOAD, ROOT, cli
 
 PROJECT = """
 cmake_minimum_required(VERSION 3.25)
 project(Outside C CXX)
-find_package(MiniInfer 0.1 REQUIRED)
+find_package(MiniInfer 1.0 REQUIRED)
 
 add_executable(inference inference.cpp)
 target_link_libraries(inference PRIVATE MiniInfer::host)
@@ -17,8 +19,10 @@ mini_infer_add_pack(outside hard_shrink.c)
 """
 
 
-def call(*command, cwd=None):
-    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd)
+def call(*command, cwd=None, env=None):
+    done = subprocess.run(
+        command, capture_output=True, text=True, cwd=cwd, env=os.environ | (env or {})
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -47,5 +51,17 @@ def test_a_program_and_a_pack_build_against_it(tree, tmp_path):
     call("cmake", "-S", tmp_path, "-B", build, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={tree}")
     call("cmake", "--build", build)
 
-    assert "class 7" in call(build / "inference", cwd=ROOT)
+    assert "class 7" in call(build / "inference", cwd=ROOT, env=PRELOAD)
     assert "outside" in cli("packs", "--pack-dir", build, prefix=tree).stdout
+
+
+def test_its_headers_are_the_public_ones_and_need_no_other(tree):
+    def headers(*folders):
+        return {str(path.relative_to(folder)) for folder in folders for path in folder.rglob("*.h")}
+
+    installed = headers(tree / "include")
+    assert installed == headers(ROOT / "abi/include", ROOT / "host/include")
+
+    text = "".join((tree / "include" / name).read_text() for name in installed)
+    assert set(re.findall(r'#include "(.*)"', text)) <= installed
+    assert re.findall(r"#include <(.*/.*)>", text) == []

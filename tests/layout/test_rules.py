@@ -98,3 +98,14 @@ def test_a_pack_does_not_link_the_host(pack):
 @pytest.mark.parametrize("pack", PACKS, ids=lambda path: path.stem)
 def test_a_pack_exports_one_symbol(pack):
     assert tool("nm", "-D", "--defined-only", "-j", pack).split() == ["mini_infer_pack_init"]
+
+
+def test_the_library_exports_only_what_the_public_headers_declare():
+    headers = "".join(path.read_text() for path in sources("host/include"))
+    symbols = tool("nm", "-DC", "--defined-only", "-j", PREFIX / "lib/libmini_infer.so")
+    public = [line for line in symbols.splitlines() if "MINI_INFER_PRIVATE" not in line]
+    names = {re.search(r"mini_infer::(\w+)|$", line)[1] or line for line in public}
+
+    assert "InferencePlan" in names
+    declared = set(re.findall(r"MINI_INFER_API (?:[\w:<>]+ )?(\w+)(?:\(| \{| :)", headers))
+    assert names - declared == {"MINI_INFER_1"}

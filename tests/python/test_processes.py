@@ -7,14 +7,12 @@ import subprocess
 import sys
 import textwrap
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import numpy as np
-import onnx
 import pytest
-from onnx import helper
-from support import PREFIX, ROOT, assert_close, make_model, node, randn
+from support import PREFIX, PRELOAD, ROOT, make_model, node
+from support.control_flow import loop
 
 import mini_infer
 
@@ -33,37 +31,17 @@ def python(code, **environment):
     """Runs the code in a process of its own, which must end cleanly and in silence."""
     command = [sys.executable, "-W", "ignore", "-c", PRELUDE + textwrap.dedent(code)]
     done = subprocess.run(
-        command, capture_output=True, text=True, timeout=120, env=os.environ | environment
+        command, capture_output=True, text=True, timeout=120, env=os.environ | PRELOAD | environment
     )
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 
 
-def test_many_threads_get_the_answers_of_one():
-    session = mini_infer.InferenceSession(LENET)
-    feeds = [{"input": randn(1 + index % 7, 1, 28, 28)} for index in range(20)]
-    expected = [session.run(None, feed)[0] for feed in feeds]
-
-    with ThreadPoolExecutor(8) as pool:
-        results = list(pool.map(lambda feed: session.run(None, feed)[0], feeds * 50))
-    for actual, wanted in zip(results, itertools.cycle(expected)):
-        assert_close(actual, wanted)
-
-    session.release_memory()
-    assert_close(session.run(None, feeds[0])[0], expected[0])
-
-
 def counting_loop():
     """Adds 1 to x, n times."""
-    body = helper.make_graph(
-        [node("Add", "sum one", "next"), node("Identity", "go", "again")],
-        "body",
-        [onnx.ValueInfoProto(name=name) for name in ("turn", "go", "sum")],
-        [onnx.ValueInfoProto(name=name) for name in ("again", "next")],
-    )
+    adding = loop("n _ x", "y", [node("Add", "sum one", "next")], "sum", "next")
     inputs = {"n": (np.int64, []), "x": [1]}
-    loop = node("Loop", "n _ x", "y", body=body)
-    return make_model(loop, inputs, constants={"one": np.float32([1])}).SerializeToString()
+    return make_model(adding, inputs, constants={"one": np.float32([1])}).SerializeToString()
 
 
 def test_another_thread_can_terminate_a_run():

@@ -22,13 +22,16 @@ from support.engine import (
     verify,
 )
 from support.models import ints, make_model, node, randn, reseed, write_case
+from support.sanitizers import PRELOAD, SANITIZER, measures_memory
 
 __all__ = [
     "CPU_TARGETS",
     "CUDA_TARGETS",
     "PACK_DIR",
     "PREFIX",
+    "PRELOAD",
     "ROOT",
+    "SANITIZER",
     "TARGETS",
     "TOLERANCES",
     "assert_close",
@@ -40,6 +43,7 @@ __all__ = [
     "inspect",
     "ints",
     "make_model",
+    "measures_memory",
     "needs_gpu",
     "node",
     "operators",

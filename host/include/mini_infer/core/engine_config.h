@@ -41,7 +41,7 @@ struct EngineConfig {
   std::map<std::string, DimRange> dims;
 
   std::optional<uint64_t> seed;  // Makes random operators repeat from one context to the next.
-  size_t memory_limit = 0;       // Bytes of weights plus one context's arena. 0: no limit.
+  size_t memory_limit = 0;       // For the weights plus one context. 0: the machine's memory.
   std::string cache_dir;         // Keeps timed tactics between processes, if not empty.
 
   // Called on the planning thread before tactics are timed, with the steps done and their number.

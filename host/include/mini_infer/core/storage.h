@@ -41,8 +41,8 @@ class MINI_INFER_API Storage {
   size_t bytes() const { return bytes_; }
   const Device& device() const { return device_; }
 
-  // Whether no other handle shares the bytes.
-  bool is_unique() const { return data_.use_count() == 1; }
+  // Whether no other handle shares the bytes. If so, what other threads did with theirs is over.
+  bool is_unique() const;
 
   // A part that keeps the whole alive. It must lie within the whole.
   Storage slice(size_t offset, size_t bytes) const;
