@@ -13,6 +13,4 @@ foreach(program ${programs})
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
 endforeach()
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/packs/CMakeLists.txt)
-  add_subdirectory(packs)
-endif()
+add_subdirectory(packs)

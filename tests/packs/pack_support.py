@@ -1,16 +1,21 @@
 """Where the build puts the example packs and the tests' own, and small models for them."""
 
 import json
+import os
 import subprocess
+from pathlib import Path
 
 from support import PREFIX, ROOT, inspect, make_model, node, randn
 
 EXAMPLE_SOURCES = ROOT / "examples/packs"
 
+# tests/abi names others, which are built against the headers of other versions.
+EXAMPLE_PACKS = Path(os.environ.get("MINI_INFER_EXAMPLE_PACKS", PREFIX / "examples/packs"))
+
 
 def example(name):
     """The folder that holds one example's packs."""
-    return PREFIX / "examples/packs" / name
+    return EXAMPLE_PACKS / name
 
 
 def fixture(name):

@@ -1,9 +1,10 @@
 """The example operators, against formulas in NumPy."""
 
 import numpy as np
+import onnx
 import pytest
 from pack_support import EXAMPLE_SOURCES, example, steps
-from support import check, make_model, node, operators, randn, refusal
+from support import check, cli, make_model, node, operators, randn, refusal
 
 TYPES = [np.float32, np.float16]
 
@@ -92,6 +93,21 @@ def test_the_data_decides_an_outputs_size():
     model = make_model(nodes, {"x": [4, 9]})
     sets = [{"x": randn(4, 9) + shift} for shift in (0, 1, -99, 99, 0)]
     check_formula(model, sets, lambda x: np.tile(x[x > 0.5], 2), "keep_above", {})
+
+
+def test_weights_are_packed_late_and_a_plan_file_keeps_a_plugins_state(tmp_path):
+    weights = randn(9, 13) * (randn(9, 13) > 1)
+    model = make_model(custom("SparseMatMul", "x w"), {"x": ["n", 9]}, constants={"w": weights})
+    onnx.save(model, tmp_path / "model.onnx")
+
+    settings = {"pack_dirs": [example("sparse_matmul")], "log_level": "info"}
+    built = cli("build", tmp_path / "model.onnx", "-o", tmp_path / "model.plan", **settings)
+    assert f"counted {np.count_nonzero(weights)} weights" in built.stderr
+    assert "counted" not in cli("inspect", tmp_path / "model.plan", **settings).stderr
+
+    sets = [{"x": randn(n, 9)} for n in (1, 5, 1, 0)]
+    for source in (model, tmp_path / "model.plan"):
+        check_formula(source, sets, lambda x: x @ weights, "sparse_matmul", {})
 
 
 class TestWhatExportersWrite:
