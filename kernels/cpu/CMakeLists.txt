@@ -27,8 +27,7 @@ list(REMOVE_ITEM sources ${basic_sources} ${narrow_sources})
 add_cpu_kernels(mini_infer_cpu_kernels ${sources})
 add_cpu_kernels(mini_infer_cpu_narrow_kernels ${narrow_sources})
 target_link_libraries(mini_infer_cpu_narrow_kernels PUBLIC mini_infer_cpu_kernels)
-if(basic_sources)
-  add_cpu_kernels(mini_infer_cpu_basic_kernels ${basic_sources})
-  # Lets the compiler vectorise the loops that are written once for all types. No value changes.
-  target_compile_options(mini_infer_cpu_basic_kernels PRIVATE -fopenmp-simd -fno-trapping-math)
-endif()
+add_cpu_kernels(mini_infer_cpu_basic_kernels ${basic_sources})
+
+# Lets the compiler vectorise the loops that are written once for all types. No value changes.
+target_compile_options(mini_infer_cpu_basic_kernels PRIVATE -fopenmp-simd -fno-trapping-math)

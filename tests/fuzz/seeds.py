@@ -1,0 +1,150 @@
+"""seeds.py FOLDER MINI_INFER  writes each fuzzer's first inputs, into a subfolder of its name.
+
+The models are ONNX's conformance cases and the tests' own, so none is stored in the repository.
+"""
+
+import io
+import logging
+import random
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import conformance
+import cuda_cases
+import numpy as np
+import onnx
+import test_cpu_low_precision as low_precision
+from onnx import numpy_helper
+from support import ROOT, reseed
+from support.quantization import quantize
+from test_random_graphs import RandomImageGraph, RandomTextGraph
+
+LARGEST_SEED = 16_000
+MODELS_FOR_A_PLAN = 25
+
+EVERY_KEY = """\
+model: &name model.onnx
+devices: [cuda:0, cuda:1]
+precision: FP16
+threads: 4
+pack_dirs: [plugins, ~/packs]
+prefer_packs: [acme_conv]
+packs: [cpu_basic]
+cpu_fallback: error
+optimize: false
+nodes: {"/head/*": {precision: fp32, pack: cuda_matmul}}
+dims: {batch: {opt: 8, max: 32}, seq: 128}
+seed: 7
+memory_limit: 1.5 GiB
+cache_dir: *name
+log_level: info
+on_error: stop
+inputs:
+  ids: ids.npy
+  input: {image: a.png, crop: 224, scale: 0.5, channel_order: bgr, layout: nhwc}
+"""
+
+
+def with_constants(model, inputs, kinds):
+    """A copy in which the inputs of these NumPy kinds are constants, and so can be mutated."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    for declared, array in zip(model.graph.input, inputs, strict=False):
+        if isinstance(array, np.ndarray | np.generic) and array.dtype.kind in kinds:
+            copy.graph.input.remove(declared)
+            copy.graph.initializer.append(numpy_helper.from_array(np.asarray(array), declared.name))
+    return copy
+
+
+def open_some_sizes(model, choice):
+    """Equal sizes get one name, so that they still agree."""
+    dims = [dim for value in model.graph.input for dim in value.type.tensor_type.shape.dim]
+    opened = {size for size in sorted({dim.dim_value for dim in dims}) if choice.random() < 0.4}
+    for dim in dims:
+        if dim.dim_value in opened:
+            dim.dim_param = f"was{dim.dim_value}"
+
+
+def conformance_models():
+    choice = random.Random(0)
+    for case in conformance.node_cases():
+        kinds = choice.choice(["", "ib", "ib", "ibf"])
+        model = with_constants(case.model, case.data_sets[0][0], kinds)
+        if choice.random() < 0.5:
+            open_some_sizes(model, choice)
+
+        # Planning does not read these, so mutating them would be wasted.
+        for output in model.graph.output:
+            output.ClearField("type")
+        yield model
+
+
+def own_models():
+    for family in cuda_cases.FAMILIES:
+        yield from (model for model, _ in family())
+    for seed in range(40):
+        yield RandomImageGraph(seed).build()
+        yield RandomTextGraph(seed).build()
+
+    with tempfile.TemporaryDirectory() as name:
+        network, images = low_precision.small_network(), low_precision.images()
+        yield quantize(network, Path(name), images, per_channel=True)
+        yield quantize(network, Path(name))
+
+
+def tensor_files():
+    for dtype in ("<f4", ">f8", "<i8", "u1", "?", "<f2"):
+        array = np.arange(6).reshape(2, 3).astype(dtype)
+        for stored in (array, array.T, array[:0]):
+            file = io.BytesIO()
+            np.save(file, stored)
+            yield file.getvalue()
+
+        native = array.astype(array.dtype.newbyteorder("="))
+        code = onnx.helper.np_dtype_to_tensor_dtype(native.dtype)
+        yield numpy_helper.from_array(native, "x").SerializeToString()
+        yield onnx.helper.make_tensor("x", code, [2, 3], native.flatten()).SerializeToString()
+
+
+def configs():
+    yield from (path.read_bytes() for path in sorted((ROOT / "configs").glob("*.yaml")))
+    yield from (EVERY_KEY.encode(), EVERY_KEY.encode("utf-16"))
+    yield from (b"dims.batch.opt=8", b"inputs.input.1.mean=[0.5, 1]")
+
+
+def plan_files(models, command):
+    """Those that are refused give none."""
+    with tempfile.TemporaryDirectory() as name:
+        model, plan = Path(name) / "model.onnx", Path(name) / "model.plan"
+        for content in models:
+            model.write_bytes(content)
+            done = subprocess.run([command, "build", model, "-o", plan], capture_output=True)
+            assert done.returncode in (0, 1), done.stderr
+            if done.returncode == 0:
+                yield plan.read_bytes()
+
+
+def write(folder, contents):
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, content in enumerate(contents):
+        (folder / f"seed{index}").write_bytes(content)
+
+
+def main(folder, command):
+    logging.disable(logging.WARNING)  # The quantiser's advice.
+    reseed("fuzz")
+    models = [model.SerializeToString() for model in (*conformance_models(), *own_models())]
+    small = [content for content in models if len(content) <= LARGEST_SEED]
+    with_bodies = [content for content in small if b"body" in content or b"_branch" in content]
+
+    write(folder / "model", small)
+    write(folder / "config", configs())
+    write(folder / "tensor_file", tensor_files())
+    planned = small[::MODELS_FOR_A_PLAN] + with_bodies[::2] + small[-12:]
+    write(folder / "plan_file", plan_files(planned, command))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2])
