@@ -1,0 +1,80 @@
+/* Extension: a device with memory of its own. */
+#ifndef MINI_INFER_ABI_EXT_BACKEND_H
+#define MINI_INFER_ABI_EXT_BACKEND_H
+
+#include "mini_infer/abi/base.h"
+
+#define MI_EXT_BACKEND "mini_infer.backend"
+enum { MI_EXT_BACKEND_VERSION = 1 };
+
+typedef int32_t mi_memory;
+enum { MI_MEMORY_DEVICE = 0, MI_MEMORY_PINNED = 1 /* Host memory for asynchronous copies. */ };
+
+typedef int32_t mi_direction;
+enum { MI_HOST_TO_DEVICE = 0, MI_DEVICE_TO_HOST = 1, MI_DEVICE_TO_DEVICE = 2 };
+
+/* All of these are [any], but a stream, with its events and recordings, is used by one thread at
+ * a time. Each object lives until the call that destroys it; the device is closed last. */
+typedef struct mi_backend {
+  uint32_t struct_size;
+  const char* device_type;
+
+  /* A failure says what is missing: the driver, or a device with this number. */
+  mi_status (*open)(int32_t id, void** device);
+  void (*close)(void* device);
+
+  /* Names the hardware and the libraries' versions; timed tactics are cached under it. The text
+   * lives as long as the device. */
+  const char* (*describe)(void* device);
+
+  /* Called on a thread before it uses one of the device's streams or plugins. */
+  mi_status (*activate)(void* device);
+
+  /* Aligned to 256 bytes, and never of size 0. */
+  mi_status (*allocate)(void* device, mi_memory memory, uint64_t bytes, void** data);
+  void (*deallocate)(void* device, mi_memory memory, void* data);
+
+  mi_status (*create_stream)(void* device, void** stream);
+  void (*destroy_stream)(void* stream);
+
+  /* These two queue their work. Host memory must stay as it is until the stream has finished. */
+  mi_status (*copy)(void* stream, mi_direction direction, void* destination, const void* source,
+                    uint64_t bytes);
+  mi_status (*fill)(void* stream, void* destination, uint8_t byte, uint64_t bytes);
+
+  /* Waits for the stream, and reports any fault in the work that was queued on it. */
+  mi_status (*synchronize)(void* stream);
+
+  /* Serves mi_plugin_api.get_handle. Make each on first use. */
+  mi_status (*get_handle)(void* stream, const char* name, int32_t major_version, void** handle);
+
+  /* Queues a new event. seconds_between is called only once the stream has passed both. */
+  mi_status (*record_event)(void* stream, void** event);
+  mi_status (*seconds_between)(void* start, void* stop, double* seconds);
+  void (*destroy_event)(void* event);
+
+  /* Optional, all four or none. Work queued between begin and end is recorded and not run. After
+   * a begin that succeeded end is always called, and must leave the stream usable. */
+  mi_status (*begin_recording)(void* stream);
+  mi_status (*end_recording)(void* stream, void** recording);
+  mi_status (*replay)(void* stream, void* recording);
+  void (*destroy_recording)(void* recording);
+
+  /* Optional, both or neither. `native` is a user's stream in the device's own API, such as a
+   * cudaStream_t. Later work on the one waits for earlier work on the other; the host does not. */
+  mi_status (*wait_for_native)(void* stream, void* native);
+  mi_status (*make_native_wait)(void* stream, void* native);
+
+  /* Optional, both or neither. They name a step's work for the device's own profiler. */
+  void (*begin_range)(void* stream, const char* name);
+  void (*end_range)(void* stream);
+} mi_backend;
+
+typedef struct mi_backend_api {
+  uint32_t struct_size;
+
+  /* [load] Copies its argument. */
+  mi_status (*register_backend)(mi_registrar* registrar, const mi_backend* backend);
+} mi_backend_api;
+
+#endif

@@ -1,0 +1,177 @@
+// Typed parameters. A Param struct names its fields once, and that gives the schema their types
+// and defaults, reads them from a node, and writes them to a new one:
+//
+//   struct ScaleParam {
+//     float factor = 1;             // the default
+//     std::optional<int64_t> axis;  // no default
+//
+//     void fields(Fields& field) {
+//       field("factor", factor);
+//       field("axis", axis);
+//     }
+//   };
+//
+// A member is an int64_t, bool, float, std::string, a vector of int64_t, float or std::string, a
+// TensorField, or a std::optional of one of those.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mini_infer/sdk/tensor.h"
+
+namespace mini_infer::sdk {
+
+// A tensor that a node holds as a field. Copies share the bytes.
+class TensorField {
+ public:
+  TensorField() = default;
+
+  explicit TensorField(const mi_tensor& tensor) {
+    const Tensor source(&tensor);
+    const auto* bytes = static_cast<const char*>(source.raw());
+
+    auto copy = std::make_shared<Contents>();
+    copy->dims = source.dims().to_vector();
+    copy->bytes.assign(bytes, bytes + source.bytes());
+    copy->tensor = {sizeof(mi_tensor), tensor.dtype, tensor.rank,       copy->dims.data(),
+                    nullptr,           kLinear,      copy->bytes.data()};
+    contents_ = std::move(copy);
+  }
+
+  explicit operator bool() const { return contents_ != nullptr; }
+  const mi_tensor* raw() const { return contents_ ? &contents_->tensor : nullptr; }
+
+  Tensor tensor() const {
+    require(contents_ != nullptr, "a tensor field was read, but the node has none");
+    return Tensor(raw());
+  }
+
+ private:
+  struct Contents {
+    mi_tensor tensor;
+    std::vector<int64_t> dims;
+    std::vector<char> bytes;
+  };
+
+  std::shared_ptr<const Contents> contents_;
+};
+
+class Fields {
+ public:
+  // Lists the members that it is shown. The list points into them.
+  Fields() = default;
+
+  // Fills the members that it is shown from a node.
+  explicit Fields(const mi_node* node) : node_(node) {}
+
+  template <class Member>
+  void operator()(const char* name, Member& member) {
+    if (node_ == nullptr) {
+      mi_field field = describe(member);
+      field.name = name;
+      list_.push_back(field);
+    } else if (const mi_field* field = detail::host->graph->field(node_, name)) {
+      require(field->type == describe(member).type, "the field '", name,
+              "' has another type in the operator's schema");
+      read(*field, member);
+    }
+  }
+
+  // A node without this field is refused.
+  template <class Member>
+  void required(const char* name, Member& member) {
+    (*this)(name, member);
+    if (node_ == nullptr) {
+      list_.back().required = 1;
+    }
+  }
+
+  std::vector<const mi_field*> list() const {
+    std::vector<const mi_field*> pointers;
+    pointers.reserve(list_.size());
+    for (const mi_field& field : list_) {
+      pointers.push_back(&field);
+    }
+    return pointers;
+  }
+
+ private:
+  static mi_field make(mi_field_type type, const void* data, size_t count) {
+    return {sizeof(mi_field), type, 0, nullptr, data, static_cast<int64_t>(count)};
+  }
+
+  static mi_field describe(const int64_t& value) { return make(MI_FIELD_INT, &value, 1); }
+  static mi_field describe(const float& value) { return make(MI_FIELD_FLOAT, &value, 1); }
+  static mi_field describe(const TensorField& x) { return make(MI_FIELD_TENSOR, x.raw(), 1); }
+
+  static mi_field describe(const bool& value) {
+    static constexpr int64_t kIntegers[] = {0, 1};
+    return describe(kIntegers[value ? 1 : 0]);
+  }
+
+  static mi_field describe(const std::string& text) {
+    return make(MI_FIELD_STRING, text.data(), text.size());
+  }
+
+  static mi_field describe(const std::vector<int64_t>& items) {
+    return make(MI_FIELD_INTS, items.empty() ? nullptr : items.data(), items.size());
+  }
+
+  static mi_field describe(const std::vector<float>& items) {
+    return make(MI_FIELD_FLOATS, items.empty() ? nullptr : items.data(), items.size());
+  }
+
+  mi_field describe(const std::vector<std::string>& items) {
+    std::vector<const char*>& pointers = string_lists_.emplace_back();
+    for (const std::string& item : items) {
+      pointers.push_back(item.c_str());
+    }
+    return make(MI_FIELD_STRINGS, pointers.data(), pointers.size());
+  }
+
+  template <class T>
+  mi_field describe(const std::optional<T>& member) {
+    return member ? describe(*member) : make(describe(T{}).type, nullptr, 0);
+  }
+
+  template <class T>
+  static const T* items(const mi_field& field) {
+    return static_cast<const T*>(field.data);
+  }
+
+  static void read(const mi_field& field, int64_t& value) { value = *items<int64_t>(field); }
+  static void read(const mi_field& field, bool& value) { value = *items<int64_t>(field) != 0; }
+  static void read(const mi_field& field, float& value) { value = *items<float>(field); }
+
+  static void read(const mi_field& field, TensorField& tensor) {
+    tensor = TensorField(*items<mi_tensor>(field));
+  }
+
+  static void read(const mi_field& field, std::string& text) {
+    text.assign(items<char>(field), static_cast<size_t>(field.count));
+  }
+
+  template <class T>
+  static void read(const mi_field& field, std::vector<T>& list) {
+    using Item = std::conditional_t<std::is_same_v<T, std::string>, const char*, T>;
+    list.assign(items<Item>(field), items<Item>(field) + field.count);
+  }
+
+  template <class T>
+  static void read(const mi_field& field, std::optional<T>& member) {
+    read(field, member.emplace());
+  }
+
+  const mi_node* node_ = nullptr;
+  std::vector<mi_field> list_;
+  std::vector<std::vector<const char*>> string_lists_;
+};
+
+struct NoParam {
+  void fields(Fields& /*field*/) {}
+};
+
+}  // namespace mini_infer::sdk
