@@ -41,10 +41,11 @@ def test_eight_threads_get_the_answers_of_one_and_memory_stays_flat():
     # More shapes than a context keeps, so that states come and go.
     shapes = [(n, 3, h, w) for n in (1, 2, 3) for h in range(2, 9) for w in range(2, 7)]
     feeds = [{"x": randn(*shape)} for shape in shapes]
-    session = open_session(small_network())
+    model = small_network()
+    session = open_session(model)
     expected = [session.run(None, feed)[0] for feed in feeds]
 
-    alone = open_session(small_network(), threads=1)
+    alone = open_session(model, threads=1)
     for feed, answer in zip(feeds, expected, strict=True):
         assert_close(answer, alone.run(None, feed)[0])
 
@@ -84,7 +85,7 @@ def test_it_runs_again_after_an_index_outside_the_data(op, device):
     expected = x[2:] if op.startswith("Gather") else np.concatenate([x[:2], row])
 
     for index in (3, -4, 2**32, 2**63 - 1, -(2**63)):
-        with pytest.raises(mini_infer.Error, match=f"index {index} "):
+        with pytest.raises(mini_infer.Error, match=rf"index {index}\b"):
             session.run(None, {"x": x, "i": np.full(shape, index)})
         assert_close(session.run(None, {"x": x, "i": np.full(shape, -1)})[0], expected)
 
