@@ -17,12 +17,16 @@ struct Lookup {
   int sizes[kMaxIndexedAxes];
   int64_t strides[kMaxIndexedAxes];
   IndexFault* fault;
-  bool scatters;
+  int32_t* last_updates;
 };
+
+// Updates may meet in one place, so a scatter first finds the last of them. The marks spare it from
+// clearing the whole scratch.
+enum class Pass { kGather, kMarkPlaces, kFindLast, kScatter };
 
 template <typename T>
 __global__ void gather_kernel(int count, Indexer<2> indexer, const __grid_constant__ Lookup lookup,
-                              T* data, T* output) {
+                              Pass pass, T* data, T* output) {
   wait_for_previous_kernel();
   const int position = global_thread_index();
   if (position >= count) {
@@ -38,17 +42,22 @@ __global__ void gather_kernel(int count, Indexer<2> indexer, const __grid_consta
     const int size = lookup.sizes[axis];
     if (index < -size || index >= size) {
       *lookup.fault = {1, size, index};
-      if (!lookup.scatters) {
+      if (pass == Pass::kGather) {
         output[position] = T{};
       }
       return;
     }
     source += (index < 0 ? index + size : index) * lookup.strides[axis];
   }
-  if (lookup.scatters) {
-    data[source] = output[position];
-  } else {
+
+  if (pass == Pass::kGather) {
     output[position] = data[source];
+  } else if (pass == Pass::kMarkPlaces) {
+    lookup.last_updates[source] = 0;
+  } else if (pass == Pass::kFindLast) {
+    atomicMax(&lookup.last_updates[source], position);
+  } else if (lookup.last_updates[source] == position) {
+    data[source] = output[position];
   }
 }
 
@@ -76,7 +85,7 @@ void run(const GatherArguments& arguments, const OutputAxes& output, size_t firs
   lookup.indices_are_int64 = arguments.index_type == Type::kInt64;
   lookup.axes = indexed_axes;
   lookup.fault = arguments.fault;
-  lookup.scatters = arguments.scatters;
+  lookup.last_updates = arguments.last_updates;
   for (size_t axis = 0; axis < indexed_axes; ++axis) {
     lookup.sizes[axis] = to_index(arguments.data_shape[first_indexed_axis + axis]);
     lookup.strides[axis] = data_strides[first_indexed_axis + axis];
@@ -84,9 +93,14 @@ void run(const GatherArguments& arguments, const OutputAxes& output, size_t firs
 
   const int count = to_index(element_count(output.shape));
   const Indexer<2> indexer(Walk<2>(output.shape, {output.data, output.indices}));
+  const auto passes = arguments.last_updates == nullptr
+                          ? std::vector{Pass::kGather}
+                          : std::vector{Pass::kMarkPlaces, Pass::kFindLast, Pass::kScatter};
   dispatch_size(arguments.element_size, [&]<typename T>(T) {
-    launch(gather_kernel<T>, thread_per_item(count), stream, count, indexer, lookup,
-           static_cast<T*>(const_cast<void*>(arguments.data)), static_cast<T*>(arguments.output));
+    for (const Pass pass : passes) {
+      launch(gather_kernel<T>, thread_per_item(count), stream, count, indexer, lookup, pass,
+             static_cast<T*>(const_cast<void*>(arguments.data)), static_cast<T*>(arguments.output));
+    }
   });
 }
 

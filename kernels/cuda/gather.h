@@ -23,8 +23,9 @@ struct GatherArguments {
   void* output;
   IndexFault* fault;
 
-  // Moves the elements the other way, from `output` to `data`.
-  bool scatters = false;
+  // Scratch with an entry for each element of `data`. Given this, the kernel scatters: it moves the
+  // elements from `output` to `data`, and of several for one place it keeps the last.
+  int32_t* last_updates = nullptr;
 };
 
 void gather(const GatherArguments& arguments, size_t axis, cudaStream_t stream);

@@ -49,7 +49,10 @@ struct Scatter : CUDAPlugin<Scatter<kKernel>, onnx_ops::ScatterParam> {
     return this->param().kind() == onnx_ops::ScatterReduction::kNone;
   }
 
-  static void configure(const Setup& setup) { setup.offer_in_place(); }
+  static void configure(const Setup& setup) {
+    setup.offer_in_place();
+    setup.reserve_workspace(setup.output().size() * sizeof(int32_t));
+  }
 
   void enqueue(const Call& call) const {
     const OutputTensor y = call.output();
@@ -61,7 +64,7 @@ struct Scatter : CUDAPlugin<Scatter<kKernel>, onnx_ops::ScatterParam> {
     }
     scatter.data = y.raw();
     scatter.output = const_cast<void*>(call.input(2).raw());
-    scatter.scatters = true;
+    scatter.last_updates = call.workspace<int32_t>();
     kKernel(scatter, normalize_axis(this->param().axis, y.rank()), stream);
   }
 };

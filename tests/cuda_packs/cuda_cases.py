@@ -118,6 +118,8 @@ def movement():
         yield after_convolution("DepthToSpace", blocksize=2, mode=mode)
     yield single("ScatterND", x, ints([[1, 2], [0, -3]]), randn(2, 4, 8))
     yield single("ScatterElements", randn(3, 4), ints([[3, 0], [1, 2]]), randn(2, 2), axis=1)
+    repeated = np.arange(900).reshape(3, 300) * 7 % 4
+    yield single("ScatterElements", randn(3, 4), repeated, randn(3, 300), axis=1)
 
 
 def resampling():
