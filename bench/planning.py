@@ -37,7 +37,7 @@ class Builder:
         self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
         return str(self.constants[-1].name)
 
-    def add(self, op: str, *inputs: str, **attributes: int) -> str:
+    def add(self, op: str, *inputs: str, **attributes: Any) -> str:
         output = f"v{len(self.nodes)}"
         self.nodes.append(helper.make_node(op, inputs, [output], **attributes))
         return output
@@ -66,6 +66,17 @@ def layers(graph: Builder, nodes: int) -> list[str]:
     return [value]
 
 
+def filters(graph: Builder, nodes: int) -> list[str]:
+    """A chain that keeps some of the rows, so that the data decides every size."""
+    value = "x"
+    for _ in range(nodes // 3):
+        keep = graph.add(
+            "Cast", graph.add("ArgMax", value, axis=1, keepdims=0), to=onnx.TensorProto.BOOL
+        )
+        value = graph.add("Compress", value, keep, axis=0)
+    return [value]
+
+
 def outputs(graph: Builder, nodes: int) -> list[str]:
     """Branches that all read the input, and are all outputs."""
     return [
@@ -80,7 +91,7 @@ def wide(graph: Builder, nodes: int) -> list[str]:
 
 
 SHAPES: dict[str, Callable[[Builder, int], list[str]]] = {
-    shape.__name__: shape for shape in (chain, layers, wide, outputs)
+    shape.__name__: shape for shape in (chain, layers, filters, wide, outputs)
 }
 
 

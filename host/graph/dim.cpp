@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <unordered_set>
 
 #include "host/core/error.h"
 
@@ -75,6 +76,33 @@ Dim DimPool::add_symbol(std::string name) {
   atoms_.push_back({.bounds = {0, limits::kOpenSize}, .last_symbol = symbol_count()});
   symbol_names_.push_back(std::move(name));
   return intern(Polynomial::atom(static_cast<int>(atoms_.size()) - 1));
+}
+
+std::vector<int> DimPool::symbols_in(std::vector<Dim> dims) const {
+  std::vector<int> symbols;
+  std::unordered_set<int> seen;
+
+  while (!dims.empty()) {
+    const Dim dim = dims.back();
+    dims.pop_back();
+    if (is_number(dim)) {
+      continue;
+    }
+
+    for (const Polynomial::Term& term : dim.expression->polynomial.terms()) {
+      for (const int id : term.atoms) {
+        if (!seen.insert(id).second) {
+          continue;
+        }
+        if (const Atom& atom = atoms_[id]; atom.op) {
+          dims.insert(dims.end(), {atom.a, atom.b});
+        } else {
+          symbols.push_back(atom.last_symbol);
+        }
+      }
+    }
+  }
+  return symbols;
 }
 
 Dim DimPool::apply(mi_dim_op op, Dim a, Dim b) {
@@ -270,16 +298,22 @@ std::vector<int64_t> Evaluator::operator()(const std::vector<Dim>& dims) {
 }
 
 int64_t Evaluator::evaluate_atom(int id) {
-  if (!atoms_[id]) {
-    const DimPool::Atom& atom = pool_->atom(id);
-    if (!atom.op && symbols_.at(atom.last_symbol) < 0) {
+  const DimPool::Atom& atom = pool_->atom(id);
+  if (!atom.op) {
+    const int64_t value = value_of_(atom.last_symbol);
+    if (value < 0) {
       fail(StatusCode::kRuntime, "the size {} is needed before the step that decides it has run",
            pool_->symbol_name(atom.last_symbol));
     }
-    atoms_[id] = atom.op ? apply_to_numbers(*atom.op, (*this)(atom.a), (*this)(atom.b))
-                         : symbols_.at(atom.last_symbol);
+    return value;
   }
-  return *atoms_[id];
+
+  if (const auto known = atoms_.find(id); known != atoms_.end()) {
+    return known->second;
+  }
+  const int64_t value = apply_to_numbers(*atom.op, (*this)(atom.a), (*this)(atom.b));
+  atoms_.emplace(id, value);
+  return value;
 }
 
 }  // namespace mini_infer

@@ -1,10 +1,12 @@
 // Symbolic sizes. They are inferred once for a plan, and evaluated for each new set of shapes.
 #pragma once
 
+#include <functional>
 #include <limits>
 #include <map>
 #include <string>
 #include <tuple>
+#include <unordered_map>
 
 #include "host/core/limits.h"
 #include "host/graph/polynomial.h"
@@ -79,6 +81,9 @@ class DimPool {
   size_t atom_count() const { return atoms_.size(); }
   const Atom& atom(int id) const { return atoms_[id]; }
 
+  // Each symbol that any of them mentions, once.
+  std::vector<int> symbols_in(std::vector<Dim> dims) const;
+
   // Simplifies as it goes. At least one of the two is an expression of this pool.
   Dim apply(mi_dim_op op, Dim a, Dim b);
 
@@ -104,8 +109,11 @@ class DimPool {
 // Evaluates dims at given values of the symbols.
 class Evaluator {
  public:
-  Evaluator(const DimPool& pool, std::vector<int64_t> symbols)
-      : pool_(&pool), symbols_(std::move(symbols)), atoms_(pool.atom_count()) {}
+  // Negative for a symbol that has no value yet.
+  using SymbolValue = std::function<int64_t(int symbol)>;
+
+  Evaluator(const DimPool& pool, SymbolValue value_of)
+      : pool_(&pool), value_of_(std::move(value_of)) {}
 
   int64_t operator()(Dim dim);
   std::vector<int64_t> operator()(const std::vector<Dim>& dims);
@@ -114,8 +122,8 @@ class Evaluator {
   int64_t evaluate_atom(int id);
 
   const DimPool* pool_;
-  std::vector<int64_t> symbols_;
-  std::vector<std::optional<int64_t>> atoms_;
+  SymbolValue value_of_;
+  std::unordered_map<int, int64_t> atoms_;
 };
 
 }  // namespace mini_infer

@@ -20,7 +20,7 @@ ExpectedSizes::ExpectedSizes(const Planning& planning) {
     symbols.push_back(range->second.opt);
   }
 
-  evaluate_.emplace(*graph.dims, std::move(symbols));
+  evaluate_.emplace(*graph.dims, [symbols](int symbol) { return symbols[symbol]; });
   for (const Guard& guard : graph.guards) {
     if (std::max(last_symbol(guard.a), last_symbol(guard.b)) < input_symbols_) {
       with_context([] { return "dims"; }, [&] { guard.check(*evaluate_); });

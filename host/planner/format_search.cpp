@@ -37,8 +37,7 @@ bool converts(const Representation& from, const Representation& to) {
 class FormatSearch {
  public:
   explicit FormatSearch(const ir::Graph& graph)
-      : evaluate_(*graph.dims, std::vector<int64_t>(graph.dims->symbol_count(), kNominalSize)),
-        chosen_(graph.node_count()) {}
+      : evaluate_(*graph.dims, [](int) { return kNominalSize; }), chosen_(graph.node_count()) {}
 
   const Format& chosen(const ir::Node& node) const { return *chosen_[node.id]; }
 

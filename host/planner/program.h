@@ -80,6 +80,7 @@ struct Segment {
   std::vector<Use> uses;
   std::vector<std::vector<int>> ports;  // For each step, its inputs' and outputs' places in `uses`.
   std::vector<Guard> guards;
+  std::vector<int> symbols;  // Those on which its shapes and guards depend.
 };
 
 // As its base, the packs and the device outlast all that needs them.

@@ -98,16 +98,30 @@ void distribute_guards(const std::vector<Guard>& guards, Program& program) {
   }
 }
 
+void collect_symbols(const Program& program, Segment& segment) {
+  std::vector<Dim> dims;
+  for (const Segment::Use& use : segment.uses) {
+    const Slot& slot = program.slots[use.slot];
+    dims.insert(dims.end(), slot.dims.begin(), slot.dims.end());
+    dims.insert(dims.end(), slot.elements.begin(), slot.elements.end());
+  }
+  for (const Guard& guard : segment.guards) {
+    dims.insert(dims.end(), {guard.a, guard.b});
+  }
+  segment.symbols = program.dims->symbols_in(std::move(dims));
+}
+
 }  // namespace
 
 void cut_into_segments(const std::vector<Guard>& guards, Program& program) {
   cut_at_late_steps(program);
+  distribute_guards(guards, program);
 
   const std::vector<int> last_readers = find_last_readers(program);
   for (Segment& segment : program.segments) {
     collect_uses(program, segment, last_readers);
+    collect_symbols(program, segment);
   }
-  distribute_guards(guards, program);
 }
 
 }  // namespace mini_infer

@@ -15,7 +15,7 @@ constexpr const char* kEntryPoint = "mini_infer_pack_init";
 
 template <class... Members>
 void require_members(const std::string& what, Members... members) {
-  if (((members == nullptr) || ...)) {
+  if ((!members || ...)) {
     refuse("{} lacks a required name or callback", what);
   }
 }

@@ -31,9 +31,7 @@ void Executor::set_inputs(std::span<const Datum> inputs) {
 
 SegmentState& Executor::state_of(size_t segment) {
   std::list<SegmentState>& states = states_[segment];
-  const auto found = std::find_if(states.begin(), states.end(), [&](const SegmentState& state) {
-    return state.symbols() == frame_.symbols;
-  });
+  const auto found = std::ranges::find_if(states, &SegmentState::suits_present_symbols);
   if (found != states.end()) {
     states.splice(states.begin(), states, found);
     return states.front();

@@ -17,7 +17,9 @@ class Frame {
   // The value of each of the program's symbols in this run.
   std::vector<int64_t> symbols;
 
-  Evaluator evaluator() const { return {*program.dims, symbols}; }
+  Evaluator evaluator() const {
+    return {*program.dims, [this](int symbol) { return symbols[symbol]; }};
+  }
 
   const Plugin& plugin(int step) const { return *plugins_[step]; }
   Invocation invocation(int step, std::vector<const mi_tensor*> ports);

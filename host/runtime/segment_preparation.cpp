@@ -5,7 +5,11 @@
 namespace mini_infer {
 
 SegmentState::SegmentState(Frame& frame, const Segment& segment)
-    : frame_(frame), segment_(segment), symbols_(frame.symbols) {
+    : frame_(frame), segment_(segment) {
+  for (const int symbol : segment.symbols) {
+    symbol_values_.push_back(frame.symbols[symbol]);
+  }
+
   Evaluator evaluate = frame.evaluator();
   for (const Guard& guard : segment.guards) {
     guard.check(evaluate);

@@ -3,6 +3,12 @@
 
 namespace mini_infer {
 
+bool SegmentState::suits_present_symbols() const {
+  return std::ranges::equal(segment_.symbols, symbol_values_, [&](int symbol, int64_t value) {
+    return frame_.symbols[symbol] == value;
+  });
+}
+
 void SegmentState::reserve() {
   for (const Region& region : regions_) {
     if (region.buffer != nullptr) {

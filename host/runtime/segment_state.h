@@ -18,7 +18,7 @@ class SegmentState {
   SegmentState(const SegmentState&) = delete;
   SegmentState& operator=(const SegmentState&) = delete;
 
-  const std::vector<int64_t>& symbols() const { return symbols_; }
+  bool suits_present_symbols() const;
 
   // Gives the frame's buffers the sizes that a run needs.
   void reserve();
@@ -86,7 +86,7 @@ class SegmentState {
 
   Frame& frame_;
   const Segment& segment_;
-  std::vector<int64_t> symbols_;
+  std::vector<int64_t> symbol_values_;  // One for each of the segment's symbols.
 
   // One for each use, then one for each quantised port.
   std::deque<TensorView> views_;

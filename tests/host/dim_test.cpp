@@ -34,7 +34,15 @@ TEST_F(Dims, EqualSizesAreOneExpression) {
 TEST_F(Dims, OverflowAndDivisionByZeroAreErrors) {
   EXPECT_THROW(apply(MI_DIM_MULTIPLY, number(INT64_MAX), number(2)), Error);
   EXPECT_THROW(apply(MI_DIM_DIVIDE, seq, number(0)), Error);
-  EXPECT_THROW(Evaluator(pool, {1, 4})(apply(MI_DIM_MULTIPLY, seq, number(INT64_MAX / 2))), Error);
+  EXPECT_THROW(
+      Evaluator(pool, [](int) { return 4; })(apply(MI_DIM_MULTIPLY, seq, number(INT64_MAX / 2))),
+      Error);
+}
+
+TEST_F(Dims, SymbolsAreFoundInsideOtherAtoms) {
+  const Dim capped = apply(MI_DIM_MIN, apply(MI_DIM_DIVIDE, seq, number(3)), number(9));
+  EXPECT_EQ(pool.symbols_in({capped, number(2), capped}), std::vector{last_symbol(seq)});
+  EXPECT_EQ(pool.symbols_in({apply(MI_DIM_MAX, batch, capped), seq}).size(), 2);
 }
 
 int64_t plain_arithmetic(mi_dim_op op, int64_t a, int64_t b) {
@@ -76,7 +84,8 @@ TEST_F(Dims, SimplifyingNeverChangesAValue) {
 
       const auto [dim, expected] =
           terms.emplace_back(apply(op, a, b), plain_arithmetic(op, a_value, b_value));
-      ASSERT_EQ(Evaluator(pool, sizes)(dim), expected) << to_string(dim);
+      ASSERT_EQ(Evaluator(pool, [&](int symbol) { return sizes[symbol]; })(dim), expected)
+          << to_string(dim);
       ASSERT_LE(bounds(dim).lowest, expected) << to_string(dim);
       ASSERT_GE(bounds(dim).highest, expected) << to_string(dim);
     }

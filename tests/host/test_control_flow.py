@@ -182,6 +182,18 @@ def test_a_shape_that_the_data_decides(anywhere):
     assert "Shape" not in operators(model)
 
 
+def test_steps_after_a_cut_follow_sizes_that_only_their_values_hold(anywhere):
+    nodes = [
+        node("Compress", "x keep", "kept", axis=0),
+        node("Size", "other", "size"),
+        node("Mul", "kept size", "y"),
+    ]
+    keep = np.array([True, False, True])
+    model = make_model(nodes, {"x": ints([1, 2, 3]), "keep": keep, "other": ["n"]})
+    sets = [{"x": ints([1, 2, 3]), "keep": keep, "other": randn(n)} for n in (2, 5, 2)]
+    check(model, sets, **anywhere)
+
+
 def test_an_input_without_a_shape():
     model = make_model([node("Transpose", "x", "t"), node("Relu", "t", "y")], {"x": []})
     model.graph.input[0].type.tensor_type.ClearField("shape")
