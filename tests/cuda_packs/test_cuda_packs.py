@@ -203,7 +203,7 @@ def test_a_missing_gpu_is_named():
 @needs_gpu
 def test_hidden_gpus_are_explained(tmp_path):
     model = write_case(tmp_path, residual_block(), []) / "model.onnx"
-    done = cli("inspect", model, status=1, device="cuda", env={"CUDA_VISIBLE_DEVICES": ""})
+    done = cli("inspect", model, status=1, device="cuda", env={"CUDA_VISIBLE_DEVICES": "-1"})
     assert "CUDA_VISIBLE_DEVICES" in done.stderr
 
 

@@ -29,6 +29,12 @@ bool can_fuse(const Convolution& convolution) {
   return convolution.has_bias && (kind == Activation::kNone || kind == Activation::kRelu);
 }
 
+// cuDNN 9.19 loads groups of four filters in pairs, and reads past the last of an odd number.
+bool would_read_past_weights(const Convolution& convolution) {
+  const int64_t groups = convolution.groups;
+  return groups > 1 && groups % 2 == 1 && convolution.output_channels == 4 * groups;
+}
+
 class GraphBuilder {
  public:
   explicit GraphBuilder(const Convolution& convolution) : convolution_(convolution) {}
@@ -215,6 +221,7 @@ CudnnEngines::CudnnEngines(const Convolution& convolution, Fusion fusion, cudnnH
   const bool is_empty = convolution.input_pixels() * convolution.input_channels == 0 ||
                         convolution.output_pixels() * convolution.output_channels == 0;
   if (is_empty || convolution.is_depthwise() || convolution.input_is_planar ||
+      would_read_past_weights(convolution) ||
       (fusion == Fusion::kFused && !can_fuse(convolution))) {
     return;
   }

@@ -242,6 +242,20 @@ TEST_F(CudaProducts, GroupedAndDepthwiseConvolutions) {
   expect_to_have_run({"depthwise_pixels", "depthwise_strips"});
 }
 
+TEST_F(CudaProducts, AnOddNumberOfGroupsOfFourIsKeptFromCudnn) {
+  const WindowAxis axis{9, 9, 3, 1, 1, 1, 1};
+  const Convolution convolution{.type = Type::kFloat16,
+                                .input_channels = 20,
+                                .output_channels = 20,
+                                .groups = 5,
+                                .height = axis,
+                                .width = axis};
+  for (const std::string& tactic : convolution_tactics(convolution, cudnn())) {
+    EXPECT_FALSE(tactic.starts_with("cudnn")) << tactic;
+  }
+  check_all_tactics(convolution);
+}
+
 TEST_F(CudaProducts, LinearLayers) {
   for (int round = 0; round < 45 && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
