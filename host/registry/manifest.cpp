@@ -88,6 +88,9 @@ Manifest read_manifest(const std::string& path) {
     refuse("it is no pack: the file is not a 64-bit shared library");
   }
 
+  // The section headers end the file.
+  file.require_range(header.e_shoff, uint64_t{header.e_shnum} * header.e_shentsize);
+
   Notes notes;
   for (int index = 0; index < header.e_phnum; ++index) {
     const auto segment = file.read<Elf64_Phdr>(header.e_phoff + index * sizeof(Elf64_Phdr));

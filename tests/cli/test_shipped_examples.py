@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from support import PREFIX, ROOT, cli, cli_json, has_gpu, needs_gpu
+from support import PACK_DIR, PREFIX, ROOT, cli, cli_json, has_gpu, needs_gpu
 
 SAMPLE_LABELS = ["ankle_boot", "bag", "pullover", "sneaker", "trouser"]
 SAMPLE_CLASSES = "classes 1 2 7 8 9"
@@ -39,9 +39,10 @@ def test_cuda_config():
 
 @pytest.mark.skipif(has_gpu(), reason="this machine has a GPU")
 def test_cuda_without_a_gpu_says_what_is_missing():
-    message = cli("run", ROOT / "configs/lenet5_cuda.yaml", status=1).stderr
-    assert re.search("driver|libcu|cuda_backend", message)
-    assert re.search("driver|libcu|cuda_backend", example("cuda_inference", status=1))
+    is_built = (PACK_DIR / "cuda_backend.so").exists()
+    cause = "driver|libcu" if is_built else "no loaded pack registers the device 'cuda'"
+    assert re.search(cause, cli("run", ROOT / "configs/lenet5_cuda.yaml", status=1).stderr)
+    assert re.search(cause, example("cuda_inference", status=1))
 
 
 def test_inference():

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pack_support import EXAMPLE_SOURCES
-from support import PREFIX, ROOT, check, cli, make_model, node, operators, randn, refusal
+from support import PACK_DIR, PREFIX, ROOT, check, cli, make_model, node, operators, randn, refusal
 
 BLOCK = re.compile(r"(?:Save\s+this\s+as\s+`(\S+)`:\s+)?^```(\w+)\n(.*?)^```", re.M | re.S)
 
@@ -59,7 +59,9 @@ def test_the_tutorial(shell, tmp_path):
     assert quote in (tmp_path / "soft_clip/cpu.cpp").read_text()
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="no nvcc")
+@pytest.mark.skipif(
+    not (PACK_DIR / "cuda_backend.so").exists(), reason="the CUDA packs were not built"
+)
 def test_a_new_cuda_pack_builds_and_passes_its_tests(shell, tmp_path):
     shell("mini-infer new-pack 'my kernels' --cuda")
     steps = BLOCK.findall((tmp_path / "my kernels/README.md").read_text())[0][2]

@@ -5,10 +5,10 @@
 namespace acme {
 namespace {
 
-// `corner` is the top left of the first pixel's window.
+// `corner` is the offset in the image of the top left of the first pixel's window.
 template <int kPixels>
-void convolve_pixels(const Geometry& geometry, const float* corner, const float* filter,
-                     const float* bias, float* output) {
+void convolve_pixels(const Geometry& geometry, const float* image, int64_t corner,
+                     const float* filter, const float* bias, float* output) {
   const auto& [channels, rows, columns] = geometry;
 
   float sums[kPixels][kBlock];
@@ -17,7 +17,8 @@ void convolve_pixels(const Geometry& geometry, const float* corner, const float*
   }
 
   for (int64_t channel = 0; channel < channels; ++channel) {
-    const float* plane = corner + channel / kBlock * geometry.padded_plane() + channel % kBlock;
+    const float* plane =
+        image + corner + channel / kBlock * geometry.padded_plane() + channel % kBlock;
     for (int64_t i = 0; i < rows.kernel; ++i) {
       for (int64_t j = 0; j < columns.kernel; ++j, filter += kBlock) {
         for (int pixel = 0; pixel < kPixels; ++pixel) {
@@ -63,15 +64,15 @@ void convolve(const Geometry& geometry, const float* image, const float* filter,
 
   for (int64_t row = 0; row < rows.output; ++row) {
     for (int64_t column = 0; column < columns.output;) {
-      const float* corner =
-          image + (row * rows.stride * columns.padded() + column * columns.stride) * kBlock;
+      const int64_t corner =
+          (row * rows.stride * columns.padded() + column * columns.stride) * kBlock;
       float* pixels = output + (row * columns.output + column) * kBlock;
 
       if (column + kPixels <= columns.output) {
-        convolve_pixels<kPixels>(geometry, corner, filter, bias, pixels);
+        convolve_pixels<kPixels>(geometry, image, corner, filter, bias, pixels);
         column += kPixels;
       } else {
-        convolve_pixels<1>(geometry, corner, filter, bias, pixels);
+        convolve_pixels<1>(geometry, image, corner, filter, bias, pixels);
         ++column;
       }
     }
