@@ -42,7 +42,7 @@ Tensor made_up(const TensorInfo& input, int64_t open_size) {
 }
 
 Datum made_up_datum(const TensorInfo& input, int64_t open_size) {
-  const Tensor tensor = made_up(input, open_size);
+  Tensor tensor = made_up(input, open_size);
   if (input.kind == ValueKind::kTensor) {
     return tensor;
   }
