@@ -8,11 +8,16 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.pop("MINI_INFER_PACK_PATH", None)
 pytest.register_assert_rewrite("support")
 
-from support import CUDA_TARGETS, PREFIX, TARGETS, reseed  # noqa: E402
+from support import CUDA_TARGETS, PREFIX, TARGETS, has_gpu, reseed  # noqa: E402
 
 # The Python package of the build under test, also for the processes that tests start.
 sys.path.insert(0, str(PREFIX / "python"))
 os.environ["PYTHONPATH"] = os.pathsep.join([sys.path[0], os.environ.get("PYTHONPATH", "")])
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_gpu():
+        pytest.skip("no NVIDIA GPU")
 
 
 @pytest.fixture(autouse=True)

@@ -7,6 +7,7 @@ from pack_support import example, findings, fixture, passed
 from support import (
     PACK_DIR,
     PREFIX,
+    SANITIZER,
     cli,
     expected_outputs,
     make_model,
@@ -32,7 +33,12 @@ FAULTS = [
     ("faulty::GuessesOpenSize", "resizing", "if it is open"),
     ("faulty::KeepsLastSize", "resizing", "configured for two sizes"),
     ("faulty::SumsNothingBadly", "empty", "emptied to float32[0, 5, 7, 6]"),
-    ("faulty::SharesScratch", "clones", "disturb each other"),
+    # TSan sees the race before the validator can, and ends the process.
+    (
+        "faulty::SharesScratch",
+        "clones",
+        "status 66" if SANITIZER == "tsan" else "disturb each other",
+    ),
     ("faulty::HasWrongTactic", "tactics", "the tactic fast"),
     ("faulty::ForgetsState", "serialization", "from its saved state"),
     ("faulty::IsNoView", "aliases", "offers a view"),

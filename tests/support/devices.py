@@ -14,7 +14,7 @@ def has_gpu():
     return bool(tool) and subprocess.run([tool, "-L"], capture_output=True).returncode == 0
 
 
-needs_gpu = pytest.mark.skipif(not has_gpu(), reason="no NVIDIA GPU")
+needs_gpu = pytest.mark.gpu
 
 CPU_TARGETS = [pytest.param({"device": "cpu", "precision": "fp32"}, id="cpu")]
 
