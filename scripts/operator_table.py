@@ -18,6 +18,7 @@ The operators of ONNX's default domain, from opset 7 to the newest, and the pack
 - A pack may decline a type or a form. On CUDA that node then runs on the CPU, with a warning that
   names it. `mini-infer inspect MODEL` shows where each node runs, and every missing operator.
 - Strings, training, 8-bit floats, 4-bit types and SequenceMap are refused.
+- So is a list that decides a rank, such as Reshape's shape, if its length is an open size.
 
 [conformance.md](conformance.md) has the results of ONNX's test suite.
 
