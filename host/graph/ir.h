@@ -118,8 +118,11 @@ struct Node : mi_node {
   bool has_containers() const;
   bool has_boxes() const;
 
-  // Whether it can be prepared only when its inputs exist.
-  bool is_late() const { return control || decides_sizes() || has_boxes(); }
+  // Whether it can be prepared only when its inputs exist. A scalar has no late dims, but a rule
+  // that has not seen the contents it needs has not checked them either.
+  bool is_late() const {
+    return control || decides_sizes() || !needed_contents.empty() || has_boxes();
+  }
 
   // "node 'stem' (Conv)"
   std::string describe() const;

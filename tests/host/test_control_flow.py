@@ -182,6 +182,18 @@ def test_a_shape_that_the_data_decides(anywhere):
     assert "Shape" not in operators(model)
 
 
+@pytest.mark.parametrize(
+    ("op", "shape", "words"),
+    [("ReduceSum", (2, 3), "the plan expects []"), ("Squeeze", (1, 3), "is repeated")],
+)
+def test_axes_from_the_data_are_checked_though_the_result_is_a_scalar(op, shape, words):
+    fields = {"keepdims": 0} if op == "ReduceSum" else {}
+    model = make_model(node(op, "x axes", "y", **fields), {"x": ["n", "m"], "axes": ints([0, 0])})
+
+    check(model, {"x": randn(1, 1), "axes": ints([1, 0])})
+    assert words in refusal(model, {"x": randn(*shape), "axes": ints([0, 0])})
+
+
 def test_steps_after_a_cut_follow_sizes_that_only_their_values_hold(anywhere):
     nodes = [
         node("Compress", "x keep", "kept", axis=0),

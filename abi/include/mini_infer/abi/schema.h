@@ -38,8 +38,8 @@ typedef struct mi_schema {
   void* user; /* Lives as long as the pack. */
 
   /* [plan] Sets the type and shape of every output. The inputs' types and ranks are known.
-   * [run] Called again for a node that used late_dim, with every dim a number and with every
-   * input whose contents it asked for as a constant. */
+   * [run] Called again for a node that used late_dim or need_contents, with every dim a number
+   * and with every input whose contents it asked for as a constant. */
   mi_status (*infer)(void* user, const mi_node* node, mi_inference* inference);
 } mi_schema;
 
