@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 #include "mini_infer/sdk.h"
 
@@ -19,7 +20,8 @@
   constexpr float kRounder =
       0x1.8p23F;  // Added to a number, it leaves its integer in the low bits.
 
-  x = std::clamp(x, -87.0F, 87.0F);
+  // With std::clamp, GCC also computes the clamped result of every element, in slow denormals.
+  x = std::copysign(std::min(std::abs(x), 87.0F), x);
   const float rounded = x * kLog2OfE + kRounder;
   const float r = x - (rounded - kRounder) * kLnOf2;
 
