@@ -1,5 +1,8 @@
 #include "host/validator/invention.h"
 
+#include <array>
+#include <span>
+
 #include "host/validator/specimen.h"
 
 namespace mini_infer::validator {
@@ -98,13 +101,13 @@ class Inventor {
   }
 
   // The first type that the pack takes gets several shapes, and each further type one.
-  std::vector<Probe> invent() && {
+  std::vector<Probe> invent(std::span<const DataType> types = kTypes) && {
     if (table_.max_inputs == 0) {
       keep_if_taken({});
       return std::move(probes_);
     }
 
-    for (const DataType dtype : kTypes) {
+    for (const DataType dtype : types) {
       const bool is_first = probes_.empty();
       int shapes_left = is_first ? kShapesToKeep : 1;
       for (const Shape& shape : kShapes) {
@@ -197,12 +200,15 @@ Probe quantized(Probe probe) {
 std::vector<Probe> invent_probes(const Rig& rig, const Schema& schema, int version) {
   std::vector<Probe> probes = Inventor(rig, schema, version).invent();
 
-  // A rule may insist on a field that the schema leaves optional.
+  // A rule may insist on a field that the schema leaves optional. One type shows whether a guess
+  // helps: a vain search through all, for every field, takes long enough to pass for a hang.
   for (const auto& [name, spec] : schema.fields) {
     if (probes.empty() && !spec.required && !spec.default_value) {
       Inventor inventor(rig, schema, version);
       inventor.guess_field(name, spec.type);
-      probes = std::move(inventor).invent();
+      if (!Inventor(inventor).invent(std::array{DataType::kFloat32}).empty()) {
+        probes = std::move(inventor).invent();
+      }
     }
   }
 
