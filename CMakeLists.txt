@@ -5,7 +5,10 @@ option(MINI_INFER_CUDA "Build the CUDA packs where nvcc and cuDNN are found" ON)
 option(MINI_INFER_EXAMPLES "Build the examples" ON)
 option(MINI_INFER_FUZZ "Build the fuzzers, which need Clang" OFF)
 option(MINI_INFER_PYTHON "Build the Python package" ON)
-option(MINI_INFER_TESTS "Build the tests and benchmarks" ON)
+
+include(CMakeDependentOption)
+cmake_dependent_option(MINI_INFER_TESTS "Build the tests" ON
+  "MINI_INFER_EXAMPLES;MINI_INFER_PYTHON" OFF)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(ProjectSettings)

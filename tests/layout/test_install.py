@@ -1,9 +1,10 @@
-"""An installed tree can be moved, and programs and packs build against it."""
+"""Parts can be left out, an installed tree can be moved, and programs and packs build on it."""
 
 import os
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 from support import PREFIX, PRELOAD, ROOT, cli
@@ -32,6 +33,24 @@ def tree(tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
     call("cmake", "--install", PREFIX, "--prefix", folder / "first")
     return (folder / "first").rename(folder / "moved here")
+
+
+@pytest.mark.parametrize(
+    ("part", "absent"),
+    [
+        ("EXAMPLES", {"example_packs", "host_tests"}),
+        ("PYTHON", {"mini_infer_python", "host_tests"}),
+        ("TESTS", {"host_tests"}),
+    ],
+)
+def test_a_part_can_be_left_out(part, absent, tmp_path):
+    options = [f"-DMINI_INFER_{name}=OFF" for name in (part, "CUDA")]
+    options.append(f"-DPython_EXECUTABLE={sys.executable}")
+    call("cmake", "-S", ROOT, "-B", tmp_path, "-G", "Ninja", *options)
+
+    listing = call("cmake", "--build", tmp_path, "--target", "help")
+    targets = set(re.findall(r"^(\w+): phony$", listing, re.MULTILINE))
+    assert {"example_packs", "mini_infer_python", "host_tests"} - targets == absent
 
 
 def test_it_runs_on_its_own_library_and_packs(tree):
