@@ -25,6 +25,7 @@ if(MINI_INFER_FUZZ)
 endif()
 
 add_subdirectory(host)
+add_subdirectory(frontends)
 add_subdirectory(plugin_packs)
 add_subdirectory(examples)
 add_subdirectory(tests)

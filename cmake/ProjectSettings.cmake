@@ -47,6 +47,23 @@ function(mini_infer_glob result)
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
+# Compiles each folder's C++ as one unit: most of a small file's time goes to the standard library.
+function(mini_infer_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(folder ${ARGN})
+    file(GLOB sources ${folder}/*.cpp)
+    get_filename_component(group ${folder} NAME)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
+# Gives a shared library the version script of that name in the calling folder.
+function(mini_infer_export_symbols target name)
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/${name})
+  target_link_options(${target} PRIVATE LINKER:--no-undefined LINKER:--version-script=${script})
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${script})
+endfunction()
+
 # A GoogleTest program made of the sources in the calling folder.
 function(mini_infer_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LINK;DEPENDS")

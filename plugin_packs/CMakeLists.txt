@@ -12,7 +12,7 @@ function(add_stock_pack name)
   install(TARGETS ${name} LIBRARY DESTINATION ${MINI_INFER_PACK_SUBDIR})
 endfunction()
 
-file(GLOB packs CONFIGURE_DEPENDS */CMakeLists.txt)
+file(GLOB packs CONFIGURE_DEPENDS common/*/CMakeLists.txt */CMakeLists.txt)
 foreach(pack ${packs})
   get_filename_component(folder ${pack} DIRECTORY)
   add_subdirectory(${folder})

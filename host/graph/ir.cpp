@@ -65,7 +65,7 @@ void Value::become_constant(Constant contents) {
   dtype = contents.dtype;
   dims.resize(contents.shape.size());
   std::transform(contents.shape.begin(), contents.shape.end(), dims.begin(), number);
-  boxing.reset();
+  boxed_type.reset();
   producer = nullptr;
   constant = std::move(contents);
   elements.reset();
@@ -103,7 +103,7 @@ bool Node::has_containers() const {
 }
 
 bool Node::has_boxes() const {
-  return any_port(*this, [](const Value& value) { return value.boxing.has_value(); });
+  return any_port(*this, [](const Value& value) { return value.boxed_type.has_value(); });
 }
 
 std::string Node::describe() const {

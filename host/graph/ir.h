@@ -34,12 +34,12 @@ struct Node;
 
 // A value without dims of its own, which a run keeps in a box rather than in the arena: a sequence,
 // an optional, or a tensor whose rank is late.
-struct Boxing {
+struct BoxedType {
   ValueKind kind = ValueKind::kTensor;
   int rank = MI_LATE_RANK;  // Of a container's items.
 
   bool is_container() const { return kind != ValueKind::kTensor; }
-  bool operator==(const Boxing&) const = default;
+  bool operator==(const BoxedType&) const = default;
 };
 
 // One input of one node.
@@ -53,7 +53,7 @@ struct Value : mi_value {
   std::string name;
   DataType dtype = DataType::kUndefined;
   std::vector<Dim> dims;
-  std::optional<Boxing> boxing;
+  std::optional<BoxedType> boxed_type;
 
   // At most one of `producer` and `constant` is set; with neither, and no elements, it is an input.
   Node* producer = nullptr;
@@ -65,8 +65,8 @@ struct Value : mi_value {
 
   bool is_graph_output() const { return !graph_outputs.empty(); }
   size_t use_count() const { return uses.size() + graph_outputs.size(); }
-  bool is_container() const { return boxing && boxing->is_container(); }
-  bool has_late_rank() const { return boxing && !boxing->is_container(); }
+  bool is_container() const { return boxed_type && boxed_type->is_container(); }
+  bool has_late_rank() const { return boxed_type && !boxed_type->is_container(); }
 
   // Sets the type, the dims and, for a small integer tensor, the elements too.
   void become_constant(Constant contents);

@@ -50,7 +50,7 @@ size_t Body::weight_bytes() const {
 }
 
 TensorInfo SignatureWriter::describe(const ir::Value& value, const std::vector<Dim>& dims) {
-  TensorInfo info = describe_tensor(value.name, value.dtype, dims, value.boxing);
+  TensorInfo info = describe_tensor(value.name, value.dtype, dims, value.boxed_type);
 
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     auto* name = std::get_if<std::string>(&info.shape[axis]);

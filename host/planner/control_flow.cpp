@@ -9,12 +9,12 @@ namespace {
 // What is known of a value that a body returns. A dim that is missing is decided by the run.
 struct Outline {
   DataType dtype = DataType::kUndefined;
-  std::optional<ir::Boxing> boxing;
+  std::optional<ir::BoxedType> boxed_type;
   std::vector<std::optional<Dim>> dims;
 
-  static Outline anything(DataType dtype) { return {dtype, ir::Boxing()}; }
-  bool is_anything() const { return boxing && !boxing->is_container(); }
-  ValueKind kind() const { return boxing ? boxing->kind : ValueKind::kTensor; }
+  static Outline anything(DataType dtype) { return {dtype, ir::BoxedType()}; }
+  bool is_anything() const { return boxed_type && !boxed_type->is_container(); }
+  ValueKind kind() const { return boxed_type ? boxed_type->kind : ValueKind::kTensor; }
 };
 
 // What holds of a value that may be either.
@@ -27,8 +27,8 @@ Outline either(Outline a, const Outline& b) {
     return Outline::anything(a.dtype != DataType::kUndefined ? a.dtype : b.dtype);
   }
 
-  if (a.boxing != b.boxing) {
-    a.boxing->rank = MI_LATE_RANK;
+  if (a.boxed_type != b.boxed_type) {
+    a.boxed_type->rank = MI_LATE_RANK;
   }
   for (size_t axis = 0; axis < a.dims.size(); ++axis) {
     if (a.dims[axis] != b.dims[axis]) {
@@ -103,7 +103,7 @@ class ControlAnalysis {
 
   void require_scalar(int index, DataType dtype) const {
     if (const ir::Value* value = node_.inputs[index];
-        value != nullptr && (value->dtype != dtype || value->boxing)) {
+        value != nullptr && (value->dtype != dtype || value->boxed_type)) {
       refuse("its input '{}' must be one {}", value->name, name_of(dtype));
     }
   }
@@ -138,7 +138,7 @@ class ControlAnalysis {
     std::vector<Outline> results;
     for (const int index : program.output_slots) {
       const Slot& slot = program.slots[index];
-      Outline& result = results.emplace_back(Outline{slot.representation.dtype, slot.boxing});
+      Outline& result = results.emplace_back(Outline{slot.representation.dtype, slot.boxed_type});
       for (const Dim dim : slot.dims) {
         result.dims.push_back(writer_.outer_dim(program, dim));
       }
@@ -180,7 +180,7 @@ class ControlAnalysis {
       const ir::Value& value = input(index);
       TensorInfo& carried = signature.emplace_back(writer_.describe(value));
       std::fill(carried.shape.begin(), carried.shape.end(), "");
-      results.push_back({value.dtype, value.boxing, {value.dims.size(), std::nullopt}});
+      results.push_back({value.dtype, value.boxed_type, {value.dims.size(), std::nullopt}});
     }
 
     std::vector<Outline> given = add_body("body", std::move(signature));
@@ -213,7 +213,7 @@ class ControlAnalysis {
       }
 
       if (const int position = index - first - control_.carried_count; position < 0) {
-        results.push_back({value.dtype, value.boxing, {dims.begin(), dims.end()}});
+        results.push_back({value.dtype, value.boxed_type, {dims.begin(), dims.end()}});
       } else {
         int& axis = control_.scanned[position].axis;
         axis = checked_axis(axis, dims.size());
@@ -230,7 +230,7 @@ class ControlAnalysis {
 
     results = loop_results(std::move(results), given, turns);
     for (Outline& result : results) {
-      if (control_.is_batched && !result.boxing) {
+      if (control_.is_batched && !result.boxed_type) {
         result.dims.insert(result.dims.begin(), input(first).dims[0]);
       }
     }
@@ -259,7 +259,7 @@ class ControlAnalysis {
     bool keeps_types = true;
     for (size_t index = 0; index < results.size(); ++index) {
       const Outline merged = either(results[index], given[index]);
-      keeps_types = keeps_types && merged.boxing == results[index].boxing &&
+      keeps_types = keeps_types && merged.boxed_type == results[index].boxed_type &&
                     merged.dims == results[index].dims;
       results[index] = merged;
     }
@@ -269,7 +269,7 @@ class ControlAnalysis {
       if (result.kind() != ValueKind::kTensor) {
         refuse("output {} is stacked, so it must be a tensor", results.size() - 1);
       }
-      if (!result.boxing) {
+      if (!result.boxed_type) {
         const int axis = checked_axis(stacked.axis, result.dims.size() + 1);
         result.dims.insert(result.dims.begin() + axis, turns);
       }
@@ -286,7 +286,7 @@ class ControlAnalysis {
 
   void set_output(ir::Value& output, const Outline& result) {
     output.dtype = result.dtype;
-    output.boxing = result.boxing;
+    output.boxed_type = result.boxed_type;
     for (const std::optional<Dim>& dim : result.dims) {
       output.dims.push_back(dim ? *dim : node_.add_late_dim(*planning_.graph.dims));
     }

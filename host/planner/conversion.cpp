@@ -21,8 +21,8 @@ ir::Node& make_conversion_node(ir::Graph& graph, const ir::Value& value, DataTyp
   return node;
 }
 
-std::optional<Hop> find_converter(const Planning& planning, const ir::Value& value,
-                                  const Representation& from, const Representation& to) {
+std::optional<Conversion> find_converter(const Planning& planning, const ir::Value& value,
+                                         const Representation& from, const Representation& to) {
   ir::Node& node = make_conversion_node(planning.graph, value, from.dtype, to.dtype);
 
   // Only a value that the precision has narrowed saturates. The model's own 16-bit floats overflow.
@@ -41,7 +41,7 @@ std::optional<Hop> find_converter(const Planning& planning, const ir::Value& val
     if (std::optional<Plugin> plugin = Plugin::create(*creator, node)) {
       const std::vector<Format> formats = plugin->formats(node, planning.registry);
       if (std::any_of(formats.begin(), formats.end(), fits)) {
-        return Hop{to, std::move(plugin), &node};
+        return Conversion{to, std::move(plugin), &node};
       }
     }
   }
@@ -73,32 +73,32 @@ std::vector<Representation> neighbours(const Representation& here, const Represe
 
 }  // namespace
 
-std::vector<Hop> find_route(const Planning& planning, const ir::Value& value,
-                            const Representation& from, const Representation& to) {
+std::vector<Conversion> find_route(const Planning& planning, const ir::Value& value,
+                                   const Representation& from, const Representation& to) {
   if (from == to) {
     return {};
   }
 
   std::vector<Representation> reached{from};
-  std::queue<std::vector<Hop>> routes;
+  std::queue<std::vector<Conversion>> routes;
 
   for (routes.emplace(); !routes.empty(); routes.pop()) {
-    const std::vector<Hop>& route = routes.front();
+    const std::vector<Conversion>& route = routes.front();
     const Representation here = route.empty() ? from : route.back().to;
 
     for (const Representation& next : neighbours(here, to, !planning.config.device.is_cpu())) {
       if (std::find(reached.begin(), reached.end(), next) != reached.end()) {
         continue;
       }
-      std::optional<Hop> hop = next.on_device != here.on_device
-                                   ? Hop{next}
-                                   : find_converter(planning, value, here, next);
-      if (!hop) {
+      std::optional<Conversion> conversion = next.on_device != here.on_device
+                                                 ? Conversion{next}
+                                                 : find_converter(planning, value, here, next);
+      if (!conversion) {
         continue;
       }
 
-      std::vector<Hop> longer = route;
-      longer.push_back(std::move(*hop));
+      std::vector<Conversion> longer = route;
+      longer.push_back(std::move(*conversion));
       if (next == to) {
         return longer;
       }

@@ -5,7 +5,7 @@
 
 namespace mini_infer {
 
-struct Hop {
+struct Conversion {
   Representation to;
 
   // Both are empty for a copy between host and device.
@@ -14,7 +14,7 @@ struct Hop {
 };
 
 // The shortest way, which converts on the device where it has the choice. Fails if there is none.
-std::vector<Hop> find_route(const Planning& planning, const ir::Value& value,
-                            const Representation& from, const Representation& to);
+std::vector<Conversion> find_route(const Planning& planning, const ir::Value& value,
+                                   const Representation& from, const Representation& to);
 
 }  // namespace mini_infer

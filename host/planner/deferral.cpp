@@ -90,7 +90,7 @@ void defer(const Planning& planning, const std::vector<ir::Node*>& nodes) {
   graph.link(rest);
   for (ir::Value* output : rest.outputs) {
     output->producer = &rest;
-    output->boxing.emplace();
+    output->boxed_type.emplace();
   }
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     if ((*node)->linked) {

@@ -135,8 +135,8 @@ class GraphBuilder {
     graph_.inputs.push_back(&value);
 
     if (input.kind != ValueKind::kTensor || !input.has_rank) {
-      value.boxing = {input.kind,
-                      input.has_rank ? static_cast<int>(input.shape.size()) : MI_LATE_RANK};
+      value.boxed_type = {input.kind,
+                          input.has_rank ? static_cast<int>(input.shape.size()) : MI_LATE_RANK};
       byte_size(input.dtype, {}).status().check();
       return;
     }

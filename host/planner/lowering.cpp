@@ -70,7 +70,7 @@ class Lowering {
     for (const ir::Value* output : node.outputs) {
       // Integers that leave a body are mostly counts and sizes, which the host will want.
       const bool on_device = output != nullptr && !planning_.config.device.is_cpu() &&
-                             !output->boxing && is_float(output->dtype);
+                             !output->boxed_type && is_float(output->dtype);
       step.outputs.push_back(output != nullptr
                                  ? add_slot(*output, {output->dtype, &Layout::linear(), on_device})
                                  : kNoSlot);
@@ -108,7 +108,7 @@ class Lowering {
   int add_slot(const ir::Value& value, const Representation& representation,
                Slot::Kind kind = Slot::Kind::kActivation) {
     const auto index = static_cast<int>(program_.slots.size());
-    program_.slots.push_back({kind, value.name, representation, value.dims, value.boxing});
+    program_.slots.push_back({kind, value.name, representation, value.dims, value.boxed_type});
     if (kind != Slot::Kind::kPacked) {
       slots_of_[value.id].push_back(index);
     }
@@ -140,9 +140,11 @@ class Lowering {
     }
 
     int current = value.producer ? slots_of_[value.id][0] : source_slot(value, wanted.on_device);
-    for (Hop& hop : find_route(planning_, value, slot(current).representation, wanted)) {
-      const int existing = find_slot(value, hop.to);
-      current = existing != kNoSlot ? existing : add_hop(value, current, std::move(hop));
+    for (Conversion& conversion :
+         find_route(planning_, value, slot(current).representation, wanted)) {
+      const int existing = find_slot(value, conversion.to);
+      current =
+          existing != kNoSlot ? existing : add_conversion(value, current, std::move(conversion));
     }
     return current;
   }
@@ -164,22 +166,24 @@ class Lowering {
     return index;
   }
 
-  int add_hop(const ir::Value& value, int from, Hop hop) {
-    const int to = add_slot(value, hop.to);
+  int add_conversion(const ir::Value& value, int from, Conversion conversion) {
+    const int to = add_slot(value, conversion.to);
     Step step{.kind = StepInfo::Kind::kCopy,
               .inputs = {from},
               .outputs = {to},
               .description = fmt::format("the copy of '{}'", value.name)};
 
-    if (hop.converter) {
+    if (conversion.converter) {
       step.kind = StepInfo::Kind::kConversion;
-      step.precision = hop.node->precision;
+      step.precision = conversion.node->precision;
       step.description = fmt::format("the conversion of '{}' in the pack {}", value.name,
-                                     hop.converter->creator().pack->name);
-      with_context(
-          [&] { return step.description; },
-          [&] { SoloCall(planning_, *hop.node, *hop.converter, operands_of(step)).initialize(); });
-      step.plugin = std::move(hop.converter);
+                                     conversion.converter->creator().pack->name);
+      with_context([&] { return step.description; },
+                   [&] {
+                     SoloCall(planning_, *conversion.node, *conversion.converter, operands_of(step))
+                         .initialize();
+                   });
+      step.plugin = std::move(conversion.converter);
     }
     add_step(std::move(step));
     return to;
@@ -197,11 +201,12 @@ class Lowering {
     const Tensor& original = value.contents();
     Operand current{{value.dtype}, original.shape(), original.storage().slice(0, original.bytes())};
 
-    for (Hop& hop : find_route(planning_, value, current.representation, wanted)) {
-      Operand next{hop.to, current.shape};
-      if (hop.converter) {
-        next = SoloCall(planning_, *hop.node, *hop.converter, {current, next}).run()[0];
-      } else if (hop.to.on_device) {
+    for (Conversion& conversion : find_route(planning_, value, current.representation, wanted)) {
+      Operand next{conversion.to, current.shape};
+      if (conversion.converter) {
+        next =
+            SoloCall(planning_, *conversion.node, *conversion.converter, {current, next}).run()[0];
+      } else if (conversion.to.on_device) {
         next.storage = upload(current.storage, planning_.backend);
       } else {
         next.storage = download(current.storage, *planning_.backend);
@@ -239,7 +244,7 @@ class Lowering {
           byte_size(value->dtype, value->constant->shape).value() <= kRuleConstantBytes;
       const bool has_contents = is_small_constant || value->elements ||
                                 std::find(needed.begin(), needed.end(), index) != needed.end();
-      input = {value->name, value->dtype, value->dims, value->boxing,
+      input = {value->name, value->dtype, value->dims, value->boxed_type,
                has_contents ? slot_for(*value, {value->dtype}) : kNoSlot};
     }
     return rule;

@@ -178,7 +178,7 @@ const Pack* Patch::protecting_pack(const ir::Node& node) const {
 std::optional<std::string> Patch::objection(const std::vector<ir::Node*>& swallowed) const {
   for (const auto& [old_value, new_value] : replacements_) {
     if (old_value->dtype != new_value->dtype || old_value->dims != new_value->dims ||
-        old_value->boxing != new_value->boxing) {
+        old_value->boxed_type != new_value->boxed_type) {
       return fmt::format("the type or shape of '{}' might change", old_value->name);
     }
     for (const Replacement& other : replacements_) {

@@ -42,7 +42,7 @@ void describe_interface(const Graph& model, const ir::Graph& graph, Program& pro
 
   for (const auto& [name, value] : graph.outputs) {
     program.output_places.emplace(name, program.outputs.size());
-    program.outputs.push_back(describe_tensor(name, value->dtype, value->dims, value->boxing));
+    program.outputs.push_back(describe_tensor(name, value->dtype, value->dims, value->boxed_type));
   }
 
   for (const TensorInfo& declared : model.declared_outputs) {

@@ -18,15 +18,15 @@ size_t Program::weight_bytes() const {
 }
 
 TensorInfo describe_tensor(std::string name, DataType dtype, const std::vector<Dim>& dims,
-                           const std::optional<ir::Boxing>& boxing) {
+                           const std::optional<ir::BoxedType>& boxed_type) {
   TensorInfo info{std::move(name), dtype};
   for (const Dim dim : dims) {
     info.shape.push_back(is_number(dim) ? Extent(dim.number) : Extent(to_string(dim)));
   }
-  if (boxing) {
-    info.kind = boxing->kind;
-    info.has_rank = boxing->rank != MI_LATE_RANK;
-    info.shape.resize(std::max(boxing->rank, 0), "");
+  if (boxed_type) {
+    info.kind = boxed_type->kind;
+    info.has_rank = boxed_type->rank != MI_LATE_RANK;
+    info.shape.resize(std::max(boxed_type->rank, 0), "");
   }
   return info;
 }

@@ -23,7 +23,7 @@ struct Slot {
   std::string name;
   Representation representation;
   std::vector<Dim> dims;
-  std::optional<ir::Boxing> boxing;
+  std::optional<ir::BoxedType> boxed_type;
 
   int input = -1;
   Storage constant;
@@ -36,7 +36,7 @@ struct LateRule {
     std::string name;
     DataType dtype = DataType::kUndefined;  // Undefined where one is left out.
     std::vector<Dim> dims;
-    std::optional<ir::Boxing> boxing;
+    std::optional<ir::BoxedType> boxed_type;
     int contents = kNoSlot;  // Linear, in host memory.
   };
 
@@ -108,6 +108,6 @@ struct Program : Platform {
 };
 
 TensorInfo describe_tensor(std::string name, DataType dtype, const std::vector<Dim>& dims,
-                           const std::optional<ir::Boxing>& boxing);
+                           const std::optional<ir::BoxedType>& boxed_type);
 
 }  // namespace mini_infer

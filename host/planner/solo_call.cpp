@@ -63,7 +63,7 @@ void SoloCall::initialize(std::string_view saved_state) {
 }
 
 void SoloCall::configure() {
-  state_ = plugin_.configure(call_);
+  configuration_ = plugin_.configure(call_);
 
   for (size_t port = node_.inputs.size(); port < operands_.size(); ++port) {
     if (operands_[port].is_present() && operands_[port].is_sized()) {

@@ -29,7 +29,7 @@ class SoloCall {
 
   // Also allocates the outputs and the workspace.
   void configure();
-  void enqueue() { plugin_.enqueue(state_, call_); }
+  void enqueue() { plugin_.enqueue(configuration_, call_); }
 
   // All three, and waits. Returns the outputs.
   std::vector<Operand> run();
@@ -46,7 +46,7 @@ class SoloCall {
   std::vector<TensorView> views_;
   Invocation call_;
   Storage workspace_;
-  Plugin::State state_;
+  Plugin::Configuration configuration_;
 };
 
 }  // namespace mini_infer

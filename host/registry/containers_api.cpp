@@ -10,13 +10,13 @@ namespace mini_infer {
 namespace {
 
 mi_kind kind(const mi_value* handle) {
-  const std::optional<ir::Boxing>& boxing = ir::from_handle(handle).boxing;
-  return boxing ? static_cast<mi_kind>(boxing->kind) : MI_KIND_TENSOR;
+  const std::optional<ir::BoxedType>& boxed_type = ir::from_handle(handle).boxed_type;
+  return boxed_type ? static_cast<mi_kind>(boxed_type->kind) : MI_KIND_TENSOR;
 }
 
 int32_t item_rank(const mi_value* handle) {
   const ir::Value& value = ir::from_handle(handle);
-  return value.boxing ? value.boxing->rank : static_cast<int32_t>(value.dims.size());
+  return value.boxed_type ? value.boxed_type->rank : static_cast<int32_t>(value.dims.size());
 }
 
 mi_status set_output(mi_inference* inference, int32_t index, mi_kind kind, mi_dtype dtype,

@@ -40,7 +40,7 @@ mi_status set_output(mi_inference* inference, int32_t index, mi_dtype dtype, int
     }
 
     ir::Value& output = *inference->node.outputs[index];
-    output.boxing.reset();
+    output.boxed_type.reset();
     output.dtype = static_cast<DataType>(dtype);
     output.dims.assign(dims, dims + std::max(rank, 0));
 
@@ -167,13 +167,14 @@ const mi_inference_api kInferenceApi = {sizeof(mi_inference_api),
                                         keep_range,
                                         set_operations};
 
-void set_boxed_output(mi_inference& inference, int index, DataType dtype, ir::Boxing boxing) {
+void set_boxed_output(mi_inference& inference, int index, DataType dtype,
+                      ir::BoxedType boxed_type) {
   if (has_output(inference, index)) {
-    byte_size(dtype, Shape(std::max(boxing.rank, 0))).status().check();
+    byte_size(dtype, Shape(std::max(boxed_type.rank, 0))).status().check();
     ir::Value& output = *inference.node.outputs[index];
     output.dtype = dtype;
     output.dims.clear();
-    output.boxing = boxing;
+    output.boxed_type = boxed_type;
   }
 }
 

@@ -12,7 +12,7 @@ extern const mi_inference_api kInferenceApi;
 std::vector<Guard> infer(ir::Node& node, const Schema& schema, DimPool& dims);
 
 // For mi_containers_api.set_output.
-void set_boxed_output(mi_inference& inference, int index, DataType dtype, ir::Boxing boxing);
+void set_boxed_output(mi_inference& inference, int index, DataType dtype, ir::BoxedType boxed_type);
 
 // Gives a value elements, and no producer. If all of them are numbers, it becomes a constant.
 void set_elements(ir::Value& value, std::vector<Dim> elements);

@@ -136,7 +136,7 @@ Plugin Plugin::clone() const {
   return {*creator_, handle, weights_};
 }
 
-Plugin::State Plugin::configure(Invocation& call) const {
+Plugin::Configuration Plugin::configure(Invocation& call) const {
   if (creator_->table.configure == nullptr) {
     return nullptr;
   }

@@ -23,7 +23,7 @@ struct Format {
 class Plugin {
  public:
   // What configure returned for one set of shapes.
-  using State = std::shared_ptr<void>;
+  using Configuration = std::shared_ptr<void>;
 
   // Returns nothing if the creator declines.
   static std::optional<Plugin> create(const Creator& creator, const ir::Node& node);
@@ -39,10 +39,10 @@ class Plugin {
   void initialize(Invocation& call, const ir::Node& node, WeightStore& store);
   std::string serialize() const;
   Plugin clone() const;
-  State configure(Invocation& call) const;
+  Configuration configure(Invocation& call) const;
 
-  void enqueue(const State& state, const Invocation& call) const {
-    check(creator_->table.enqueue(handle_.get(), state.get(), &call));
+  void enqueue(const Configuration& configuration, const Invocation& call) const {
+    check(creator_->table.enqueue(handle_.get(), configuration.get(), &call));
   }
 
  private:

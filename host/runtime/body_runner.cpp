@@ -37,11 +37,11 @@ BodyRunner::Variant& BodyRunner::variant_for(const std::vector<Datum>& inputs) {
   if (variants_.size() == Body::kMaxPrograms) {
     variants_.pop_back();
   }
-  return variants_.emplace_front(body_.program_for(signature), lane_);
+  return variants_.emplace_front(body_.program_for(signature), resources_);
 }
 
 std::vector<Datum> BodyRunner::call(const std::vector<Datum>& inputs) {
-  lane_.check_cancelled();
+  resources_.check_cancelled();
   auto& [program, executor] = variant_for(inputs);
   executor.set_inputs(inputs);
   executor.run_steps();
@@ -52,7 +52,7 @@ std::vector<Datum> BodyRunner::call(const std::vector<Datum>& inputs) {
     outputs.push_back(executor.take_output(static_cast<int>(outputs.size()),
                                            program->slots[slot].representation.on_device));
   }
-  lane_.stream().synchronize();
+  resources_.stream().synchronize();
   return outputs;
 }
 

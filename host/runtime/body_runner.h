@@ -8,15 +8,15 @@ namespace mini_infer {
 
 class BodyRunner {
  public:
-  BodyRunner(const Body& body, Lane& lane) : body_(body), lane_(lane) {}
+  BodyRunner(const Body& body, ContextResources& resources) : body_(body), resources_(resources) {}
 
   // Returns when the results exist, each wherever it was computed.
   std::vector<Datum> call(const std::vector<Datum>& inputs);
 
  private:
   struct Variant {
-    Variant(std::shared_ptr<const Program> planned, Lane& lane)
-        : program(std::move(planned)), executor(*program, lane) {}
+    Variant(std::shared_ptr<const Program> planned, ContextResources& resources)
+        : program(std::move(planned)), executor(*program, resources) {}
 
     std::shared_ptr<const Program> program;
     Executor executor;
@@ -25,7 +25,7 @@ class BodyRunner {
   Variant& variant_for(const std::vector<Datum>& inputs);
 
   const Body& body_;
-  Lane& lane_;
+  ContextResources& resources_;
   std::list<Variant> variants_;
 };
 

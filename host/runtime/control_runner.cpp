@@ -19,12 +19,12 @@ int64_t size_along(const Tensor& tensor, int axis) {
 
 // Planning saw only the body's first turn, and a later one may give something else.
 void check_result(const Slot& slot, const Datum& value) {
-  if (slot.boxing && !slot.boxing->is_container()) {
+  if (slot.boxed_type && !slot.boxed_type->is_container()) {
     return;
   }
 
   const TensorInfo planned{.dtype = slot.representation.dtype,
-                           .kind = slot.boxing ? slot.boxing->kind : ValueKind::kTensor,
+                           .kind = slot.boxed_type ? slot.boxed_type->kind : ValueKind::kTensor,
                            .has_rank = false};
   if (!suits(planned, value)) {
     refuse("its output '{}' is not the {} that the plan expects", slot.name, to_string(planned));
@@ -36,7 +36,7 @@ void check_result(const Slot& slot, const Datum& value) {
 ControlRunner::ControlRunner(Frame& frame, const Step& step)
     : frame_(frame), step_(step), control_(*step.late->node.control) {
   for (const auto& body : control_.bodies) {
-    bodies_.emplace_back(*body, frame.lane);
+    bodies_.emplace_back(*body, frame.resources);
   }
 }
 
@@ -88,7 +88,7 @@ ControlRunner::Values ControlRunner::run_loop(Values inputs) {
   inputs[0] = filled_like(signature[0], 0);
   inputs[1] = filled_like(signature[1], 1);
 
-  std::vector<Stack> stacks(control_.stacked.size(), Stack(frame_.lane.budget()));
+  std::vector<Stack> stacks(control_.stacked.size(), Stack(frame_.resources.budget()));
   for (int64_t turn = 0; turn < limit && goes_on; ++turn) {
     std::get<Tensor>(inputs[0]).elements<int64_t>()[0] = turn;
     Values results = bodies_[0].call(inputs);
@@ -123,7 +123,7 @@ ControlRunner::Values ControlRunner::run_scan(Values inputs, std::optional<int64
     refuse("a sequence's length is {}, but must be from 1 to {}", *length, turns);
   }
 
-  std::vector<Stack> stacks(control_.stacked.size(), Stack(frame_.lane.budget()));
+  std::vector<Stack> stacks(control_.stacked.size(), Stack(frame_.resources.budget()));
   for (int64_t turn = 0; turn < length.value_or(turns); ++turn) {
     for (size_t index = 0; index < slices.size(); ++index) {
       const auto [axis, reversed] = control_.scanned[index];
@@ -158,7 +158,7 @@ ControlRunner::Values ControlRunner::run_batched_scan(Values inputs) {
   }
 
   std::vector<Stack> stacks(control_.carried_count + control_.stacked.size(),
-                            Stack(frame_.lane.budget()));
+                            Stack(frame_.resources.budget()));
   for (int64_t item = 0; item < batch_size; ++item) {
     for (size_t index = 0; index < batches.size(); ++index) {
       inputs[index] = slice_of(batches[index], 0, item);
@@ -209,8 +209,8 @@ Tensor ControlRunner::on_host(const Datum& value) {
   }
 
   Tensor copy = Tensor::create(tensor->dtype(), tensor->shape()).value();
-  frame_.lane.copy(copy.storage(), tensor->storage(), tensor->bytes());
-  frame_.lane.stream().synchronize();
+  frame_.resources.copy(copy.storage(), tensor->storage(), tensor->bytes());
+  frame_.resources.stream().synchronize();
   return copy;
 }
 
@@ -235,13 +235,13 @@ void ControlRunner::keep(int output, const Datum& value) {
     return;
   }
 
-  Lane& lane = frame_.lane;
+  ContextResources& resources = frame_.resources;
   const bool on_device = slot.representation.on_device;
-  const Storage& copy = frame_.buffer(index).acquire(lane, tensor->bytes(), on_device);
-  lane.copy(copy, tensor->storage(), tensor->bytes());
-  lane.stream().synchronize();
+  const Storage& copy = frame_.buffer(index).acquire(resources, tensor->bytes(), on_device);
+  resources.copy(copy, tensor->storage(), tensor->bytes());
+  resources.stream().synchronize();
 
-  if (slot.boxing) {
+  if (slot.boxed_type) {
     frame_.box(index, Tensor::create(tensor->dtype(), tensor->shape(), copy).value());
   } else {
     bind_late_dims(frame_, step_, output, tensor->shape());

@@ -39,21 +39,21 @@ std::optional<std::vector<int64_t>> largest_sizes(const Program& program) {
 
 }  // namespace
 
-struct ExecutionContext::State {
-  explicit State(std::shared_ptr<const Program> planned)
+struct ExecutionContext::Impl {
+  explicit Impl(std::shared_ptr<const Program> planned)
       : program(std::move(planned)),
-        lane(*program),
+        resources(*program),
         inputs(program->inputs.size()),
         bound_outputs(program->outputs.size()) {}
 
-  State(const State&) = delete;
-  State& operator=(const State&) = delete;
-  ~State() { lane.stream().drain(); }
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  ~Impl() { resources.stream().drain(); }
 
   Executor& ready_executor() {
     program->backend->activate();
     if (!executor) {
-      executor.emplace(*program, lane);
+      executor.emplace(*program, resources);
     }
     return *executor;
   }
@@ -78,7 +78,7 @@ struct ExecutionContext::State {
 
   void queue_inputs() {
     outputs.clear();
-    lane.report = {};
+    resources.report = {};
     fill_defaults();
     ready_executor().set_inputs(inputs);
   }
@@ -96,8 +96,8 @@ struct ExecutionContext::State {
   }
 
   void finish() {
-    lane.has_earlier_run = false;
-    lane.stream().synchronize();
+    resources.has_earlier_run = false;
+    resources.stream().synchronize();
   }
 
   // After a failure, nothing may still be running, and no output is half there.
@@ -107,7 +107,7 @@ struct ExecutionContext::State {
       try {
         return body();
       } catch (...) {
-        lane.stream().drain();
+        resources.stream().drain();
         outputs.clear();
 
         // What was kept for earlier shapes must not stand in the next run's way.
@@ -120,7 +120,7 @@ struct ExecutionContext::State {
   }
 
   std::shared_ptr<const Program> program;
-  Lane lane;
+  ContextResources resources;
   std::optional<Executor> executor;
 
   std::vector<Datum> inputs;
@@ -130,9 +130,9 @@ struct ExecutionContext::State {
 };
 
 ExecutionContext::ExecutionContext(std::shared_ptr<const Program> program)
-    : state_(std::make_unique<State>(std::move(program))) {
-  Executor& executor = state_->ready_executor();
-  if (const auto sizes = largest_sizes(*state_->program)) {
+    : impl_(std::make_unique<Impl>(std::move(program))) {
+  Executor& executor = impl_->ready_executor();
+  if (const auto sizes = largest_sizes(*impl_->program)) {
     executor.reserve(*sizes);
   }
 }
@@ -143,98 +143,98 @@ ExecutionContext::~ExecutionContext() = default;
 
 Status ExecutionContext::set_input(std::string_view name, const Datum& value) {
   return capture([&] {
-    const Program& program = *state_->program;
+    const Program& program = *impl_->program;
     const size_t index = place_of(name, program.input_places, "input");
     check_input(program.inputs[index], value, program.config.device);
-    state_->inputs[index] = value;
+    impl_->inputs[index] = value;
   });
 }
 
 void ExecutionContext::reset_inputs() {
-  std::fill(state_->inputs.begin(), state_->inputs.end(), Tensor());
-  if (state_->executor) {
-    state_->executor->forget_inputs();
+  std::fill(impl_->inputs.begin(), impl_->inputs.end(), Tensor());
+  if (impl_->executor) {
+    impl_->executor->forget_inputs();
   }
 }
 
 Status ExecutionContext::bind_output(std::string_view name, const Tensor& tensor) {
   return capture([&] {
-    const Program& program = *state_->program;
+    const Program& program = *impl_->program;
     const size_t index = place_of(name, program.output_places, "output");
     if (!tensor.device().is_cpu() && tensor.device() != program.config.device) {
       refuse("the output '{}' cannot be bound to a tensor on {}, since the plan is for {}", name,
              tensor.device().to_string(), program.config.device.to_string());
     }
-    state_->bound_outputs[index] = tensor;
+    impl_->bound_outputs[index] = tensor;
   });
 }
 
 void ExecutionContext::keep_outputs_on_device(bool keep) {
-  state_->outputs_on_device = keep && !state_->program->config.device.is_cpu();
+  impl_->outputs_on_device = keep && !impl_->program->config.device.is_cpu();
 }
 
 void ExecutionContext::set_cancellation(std::function<bool()> is_cancelled) {
-  state_->lane.is_cancelled = std::move(is_cancelled);
+  impl_->resources.is_cancelled = std::move(is_cancelled);
 }
 
 Status ExecutionContext::execute() {
-  return state_->attempt([&] {
-    state_->queue_run();
-    state_->finish();
+  return impl_->attempt([&] {
+    impl_->queue_run();
+    impl_->finish();
   });
 }
 
 Status ExecutionContext::execute_async(void* native_stream) {
-  return state_->attempt([&] {
-    Lane& lane = state_->lane;
-    state_->program->backend->activate();
-    lane.stream().wait_for_native(native_stream);
-    state_->queue_run();
-    lane.stream().make_native_wait(native_stream);
-    lane.has_earlier_run = true;
+  return impl_->attempt([&] {
+    ContextResources& resources = impl_->resources;
+    impl_->program->backend->activate();
+    resources.stream().wait_for_native(native_stream);
+    impl_->queue_run();
+    resources.stream().make_native_wait(native_stream);
+    resources.has_earlier_run = true;
   });
 }
 
 Status ExecutionContext::synchronize() {
-  return state_->attempt([&] { state_->finish(); });
+  return impl_->attempt([&] { impl_->finish(); });
 }
 
 Result<RunTimes> ExecutionContext::execute_timed(bool each_step) {
-  return state_->attempt([&] {
-    Stream& stream = state_->lane.stream();
-    StepTimer timer(*state_->program, stream);
+  return impl_->attempt([&] {
+    Stream& stream = impl_->resources.stream();
+    StepTimer timer(*impl_->program, stream);
 
-    state_->queue_inputs();
+    impl_->queue_inputs();
     const Stream::Object start = stream.record_event();
-    state_->executor->run_steps(each_step ? &timer : nullptr);
+    impl_->executor->run_steps(each_step ? &timer : nullptr);
     const Stream::Object stop = stream.record_event();
-    state_->queue_outputs();
-    state_->finish();
+    impl_->queue_outputs();
+    impl_->finish();
 
     RunTimes times{stream.seconds_between(start, stop)};
     if (each_step) {
       times.step_seconds = timer.seconds();
-      state_->executor->describe_run(times);
+      impl_->executor->describe_run(times);
     }
     return times;
   });
 }
 
 Status ExecutionContext::execute_observed(const StepObserver& observer) {
-  return state_->attempt([&] {
-    StepReader reader(*state_->program, state_->lane, observer);
-    state_->queue_run(&reader);
-    state_->finish();
+  return impl_->attempt([&] {
+    StepReader reader(*impl_->program, impl_->resources, observer);
+    impl_->queue_run(&reader);
+    impl_->finish();
   });
 }
 
 Result<Datum> ExecutionContext::output_value(std::string_view name) const {
   return capture([&] {
-    const size_t index = place_of(name, state_->program->output_places, "output");
-    if (index >= state_->outputs.size()) {
+    const size_t index = place_of(name, impl_->program->output_places, "output");
+    if (index >= impl_->outputs.size()) {
       refuse("the output '{}' was asked for before a run had succeeded", name);
     }
-    return state_->outputs[index];
+    return impl_->outputs[index];
   });
 }
 
@@ -249,13 +249,13 @@ Result<Tensor> ExecutionContext::output(std::string_view name) const {
 }
 
 RunReport ExecutionContext::last_run() const {
-  return state_->lane.report;
+  return impl_->resources.report;
 }
 
 void ExecutionContext::release_memory() {
-  state_->lane.stream().drain();
-  state_->outputs.clear();
-  state_->executor.reset();
+  impl_->resources.stream().drain();
+  impl_->outputs.clear();
+  impl_->executor.reset();
 }
 
 }  // namespace mini_infer

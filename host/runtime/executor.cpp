@@ -6,14 +6,14 @@
 namespace mini_infer {
 namespace {
 
-constexpr size_t kMaxStatesOfSegment = 64;
+constexpr size_t kMaxPreparedSegments = 64;
 
 }  // namespace
 
-Executor::Executor(const Program& program, Lane& lane)
-    : frame_(program, lane),
+Executor::Executor(const Program& program, ContextResources& resources)
+    : frame_(program, resources),
       binder_(frame_),
-      states_(program.segments.size()),
+      prepared_(program.segments.size()),
       output_copies_(program.outputs.size()) {}
 
 Executor::~Executor() = default;
@@ -21,7 +21,7 @@ Executor::~Executor() = default;
 void Executor::reserve(const std::vector<int64_t>& symbols) {
   frame_.reset();
   std::copy(symbols.begin(), symbols.end(), frame_.symbols.begin());
-  state_of(0).reserve();
+  prepared(0).reserve();
 }
 
 void Executor::set_inputs(std::span<const Datum> inputs) {
@@ -29,19 +29,19 @@ void Executor::set_inputs(std::span<const Datum> inputs) {
   binder_.bind(inputs);
 }
 
-SegmentState& Executor::state_of(size_t segment) {
-  std::list<SegmentState>& states = states_[segment];
-  const auto found = std::ranges::find_if(states, &SegmentState::suits_present_symbols);
-  if (found != states.end()) {
-    states.splice(states.begin(), states, found);
-    return states.front();
+PreparedSegment& Executor::prepared(size_t segment) {
+  std::list<PreparedSegment>& recent = prepared_[segment];
+  const auto found = std::ranges::find_if(recent, &PreparedSegment::suits_present_symbols);
+  if (found != recent.end()) {
+    recent.splice(recent.begin(), recent, found);
+    return recent.front();
   }
 
-  if (states.size() == kMaxStatesOfSegment) {
-    frame_.lane.stream().synchronize();
-    states.pop_back();
+  if (recent.size() == kMaxPreparedSegments) {
+    frame_.resources.stream().synchronize();
+    recent.pop_back();
   }
-  return states.emplace_front(frame_, frame_.program.segments[segment]);
+  return recent.emplace_front(frame_, frame_.program.segments[segment]);
 }
 
 void Executor::run_steps(StepWatcher* watcher) {
@@ -50,7 +50,7 @@ void Executor::run_steps(StepWatcher* watcher) {
   for (size_t index = 0; index < program.segments.size(); ++index) {
     const Segment& segment = program.segments[index];
     if (!segment.is_late) {
-      state_of(index).run(watcher);
+      prepared(index).run(watcher);
     } else if (watcher != nullptr) {
       watch_late_step(segment.first_step, *watcher);
     } else {
@@ -69,7 +69,7 @@ void Executor::watch_late_step(int index, StepWatcher& watcher) {
     Evaluator evaluate = frame_.evaluator();
     for (const int slot : frame_.program.steps[index].outputs) {
       outputs.push_back(nullptr);
-      if (slot != kNoSlot && !frame_.program.slots[slot].boxing) {
+      if (slot != kNoSlot && !frame_.program.slots[slot].boxed_type) {
         const Slot& output = frame_.program.slots[slot];
         outputs.back() =
             views
@@ -84,9 +84,9 @@ void Executor::watch_late_step(int index, StepWatcher& watcher) {
 
 void Executor::run_late_step(int index) {
   const Step& step = frame_.program.steps[index];
-  frame_.lane.check_cancelled();
-  frame_.lane.stream().synchronize();
-  ++frame_.lane.report.unrecorded_steps;
+  frame_.resources.check_cancelled();
+  frame_.resources.stream().synchronize();
+  ++frame_.resources.report.unrecorded_steps;
 
   with_context([&] { return step.description; },
                [&] {
@@ -103,7 +103,7 @@ void Executor::run_late_step(int index) {
 }
 
 Datum Executor::take_output(int index, bool on_device, const Tensor& bound) {
-  Lane& lane = frame_.lane;
+  ContextResources& resources = frame_.resources;
   const int slot = frame_.program.output_slots[index];
 
   Evaluator evaluate = frame_.evaluator();
@@ -127,15 +127,15 @@ Datum Executor::take_output(int index, bool on_device, const Tensor& bound) {
 
   const Storage& destination =
       bound ? bound.storage()
-            : output_copies_[index][on_device].acquire(lane, tensor->bytes(), on_device);
+            : output_copies_[index][on_device].acquire(resources, tensor->bytes(), on_device);
   if (!from_device) {
-    lane.stream().synchronize();
+    resources.stream().synchronize();
   }
-  lane.copy(destination, tensor->storage(), tensor->bytes());
+  resources.copy(destination, tensor->storage(), tensor->bytes());
 
   // The source may be elements that were made for this copy alone.
   if (!from_device && is_on_device(destination)) {
-    lane.stream().synchronize();
+    resources.stream().synchronize();
   }
   return Tensor::create(tensor->dtype(), tensor->shape(), destination).value();
 }
@@ -160,9 +160,9 @@ void Executor::describe_run(RunTimes& times) const {
     }
   }
 
-  for (const std::list<SegmentState>& states : states_) {
-    if (!states.empty()) {
-      states.front().list_arena(times.arena);
+  for (const std::list<PreparedSegment>& recent : prepared_) {
+    if (!recent.empty()) {
+      recent.front().list_arena(times.arena);
     }
   }
 }

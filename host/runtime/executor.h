@@ -4,7 +4,7 @@
 #include <list>
 
 #include "host/runtime/input_binder.h"
-#include "host/runtime/segment_state.h"
+#include "host/runtime/prepared_segment.h"
 
 namespace mini_infer {
 
@@ -12,7 +12,7 @@ class ControlRunner;
 
 class Executor {
  public:
-  Executor(const Program& program, Lane& lane);
+  Executor(const Program& program, ContextResources& resources);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
   ~Executor();
@@ -30,13 +30,13 @@ class Executor {
   void describe_run(RunTimes& times) const;
 
  private:
-  SegmentState& state_of(size_t segment);
+  PreparedSegment& prepared(size_t segment);
   void run_late_step(int index);
   void watch_late_step(int index, StepWatcher& watcher);
 
   Frame frame_;
   InputBinder binder_;
-  std::vector<std::list<SegmentState>> states_;  // For each segment, the last used first.
+  std::vector<std::list<PreparedSegment>> prepared_;  // For each segment, the last used first.
   std::map<int, std::unique_ptr<ControlRunner>> controls_;
   std::vector<std::array<Buffer, 2>> output_copies_;  // In host memory, and on the device.
 };

@@ -2,9 +2,9 @@
 
 namespace mini_infer {
 
-Frame::Frame(const Program& its_program, Lane& its_lane)
+Frame::Frame(const Program& its_program, ContextResources& its_resources)
     : program(its_program),
-      lane(its_lane),
+      resources(its_resources),
       symbols(program.dims->symbol_count(), kUnbound),
       held_(program.slots.size()) {
   plugins_.reserve(program.steps.size());
@@ -19,11 +19,11 @@ Frame::Frame(const Program& its_program, Lane& its_lane)
 
 Invocation Frame::invocation(int step, std::vector<const mi_tensor*> ports) {
   const Step& planned = program.steps[step];
-  Stream* stream = planned.plugin && planned.plugin->on_device() ? &lane.stream() : nullptr;
+  Stream* stream = planned.plugin && planned.plugin->on_device() ? &resources.stream() : nullptr;
 
   Invocation call(std::move(ports), planned.inputs.size(), *program.pool, stream, planned.precision,
                   planned.tactic);
-  call.seed = &lane.seed();
+  call.seed = &resources.seed();
   return call;
 }
 
@@ -56,15 +56,15 @@ Storage Frame::storage_of(int slot, Evaluator& evaluate) {
     return elements.storage();
   }
 
-  const Storage& uploaded = buffer(slot).acquire(lane, elements.bytes(), true);
-  lane.copy(uploaded, elements.storage(), elements.bytes());
-  lane.stream().synchronize();
+  const Storage& uploaded = buffer(slot).acquire(resources, elements.bytes(), true);
+  resources.copy(uploaded, elements.storage(), elements.bytes());
+  resources.stream().synchronize();
   return uploaded;
 }
 
 Datum Frame::datum_of(int slot, Evaluator& evaluate) {
   const Slot& planned = program.slots[slot];
-  if (planned.boxing) {
+  if (planned.boxed_type) {
     return boxed(slot);
   }
   return Tensor::create(planned.representation.dtype, evaluate(planned.dims),

@@ -1,7 +1,7 @@
 // One program's state in one context: its plugins, and what a run knows between its segments.
 #pragma once
 
-#include "host/runtime/lane.h"
+#include "host/runtime/context_resources.h"
 
 namespace mini_infer {
 
@@ -9,10 +9,10 @@ class Frame {
  public:
   static constexpr int64_t kUnbound = -1;
 
-  Frame(const Program& its_program, Lane& its_lane);
+  Frame(const Program& its_program, ContextResources& its_resources);
 
   const Program& program;
-  Lane& lane;
+  ContextResources& resources;
 
   // The value of each of the program's symbols in this run.
   std::vector<int64_t> symbols;

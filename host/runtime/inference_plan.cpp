@@ -11,7 +11,7 @@ std::vector<PortInfo> describe_ports(const Program& program, const std::vector<i
     if (index != kNoSlot) {
       const Slot& slot = program.slots[index];
       ports.push_back(
-          {describe_tensor(slot.name, slot.representation.dtype, slot.dims, slot.boxing),
+          {describe_tensor(slot.name, slot.representation.dtype, slot.dims, slot.boxed_type),
            slot.kind == Slot::Kind::kPacked ? "packed" : slot.representation.layout->name});
     }
   }

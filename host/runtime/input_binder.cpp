@@ -85,7 +85,7 @@ void InputBinder::bind(std::span<const Datum> values) {
 
   for (Target& target : targets_) {
     const Slot& slot = frame_.program.slots[target.slot];
-    if (slot.boxing) {
+    if (slot.boxed_type) {
       frame_.box(target.slot, values[slot.input]);
     } else {
       frame_.hold(target.slot, place(target, std::get<Tensor>(values[slot.input])));
@@ -116,7 +116,7 @@ void InputBinder::bind_symbols(std::span<const Datum> values) {
 }
 
 Storage InputBinder::place(Target& target, const Tensor& tensor) {
-  Lane& lane = frame_.lane;
+  ContextResources& resources = frame_.resources;
   const bool to_device = frame_.program.slots[target.slot].representation.on_device;
   const bool from_device = is_on_device(tensor.storage());
 
@@ -131,12 +131,12 @@ Storage InputBinder::place(Target& target, const Tensor& tensor) {
     }
   }
 
-  const Storage& copy = frame_.buffer(target.slot).acquire(lane, tensor.bytes(), to_device);
+  const Storage& copy = frame_.buffer(target.slot).acquire(resources, tensor.bytes(), to_device);
   if (from_device) {
-    lane.copy(copy, tensor.storage(), tensor.bytes());
+    resources.copy(copy, tensor.storage(), tensor.bytes());
   } else {
-    lane.finish_earlier_run();
-    upload(tensor, target.staging.acquire(lane, tensor.bytes(), false), copy);
+    resources.finish_earlier_run();
+    upload(tensor, target.staging.acquire(resources, tensor.bytes(), false), copy);
   }
   return copy;
 }
@@ -154,7 +154,7 @@ void InputBinder::upload(const Tensor& tensor, const Storage& staging, const Sto
                   static_cast<const std::byte*>(tensor.data()) + offset,
                   std::min(kTaskBytes, start + bytes - offset));
     });
-    frame_.lane.copy(copy.slice(start, bytes), staging.slice(start, bytes), bytes);
+    frame_.resources.copy(copy.slice(start, bytes), staging.slice(start, bytes), bytes);
   }
 }
 

@@ -9,7 +9,7 @@ namespace {
 using OpenShape = std::optional<Shape>;
 
 OpenShape open_shape_of(const ir::Value* value) {
-  if (value == nullptr || value->boxing) {
+  if (value == nullptr || value->boxed_type) {
     return std::nullopt;
   }
 
@@ -35,7 +35,7 @@ std::vector<OpenShape> run_rule(Frame& frame, const Step& step, Evaluator& evalu
           Constant::of(std::get<Tensor>(frame.datum_of(input.contents, evaluate))));
     } else if (value != nullptr) {
       value->dtype = input.dtype;
-      value->boxing = input.boxing;
+      value->boxed_type = input.boxed_type;
       for (const Dim dim : input.dims) {
         value->dims.push_back(number(evaluate(dim)));
       }
@@ -96,7 +96,7 @@ class LateCall {
   void describe(size_t port, const Shape& shape) {
     Operand& operand = ports_[port];
     const Representation& representation = operand.slot->representation;
-    frame_.lane.budget().require_within_limit(representation.dtype, shape);
+    frame_.resources.budget().require_within_limit(representation.dtype, shape);
     operand.view = TensorView(representation.dtype, shape, representation.layout->name.c_str(),
                               operand.storage.data());
     operand.view.set_quantization(step_.quantizations.at_port(port));
@@ -110,7 +110,7 @@ class LateCall {
 
     Operand& operand = ports_[input];
     operand.slot = &frame_.program.slots[slot];
-    if (operand.slot->boxing) {
+    if (operand.slot->boxed_type) {
       operand.container = &std::get<Container>(frame_.boxed(slot));
     } else {
       operand.storage = frame_.storage_of(slot, evaluate);
@@ -128,8 +128,9 @@ class LateCall {
     operand.slot = &frame_.program.slots[slot];
     describe(step_.inputs.size() + output, shape.value_or(Shape()));
 
-    if (const auto& boxing = operand.slot->boxing; boxing && boxing->is_container()) {
-      frame_.box(slot, Container{boxing->kind, operand.view.dtype()});
+    if (const auto& boxed_type = operand.slot->boxed_type;
+        boxed_type && boxed_type->is_container()) {
+      frame_.box(slot, Container{boxed_type->kind, operand.view.dtype()});
       operand.container = &std::get<Container>(frame_.boxed(slot));
     } else if (!shape) {
       operand.view.set_late_rank();
@@ -143,7 +144,8 @@ class LateCall {
     const auto& [dtype, layout, on_device] = operand.slot->representation;
     const size_t bytes = layout->byte_size(dtype, shape);
 
-    operand.storage = frame_.buffer(step_.outputs[output]).acquire(frame_.lane, bytes, on_device);
+    operand.storage =
+        frame_.buffer(step_.outputs[output]).acquire(frame_.resources, bytes, on_device);
     describe(step_.inputs.size() + output, shape);
   }
 
@@ -157,19 +159,20 @@ class LateCall {
 
     Invocation call = frame_.invocation(index_, std::move(tensors));
     const Plugin& plugin = frame_.plugin(index_);
-    const Plugin::State state = plugin.configure(call);
+    const Plugin::Configuration configuration = plugin.configure(call);
 
     if (call.workspace_bytes > 0) {
       Buffer& arena = frame_.arena(plugin.on_device());
-      call.workspace = arena.acquire(frame_.lane, call.workspace_bytes, plugin.on_device()).data();
+      call.workspace =
+          arena.acquire(frame_.resources, call.workspace_bytes, plugin.on_device()).data();
     }
     call.containers = std::move(containers);
-    call.budget = &frame_.lane.budget();
+    call.budget = &frame_.resources.budget();
     call.allocate_output = [this](int output, const Shape& shape) { allocate(output, shape); };
 
-    // The state must outlast the queued work, whether or not all of it was queued.
-    const Status status = capture([&] { plugin.enqueue(state, call); });
-    frame_.lane.stream().synchronize();
+    // The configuration must outlast the queued work, whether or not all of it was queued.
+    const Status status = capture([&] { plugin.enqueue(configuration, call); });
+    frame_.resources.stream().synchronize();
     status.check();
   }
 
@@ -183,7 +186,7 @@ class LateCall {
     }
 
     const int slot = step_.outputs[output];
-    if (operand.slot->boxing) {
+    if (operand.slot->boxed_type) {
       frame_.box(
           slot,
           Tensor::create(operand.view.dtype(), operand.view.shape(), operand.storage).value());

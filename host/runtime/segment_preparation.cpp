@@ -1,10 +1,10 @@
-// Making a SegmentState. segment_run.cpp runs it.
+// Making a PreparedSegment. segment_run.cpp runs it.
 #include "host/core/alignment.h"
-#include "host/runtime/segment_state.h"
+#include "host/runtime/prepared_segment.h"
 
 namespace mini_infer {
 
-SegmentState::SegmentState(Frame& frame, const Segment& segment)
+PreparedSegment::PreparedSegment(Frame& frame, const Segment& segment)
     : frame_(frame), segment_(segment) {
   for (const int symbol : segment.symbols) {
     symbol_values_.push_back(frame.symbols[symbol]);
@@ -26,10 +26,10 @@ SegmentState::SegmentState(Frame& frame, const Segment& segment)
   }
 
   plan_memory(aliasing);
-  find_stretches();
+  group_tasks();
 }
 
-std::vector<Aliasing::Member> SegmentState::describe_tensors(Evaluator& evaluate) {
+std::vector<Aliasing::Member> PreparedSegment::describe_tensors(Evaluator& evaluate) {
   std::vector<Aliasing::Member> members;
   members.reserve(segment_.uses.size());
 
@@ -42,7 +42,7 @@ std::vector<Aliasing::Member> SegmentState::describe_tensors(Evaluator& evaluate
                  [&] {
                    const Shape shape = evaluate(slot.dims);
                    use_bytes_.push_back(layout->byte_size(dtype, shape));
-                   frame_.lane.budget().require_within_limit(slot.representation.dtype, shape);
+                   frame_.resources.budget().require_within_limit(slot.representation.dtype, shape);
                    views_.emplace_back(dtype, shape, layout->name.c_str(), slot.constant.data());
                  });
     view_uses_.push_back(static_cast<int>(members.size()));
@@ -57,7 +57,7 @@ std::vector<Aliasing::Member> SegmentState::describe_tensors(Evaluator& evaluate
 }
 
 // The shapes alone decide these tensors, so they are written once, and reach the device together.
-void SegmentState::fill_elements(Evaluator& evaluate) {
+void PreparedSegment::fill_elements(Evaluator& evaluate) {
   std::vector<std::byte> staged;
   std::vector<std::pair<int, size_t>> staged_uses;
 
@@ -79,16 +79,17 @@ void SegmentState::fill_elements(Evaluator& evaluate) {
   }
 
   if (!staged_uses.empty()) {
-    const Storage& uploaded = elements_.emplace_back(frame_.lane.allocate(staged.size(), true));
-    frame_.lane.copy(uploaded, Storage::borrow(staged.data(), staged.size()), staged.size());
-    frame_.lane.stream().synchronize();
+    const Storage& uploaded =
+        elements_.emplace_back(frame_.resources.allocate(staged.size(), true));
+    frame_.resources.copy(uploaded, Storage::borrow(staged.data(), staged.size()), staged.size());
+    frame_.resources.stream().synchronize();
     for (const auto& [use, offset] : staged_uses) {
       views_[use].set_data(static_cast<std::byte*>(uploaded.data()) + offset);
     }
   }
 }
 
-const mi_tensor* SegmentState::port_view(int use, const Step& step, size_t port) {
+const mi_tensor* PreparedSegment::port_view(int use, const Step& step, size_t port) {
   if (use == kNoSlot) {
     return nullptr;
   }
@@ -106,7 +107,7 @@ const mi_tensor* SegmentState::port_view(int use, const Step& step, size_t port)
   return own.get();
 }
 
-void SegmentState::add_task(int index, Aliasing& aliasing) {
+void PreparedSegment::add_task(int index, Aliasing& aliasing) {
   const int step_index = segment_.first_step + index;
   const Step& step = frame_.program.steps[step_index];
   const std::span<const int> uses = segment_.ports[index];
@@ -127,7 +128,7 @@ void SegmentState::add_task(int index, Aliasing& aliasing) {
             .waits_for_device = step.waits_for_device};
   if (step.plugin) {
     task.plugin = &frame_.plugin(step_index);
-    task.state = task.plugin->configure(task.call);
+    task.configuration = task.plugin->configure(task.call);
   }
 
   // A packed constant has no bytes to share.
@@ -140,7 +141,7 @@ void SegmentState::add_task(int index, Aliasing& aliasing) {
   }
 }
 
-void SegmentState::plan_memory(const Aliasing& aliasing) {
+void PreparedSegment::plan_memory(const Aliasing& aliasing) {
   // The two arenas come first, each at the index of its `on_device`.
   regions_ = {{.buffer = &frame_.arena(false)}, {.buffer = &frame_.arena(true), .on_device = true}};
   std::array<std::vector<Block>, 2> blocks;
@@ -223,20 +224,20 @@ void SegmentState::plan_memory(const Aliasing& aliasing) {
   std::erase_if(regions_, [](const Region& region) { return region.pointers.empty(); });
 }
 
-void SegmentState::find_stretches() {
+void PreparedSegment::group_tasks() {
   for (Task& task : tasks_) {
     const bool recordable =
-        frame_.program.steps[task.step].recordable && frame_.lane.stream().can_record();
-    if (stretches_.empty() || stretches_.back().recordable != recordable) {
-      stretches_.push_back({{&task, 0}, recordable});
+        frame_.program.steps[task.step].recordable && frame_.resources.stream().can_record();
+    if (groups_.empty() || groups_.back().recordable != recordable) {
+      groups_.push_back({{&task, 0}, recordable});
     }
 
-    std::span<Task>& tasks = stretches_.back().tasks;
+    std::span<Task>& tasks = groups_.back().tasks;
     tasks = {tasks.data(), tasks.size() + 1};
   }
 }
 
-void SegmentState::list_arena(std::vector<ArenaBlock>& blocks) const {
+void PreparedSegment::list_arena(std::vector<ArenaBlock>& blocks) const {
   for (const auto& [slot, on_device, block] : arena_) {
     blocks.push_back({slot == kNoSlot ? "workspace" : frame_.program.slots[slot].name, on_device,
                       block.offset, block.bytes, segment_.first_step + block.first_step,

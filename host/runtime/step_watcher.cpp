@@ -55,9 +55,9 @@ Tensor StepReader::read(const mi_tensor& tensor, bool on_device) {
   const Tensor copy = Tensor::create(static_cast<DataType>(tensor.dtype), shape).value();
   const Device device = on_device ? program_.config.device : Device();
 
-  lane_.stream().synchronize();
-  lane_.copy(copy.storage(), Storage::borrow(tensor.data, copy.bytes(), device), copy.bytes());
-  lane_.stream().synchronize();
+  resources_.stream().synchronize();
+  resources_.copy(copy.storage(), Storage::borrow(tensor.data, copy.bytes(), device), copy.bytes());
+  resources_.stream().synchronize();
   return tensor.layout == Layout::linear().name ? copy : from_channels_last(copy);
 }
 

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "host/runtime/lane.h"
+#include "host/runtime/context_resources.h"
 
 namespace mini_infer {
 
@@ -41,8 +41,8 @@ class StepTimer : public StepWatcher {
 // Hands copies of each step's outputs to a user's function.
 class StepReader : public StepWatcher {
  public:
-  StepReader(const Program& program, Lane& lane, const StepObserver& observer)
-      : program_(program), lane_(lane), observer_(observer) {}
+  StepReader(const Program& program, ContextResources& resources, const StepObserver& observer)
+      : program_(program), resources_(resources), observer_(observer) {}
 
   void watch(int step, const std::function<Outputs()>& run) override;
 
@@ -50,7 +50,7 @@ class StepReader : public StepWatcher {
   Tensor read(const mi_tensor& tensor, bool on_device);
 
   const Program& program_;
-  Lane& lane_;
+  ContextResources& resources_;
   const StepObserver& observer_;
 };
 

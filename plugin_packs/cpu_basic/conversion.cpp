@@ -1,5 +1,5 @@
 // Changes of type and layout: those that the planner inserts, and those that the model asks for.
-#include "plugin_packs/cpu_common/plugin.h"
+#include "plugin_packs/common/cpu/plugin.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

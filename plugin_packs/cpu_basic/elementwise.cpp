@@ -1,8 +1,8 @@
 // Arithmetic, comparisons, logic and activations.
-#include "plugin_packs/onnx_ops/elementwise.h"
+#include "plugin_packs/common/onnx/elementwise.h"
 
 #include "kernels/cpu/basic/reduce.h"
-#include "plugin_packs/cpu_common/plugin.h"
+#include "plugin_packs/common/cpu/plugin.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

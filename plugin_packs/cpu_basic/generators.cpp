@@ -1,8 +1,8 @@
 // The operators that make a tensor from a description, and Trilu.
 #include <cstring>
 
-#include "plugin_packs/cpu_common/plugin.h"
-#include "plugin_packs/onnx_ops/movement.h"
+#include "plugin_packs/common/cpu/plugin.h"
+#include "plugin_packs/common/onnx/movement.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

@@ -1,9 +1,9 @@
 // Gathers and scatters. Each turns its indices into checked offsets in the workspace, and then
 // moves the slices that lie there.
-#include "plugin_packs/onnx_ops/indexing.h"
+#include "plugin_packs/common/onnx/indexing.h"
 
 #include "kernels/cpu/basic/indexing.h"
-#include "plugin_packs/cpu_common/plugin.h"
+#include "plugin_packs/common/cpu/plugin.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

@@ -1,6 +1,6 @@
 // The operators that rearrange elements without reading them.
-#include "plugin_packs/cpu_common/copies.h"
-#include "plugin_packs/onnx_ops/movement_formats.h"
+#include "plugin_packs/common/cpu/copies.h"
+#include "plugin_packs/common/onnx/movement_formats.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

@@ -1,10 +1,10 @@
 // The normalisations, and Softmax.
-#include "plugin_packs/onnx_ops/normalization.h"
+#include "plugin_packs/common/onnx/normalization.h"
 
 #include <cmath>
 
-#include "plugin_packs/cpu_common/plugin.h"
-#include "plugin_packs/fusion/add_layer_norm.h"
+#include "plugin_packs/common/cpu/plugin.h"
+#include "plugin_packs/common/fusion/add_layer_norm.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

@@ -1,5 +1,5 @@
 // Pad and CenterCropPad. The input is copied first, and then the margins grow one axis at a time.
-#include "plugin_packs/cpu_common/copies.h"
+#include "plugin_packs/common/cpu/copies.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

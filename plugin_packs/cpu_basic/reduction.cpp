@@ -1,8 +1,8 @@
 // The operators that work along axes.
-#include "plugin_packs/onnx_ops/reduction.h"
+#include "plugin_packs/common/onnx/reduction.h"
 
 #include "kernels/cpu/basic/reduce.h"
-#include "plugin_packs/cpu_common/plugin.h"
+#include "plugin_packs/common/cpu/plugin.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

@@ -1,6 +1,6 @@
 // The operators whose output is their input's bytes.
-#include "plugin_packs/cpu_common/plugin.h"
-#include "plugin_packs/onnx_ops/movement_formats.h"
+#include "plugin_packs/common/cpu/plugin.h"
+#include "plugin_packs/common/onnx/movement_formats.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

@@ -4,10 +4,10 @@
 // are the depthwise layer's, and the others' activations. The residual is the projection's.
 #include "kernels/cpu/conv/bottleneck.h"
 
-#include "plugin_packs/cpu_common/glue.h"
-#include "plugin_packs/cpu_common/window.h"
-#include "plugin_packs/fusion/conv.h"
-#include "plugin_packs/onnx_ops/rewrites/patterns.h"
+#include "plugin_packs/common/cpu/glue.h"
+#include "plugin_packs/common/cpu/window.h"
+#include "plugin_packs/common/fusion/conv.h"
+#include "plugin_packs/common/onnx/patterns.h"
 
 namespace mini_infer::cpu {
 namespace {

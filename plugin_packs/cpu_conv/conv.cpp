@@ -1,11 +1,11 @@
 // Conv and FusedConv. Their output is always channels-last.
 
-#include "plugin_packs/fusion/conv.h"
+#include "plugin_packs/common/fusion/conv.h"
 
 #include "kernels/cpu/conv/convolution.h"
-#include "plugin_packs/cpu_common/glue.h"
-#include "plugin_packs/cpu_common/window.h"
-#include "plugin_packs/stock_pack.h"
+#include "plugin_packs/common/cpu/glue.h"
+#include "plugin_packs/common/cpu/window.h"
+#include "plugin_packs/common/stock_pack.h"
 
 // cpu_basic converts between layouts.
 STOCK_PACK("cpu", "onnx_ops,cpu_basic");

@@ -1,8 +1,8 @@
 // ConvTranspose, channels-last.
 
 #include "kernels/cpu/conv/convolution.h"
-#include "plugin_packs/cpu_common/glue.h"
-#include "plugin_packs/cpu_common/window.h"
+#include "plugin_packs/common/cpu/glue.h"
+#include "plugin_packs/common/cpu/window.h"
 
 namespace mini_infer::cpu {
 namespace {

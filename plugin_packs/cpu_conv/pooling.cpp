@@ -4,8 +4,8 @@
 
 #include <span>
 
-#include "plugin_packs/cpu_common/glue.h"
-#include "plugin_packs/cpu_common/window.h"
+#include "plugin_packs/common/cpu/glue.h"
+#include "plugin_packs/common/cpu/window.h"
 
 namespace mini_infer::cpu {
 namespace {

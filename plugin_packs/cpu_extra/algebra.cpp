@@ -1,9 +1,9 @@
 // The operators on matrices: Det and GroupedMatMul.
 #include <cmath>
 
+#include "plugin_packs/common/onnx/indexing.h"
 #include "plugin_packs/cpu_extra/matrix.h"
 #include "plugin_packs/cpu_extra/rules.h"
-#include "plugin_packs/onnx_ops/indexing.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

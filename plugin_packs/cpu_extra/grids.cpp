@@ -1,6 +1,6 @@
 // GridSample and AffineGrid. A grid's coordinates run from -1 to 1, and name the last axis first.
+#include "plugin_packs/common/onnx/resize.h"
 #include "plugin_packs/cpu_extra/samples.h"
-#include "plugin_packs/onnx_ops/resize.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

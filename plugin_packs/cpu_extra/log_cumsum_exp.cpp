@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "plugin_packs/cpu_common/plugin.h"
-#include "plugin_packs/onnx_ops/indexing.h"
+#include "plugin_packs/common/cpu/plugin.h"
+#include "plugin_packs/common/onnx/indexing.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

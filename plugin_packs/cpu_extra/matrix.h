@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "kernels/cpu/matmul.h"
-#include "plugin_packs/cpu_common/plugin.h"
+#include "plugin_packs/common/cpu/plugin.h"
 
 namespace mini_infer::cpu_packs {
 

@@ -1,7 +1,7 @@
 // The operators that write elements where their data says: OneHot, ReverseSequence, TensorScatter.
 #include "kernels/cpu/basic/indexing.h"
-#include "plugin_packs/cpu_common/copies.h"
-#include "plugin_packs/onnx_ops/indexing.h"
+#include "plugin_packs/common/cpu/copies.h"
+#include "plugin_packs/common/onnx/indexing.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

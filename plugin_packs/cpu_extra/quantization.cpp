@@ -1,5 +1,5 @@
 // QuantizeLinear and DequantizeLinear, as elementwise operators on (x, scale, zero_point).
-#include "plugin_packs/onnx_ops/quantization.h"
+#include "plugin_packs/common/onnx/quantization.h"
 
 #include "plugin_packs/cpu_extra/matrix.h"
 

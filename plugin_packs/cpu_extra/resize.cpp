@@ -1,9 +1,9 @@
 // Resize and Upsample, as one pass for each axis that changes.
-#include "plugin_packs/onnx_ops/resize.h"
+#include "plugin_packs/common/onnx/resize.h"
 
 #include "kernels/cpu/basic/reduce.h"
 #include "kernels/cpu/basic/resample.h"
-#include "plugin_packs/cpu_common/plugin.h"
+#include "plugin_packs/common/cpu/plugin.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

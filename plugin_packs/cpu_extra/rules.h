@@ -1,7 +1,7 @@
 // What this pack's shape rules share.
 #pragma once
 
-#include "plugin_packs/cpu_common/plugin.h"
+#include "plugin_packs/common/cpu/plugin.h"
 
 namespace mini_infer::cpu_packs {
 

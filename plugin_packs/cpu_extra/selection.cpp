@@ -2,8 +2,8 @@
 #include <numeric>
 
 #include "kernels/cpu/basic/reduce.h"
-#include "plugin_packs/cpu_common/plugin.h"
-#include "plugin_packs/onnx_ops/indexing.h"
+#include "plugin_packs/common/cpu/plugin.h"
+#include "plugin_packs/common/onnx/indexing.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

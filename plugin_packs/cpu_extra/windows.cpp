@@ -1,8 +1,8 @@
 // The sliding-window operators that cpu_conv leaves: the rarer ones, float64, and more than three
 // spatial axes. Each goes through columns, which are [channel][tap][window position].
+#include "plugin_packs/common/onnx/window.h"
 #include "plugin_packs/cpu_extra/matrix.h"
 #include "plugin_packs/cpu_extra/samples.h"
-#include "plugin_packs/onnx_ops/window.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

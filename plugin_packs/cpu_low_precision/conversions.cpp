@@ -1,10 +1,10 @@
 // The conversions that no layer has absorbed, where they have one scale: vectorised, in any layout.
 
 #include "kernels/cpu/narrow/quantization.h"
-#include "plugin_packs/cpu_common/glue.h"
-#include "plugin_packs/fusion/integer_layer.h"
-#include "plugin_packs/onnx_ops/quantization.h"
-#include "plugin_packs/onnx_ops/rewrites/patterns.h"
+#include "plugin_packs/common/cpu/glue.h"
+#include "plugin_packs/common/fusion/integer_layer.h"
+#include "plugin_packs/common/onnx/patterns.h"
+#include "plugin_packs/common/onnx/quantization.h"
 
 namespace mini_infer::cpu {
 

@@ -2,12 +2,12 @@
 // fields.
 
 #include "kernels/cpu/narrow/layer.h"
-#include "plugin_packs/cpu_common/glue.h"
-#include "plugin_packs/cpu_common/window.h"
-#include "plugin_packs/fusion/conv.h"
-#include "plugin_packs/fusion/integer_layer.h"
-#include "plugin_packs/fusion/linear.h"
-#include "plugin_packs/stock_pack.h"
+#include "plugin_packs/common/cpu/glue.h"
+#include "plugin_packs/common/cpu/window.h"
+#include "plugin_packs/common/fusion/conv.h"
+#include "plugin_packs/common/fusion/integer_layer.h"
+#include "plugin_packs/common/fusion/linear.h"
+#include "plugin_packs/common/stock_pack.h"
 
 STOCK_PACK("cpu", "onnx_ops,cpu_basic");
 

@@ -1,7 +1,7 @@
 #include "kernels/cpu/attention.h"
 
-#include "plugin_packs/cpu_common/glue.h"
-#include "plugin_packs/fusion/attention.h"
+#include "plugin_packs/common/cpu/glue.h"
+#include "plugin_packs/common/fusion/attention.h"
 
 namespace mini_infer::cpu {
 namespace {

@@ -3,10 +3,10 @@
 #include <bit>
 
 #include "kernels/cpu/matmul.h"
-#include "plugin_packs/cpu_common/glue.h"
-#include "plugin_packs/fusion/linear.h"
-#include "plugin_packs/onnx_ops/matmul.h"
-#include "plugin_packs/stock_pack.h"
+#include "plugin_packs/common/cpu/glue.h"
+#include "plugin_packs/common/fusion/linear.h"
+#include "plugin_packs/common/onnx/matmul.h"
+#include "plugin_packs/common/stock_pack.h"
 
 STOCK_PACK("cpu", "onnx_ops");
 

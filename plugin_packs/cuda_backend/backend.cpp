@@ -9,7 +9,7 @@
 #include "kernels/cuda/products/cublas_matmul.h"
 #include "kernels/cuda/products/cudnn_descriptor.h"
 #include "mini_infer/sdk/cuda.h"
-#include "plugin_packs/stock_pack.h"
+#include "plugin_packs/common/stock_pack.h"
 
 STOCK_PACK("cuda", "");
 

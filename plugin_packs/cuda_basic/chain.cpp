@@ -1,10 +1,10 @@
 #include "plugin_packs/cuda_basic/chain.h"
 
+#include "plugin_packs/common/fusion/activation.h"
+#include "plugin_packs/common/fusion/target.h"
+#include "plugin_packs/common/onnx/elementwise.h"
+#include "plugin_packs/common/onnx/patterns.h"
 #include "plugin_packs/cuda_basic/operator_table.h"
-#include "plugin_packs/fusion/activation.h"
-#include "plugin_packs/fusion/target.h"
-#include "plugin_packs/onnx_ops/elementwise.h"
-#include "plugin_packs/onnx_ops/rewrites/patterns.h"
 
 namespace mini_infer::cuda_packs {
 namespace {

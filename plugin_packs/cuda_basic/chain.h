@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/formula.h"
-#include "plugin_packs/cuda_common/tensors.h"
+#include "plugin_packs/common/cuda/tensors.h"
 
 namespace mini_infer::cuda_packs {
 

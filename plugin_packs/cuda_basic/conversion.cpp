@@ -1,6 +1,6 @@
 // Changes of type and layout: those that the model asks for, and those that the planner inserts.
 #include "kernels/cuda/copy.h"
-#include "plugin_packs/cuda_common/tensors.h"
+#include "plugin_packs/common/cuda/tensors.h"
 
 namespace mini_infer::cuda_packs {
 namespace {

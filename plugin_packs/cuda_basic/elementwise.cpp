@@ -1,10 +1,10 @@
 // The elementwise operators that are no formula of floats.
-#include "plugin_packs/onnx_ops/elementwise.h"
+#include "plugin_packs/common/onnx/elementwise.h"
 
 #include "kernels/cuda/elementwise.h"
+#include "plugin_packs/common/stock_pack.h"
 #include "plugin_packs/cuda_basic/elementwise_plugin.h"
 #include "plugin_packs/cuda_basic/operator_table.h"
-#include "plugin_packs/stock_pack.h"
 
 STOCK_PACK("cuda", "onnx_ops,cuda_backend");
 

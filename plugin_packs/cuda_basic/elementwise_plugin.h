@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plugin_packs/cuda_common/tensors.h"
+#include "plugin_packs/common/cuda/tensors.h"
 
 namespace mini_infer::cuda_packs {
 

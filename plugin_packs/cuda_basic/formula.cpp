@@ -1,9 +1,9 @@
 // Elementwise operators on floats, alone or fused into chains that make one pass over memory.
+#include "plugin_packs/common/fusion/target.h"
+#include "plugin_packs/common/onnx/normalization.h"
+#include "plugin_packs/common/onnx/patterns.h"
 #include "plugin_packs/cuda_basic/chain.h"
 #include "plugin_packs/cuda_basic/elementwise_plugin.h"
-#include "plugin_packs/fusion/target.h"
-#include "plugin_packs/onnx_ops/normalization.h"
-#include "plugin_packs/onnx_ops/rewrites/patterns.h"
 
 namespace mini_infer::cuda_packs {
 namespace {

@@ -3,8 +3,8 @@
 #include "kernels/cuda/gather.h"
 
 #include "kernels/cuda/copy.h"
-#include "plugin_packs/cuda_common/tensors.h"
-#include "plugin_packs/onnx_ops/indexing.h"
+#include "plugin_packs/common/cuda/tensors.h"
+#include "plugin_packs/common/onnx/indexing.h"
 
 namespace mini_infer::cuda_packs {
 namespace {

@@ -1,7 +1,7 @@
 // The operators that rearrange elements, whatever their type.
+#include "plugin_packs/common/onnx/movement_formats.h"
+#include "plugin_packs/common/stock_pack.h"
 #include "plugin_packs/cuda_basic/moving.h"
-#include "plugin_packs/onnx_ops/movement_formats.h"
-#include "plugin_packs/stock_pack.h"
 
 namespace mini_infer::cuda_packs {
 namespace {

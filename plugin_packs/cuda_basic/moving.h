@@ -1,8 +1,8 @@
 // What the operators share that move elements without reading them.
 #pragma once
 
-#include "plugin_packs/cuda_common/tensors.h"
-#include "plugin_packs/onnx_ops/copies.h"
+#include "plugin_packs/common/cuda/tensors.h"
+#include "plugin_packs/common/onnx/copies.h"
 
 namespace mini_infer::cuda_packs {
 

@@ -1,9 +1,9 @@
 // Softmax and the normalisations.
-#include "plugin_packs/onnx_ops/normalization.h"
+#include "plugin_packs/common/onnx/normalization.h"
 
 #include "kernels/cuda/normalization.h"
-#include "plugin_packs/cuda_common/tensors.h"
-#include "plugin_packs/fusion/add_layer_norm.h"
+#include "plugin_packs/common/cuda/tensors.h"
+#include "plugin_packs/common/fusion/add_layer_norm.h"
 
 namespace mini_infer::cuda_packs {
 namespace {

@@ -1,6 +1,6 @@
 #include "kernels/cuda/pooling.h"
 
-#include "plugin_packs/cuda_common/tensors.h"
+#include "plugin_packs/common/cuda/tensors.h"
 
 namespace mini_infer::cuda_packs {
 namespace {

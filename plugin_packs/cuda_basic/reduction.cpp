@@ -1,10 +1,10 @@
 // The operators that work along axes.
-#include "plugin_packs/onnx_ops/reduction.h"
+#include "plugin_packs/common/onnx/reduction.h"
 
 #include "kernels/cuda/reduce.h"
 #include "kernels/cuda/scan.h"
+#include "plugin_packs/common/cuda/tensors.h"
 #include "plugin_packs/cuda_basic/operator_table.h"
-#include "plugin_packs/cuda_common/tensors.h"
 
 namespace mini_infer::cuda_packs {
 namespace {

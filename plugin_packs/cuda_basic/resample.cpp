@@ -2,9 +2,9 @@
 #include "kernels/cuda/resample.h"
 
 #include "kernels/cuda/copy.h"
-#include "plugin_packs/cuda_common/workspace.h"
-#include "plugin_packs/onnx_ops/movement.h"
-#include "plugin_packs/onnx_ops/resize.h"
+#include "plugin_packs/common/cuda/workspace.h"
+#include "plugin_packs/common/onnx/movement.h"
+#include "plugin_packs/common/onnx/resize.h"
 
 namespace mini_infer::cuda_packs {
 namespace {

@@ -1,12 +1,12 @@
 // Convolutions over one or two axes, channels-last, with bias, residual and activation.
-#include "plugin_packs/fusion/conv.h"
+#include "plugin_packs/common/fusion/conv.h"
 
 #include "kernels/cuda/copy.h"
 #include "kernels/cuda/products/convolution.h"
-#include "plugin_packs/cuda_common/tuned_tactic.h"
-#include "plugin_packs/cuda_common/weights.h"
-#include "plugin_packs/cuda_common/workspace.h"
-#include "plugin_packs/stock_pack.h"
+#include "plugin_packs/common/cuda/tuned_tactic.h"
+#include "plugin_packs/common/cuda/weights.h"
+#include "plugin_packs/common/cuda/workspace.h"
+#include "plugin_packs/common/stock_pack.h"
 
 STOCK_PACK("cuda", "onnx_ops,cuda_backend");
 

@@ -2,8 +2,8 @@
 // overlaps.
 #include "kernels/cuda/products/convolution.h"
 #include "kernels/cuda/products/overlap_add.h"
-#include "plugin_packs/cuda_common/tuned_tactic.h"
-#include "plugin_packs/cuda_common/workspace.h"
+#include "plugin_packs/common/cuda/tuned_tactic.h"
+#include "plugin_packs/common/cuda/workspace.h"
 
 namespace mini_infer::cuda_packs {
 namespace {

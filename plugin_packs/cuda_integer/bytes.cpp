@@ -1,10 +1,10 @@
 // The conversions that no layer has absorbed, and pooling between layers.
 #include "kernels/cuda/integer/bytes.h"
 
-#include "plugin_packs/cuda_common/tensors.h"
-#include "plugin_packs/fusion/integer_layer.h"
-#include "plugin_packs/onnx_ops/quantization.h"
-#include "plugin_packs/onnx_ops/reduction.h"
+#include "plugin_packs/common/cuda/tensors.h"
+#include "plugin_packs/common/fusion/integer_layer.h"
+#include "plugin_packs/common/onnx/quantization.h"
+#include "plugin_packs/common/onnx/reduction.h"
 
 namespace mini_infer::cuda_packs {
 namespace {

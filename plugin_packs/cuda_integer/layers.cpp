@@ -1,10 +1,10 @@
 // Quantised convolutions and linear layers. What this declines runs in floating point.
 #include "kernels/cuda/integer/layer.h"
-#include "plugin_packs/cuda_common/tuned_tactic.h"
-#include "plugin_packs/cuda_common/workspace.h"
-#include "plugin_packs/fusion/integer_layer.h"
-#include "plugin_packs/onnx_ops/rewrites/patterns.h"
-#include "plugin_packs/stock_pack.h"
+#include "plugin_packs/common/cuda/tuned_tactic.h"
+#include "plugin_packs/common/cuda/workspace.h"
+#include "plugin_packs/common/fusion/integer_layer.h"
+#include "plugin_packs/common/onnx/patterns.h"
+#include "plugin_packs/common/stock_pack.h"
 
 STOCK_PACK("cuda", "onnx_ops,cuda_backend");
 

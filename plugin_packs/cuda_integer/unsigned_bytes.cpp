@@ -1,8 +1,8 @@
 // After a ReLU, signed bytes have a zero point of -128. The fastest kernels can pad only with zero
 // bytes, so such tensors are stored unsigned.
-#include "plugin_packs/fusion/integer_layer.h"
-#include "plugin_packs/onnx_ops/quantization.h"
-#include "plugin_packs/onnx_ops/rewrites/patterns.h"
+#include "plugin_packs/common/fusion/integer_layer.h"
+#include "plugin_packs/common/onnx/patterns.h"
+#include "plugin_packs/common/onnx/quantization.h"
 
 namespace mini_infer::cuda_packs {
 namespace {

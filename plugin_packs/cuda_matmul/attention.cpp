@@ -1,7 +1,7 @@
-#include "plugin_packs/fusion/attention.h"
+#include "plugin_packs/common/fusion/attention.h"
 
 #include "kernels/cuda/attention/attention.h"
-#include "plugin_packs/cuda_common/tensors.h"
+#include "plugin_packs/common/cuda/tensors.h"
 
 namespace mini_infer::cuda_packs {
 namespace {

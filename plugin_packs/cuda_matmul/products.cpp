@@ -1,12 +1,12 @@
 // Linear layers, Gemm and MatMul.
 #include "kernels/cuda/copy.h"
 #include "kernels/cuda/products/matmul.h"
-#include "plugin_packs/cuda_common/tuned_tactic.h"
-#include "plugin_packs/cuda_common/weights.h"
-#include "plugin_packs/cuda_common/workspace.h"
-#include "plugin_packs/fusion/linear.h"
-#include "plugin_packs/onnx_ops/matmul.h"
-#include "plugin_packs/stock_pack.h"
+#include "plugin_packs/common/cuda/tuned_tactic.h"
+#include "plugin_packs/common/cuda/weights.h"
+#include "plugin_packs/common/cuda/workspace.h"
+#include "plugin_packs/common/fusion/linear.h"
+#include "plugin_packs/common/onnx/matmul.h"
+#include "plugin_packs/common/stock_pack.h"
 
 STOCK_PACK("cuda", "onnx_ops,cuda_backend");
 

@@ -1,8 +1,8 @@
 // The Attention nodes that are not fused: those that are causal, share keys or have a cache.
 #include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/copy.h"
-#include "plugin_packs/cuda_common/tensors.h"
-#include "plugin_packs/onnx_ops/attention.h"
+#include "plugin_packs/common/cuda/tensors.h"
+#include "plugin_packs/common/onnx/attention.h"
 
 namespace mini_infer::cuda_packs {
 namespace {

@@ -1,5 +1,5 @@
 // Attention and RotaryEmbedding, in the forms that no fused kernel takes.
-#include "plugin_packs/onnx_ops/attention.h"
+#include "plugin_packs/common/onnx/attention.h"
 
 #include <cmath>
 

@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "plugin_packs/onnx_ops/elementwise.h"
-#include "plugin_packs/onnx_ops/reduction.h"
-#include "plugin_packs/onnx_ops/rewrites/patterns.h"
+#include "plugin_packs/common/onnx/elementwise.h"
+#include "plugin_packs/common/onnx/patterns.h"
+#include "plugin_packs/common/onnx/reduction.h"
 
 namespace mini_infer::onnx_ops {
 

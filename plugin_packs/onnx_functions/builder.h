@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mini_infer/sdk/rewrite.h"
-#include "plugin_packs/onnx_ops/checks.h"
+#include "plugin_packs/common/onnx/checks.h"
 
 namespace mini_infer::onnx_ops {
 

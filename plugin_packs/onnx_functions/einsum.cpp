@@ -2,8 +2,8 @@
 #include <cctype>
 #include <map>
 
+#include "plugin_packs/common/onnx/indexing.h"
 #include "plugin_packs/onnx_functions/builder.h"
-#include "plugin_packs/onnx_ops/indexing.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

@@ -1,7 +1,7 @@
 // Small layers that have an operator of their own: gated units, and the causal convolution.
+#include "plugin_packs/common/onnx/elementwise.h"
+#include "plugin_packs/common/onnx/window.h"
 #include "plugin_packs/onnx_functions/builder.h"
-#include "plugin_packs/onnx_ops/elementwise.h"
-#include "plugin_packs/onnx_ops/window.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

@@ -1,7 +1,7 @@
 // NegativeLogLikelihoodLoss and SoftmaxCrossEntropyLoss.
+#include "plugin_packs/common/onnx/indexing.h"
+#include "plugin_packs/common/onnx/normalization.h"
 #include "plugin_packs/onnx_functions/builder.h"
-#include "plugin_packs/onnx_ops/indexing.h"
-#include "plugin_packs/onnx_ops/normalization.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

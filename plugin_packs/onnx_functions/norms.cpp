@@ -1,8 +1,8 @@
 // The rarer normalisations and poolings.
+#include "plugin_packs/common/onnx/normalization.h"
+#include "plugin_packs/common/onnx/reduction.h"
+#include "plugin_packs/common/onnx/window.h"
 #include "plugin_packs/onnx_functions/builder.h"
-#include "plugin_packs/onnx_ops/normalization.h"
-#include "plugin_packs/onnx_ops/reduction.h"
-#include "plugin_packs/onnx_ops/window.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

@@ -1,7 +1,7 @@
 // Matrix products and convolutions in the forms and types that no kernel takes. All are exact.
+#include "plugin_packs/common/onnx/matmul.h"
+#include "plugin_packs/common/onnx/quantization.h"
 #include "plugin_packs/onnx_functions/builder.h"
-#include "plugin_packs/onnx_ops/matmul.h"
-#include "plugin_packs/onnx_ops/quantization.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

@@ -1,4 +1,4 @@
 // The schema of each standard operator, once for all devices, and the rewrites that need no device.
-#include "plugin_packs/stock_pack.h"
+#include "plugin_packs/common/stock_pack.h"
 
 STOCK_PACK("cpu", "");

@@ -79,7 +79,9 @@ def test_its_headers_are_the_public_ones_and_need_no_other(tree):
         return {str(path.relative_to(folder)) for folder in folders for path in folder.rglob("*.h")}
 
     installed = headers(tree / "include")
-    assert installed == headers(ROOT / "abi/include", ROOT / "host/include")
+    assert installed == headers(
+        ROOT / "abi/include", ROOT / "host/include", ROOT / "frontends/include"
+    )
 
     text = "".join((tree / "include" / name).read_text() for name in installed)
     assert set(re.findall(r'#include "(.*)"', text)) <= installed

@@ -16,7 +16,8 @@ def bare(tmp_path):
     (tmp_path / "bin").mkdir()
     (tmp_path / "lib/mini_infer/packs").mkdir(parents=True)
     shutil.copy(PREFIX / "bin/mini-infer", tmp_path / "bin")
-    shutil.copy(PREFIX / "lib/libmini_infer.so", tmp_path / "lib")
+    for library in PREFIX.glob("lib/libmini_infer*.so"):
+        shutil.copy(library, tmp_path / "lib")
     return tmp_path
 
 

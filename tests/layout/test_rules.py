@@ -7,12 +7,12 @@ import onnx
 import pytest
 from support import PACK_DIR, PREFIX, ROOT
 
-HOST = [PREFIX / "lib/libmini_infer.so", PREFIX / "bin/mini-infer"]
+CORE_LIBRARY = PREFIX / "lib/libmini_infer_core.so"
+HOST = [CORE_LIBRARY, PREFIX / "lib/libmini_infer.so", PREFIX / "bin/mini-infer"]
 HOST += PREFIX.glob("python/mini_infer/_core*.so")
 PACKS = sorted([*PACK_DIR.glob("*.so"), *PREFIX.glob("examples/packs/*/*.so")])
 
 CORE = ["core", "backends", "graph", "registry", "planner", "runtime"]
-ABOVE_CORE = "|".join(["importers", "config", "cli", "python", "validator"])
 ABI = r"mini_infer/(abi|sdk)[./]"
 
 
@@ -32,7 +32,7 @@ def sources(*folders):
 
 
 def our_includes(*folders):
-    pattern = r'#include ["<]((?:mini_infer|host|kernels|plugin_packs|abi)/[^">]*)'
+    pattern = r'#include ["<]((?:mini_infer|host|frontends|kernels|plugin_packs|abi)/[^">]*)'
     return [
         (str(path.relative_to(ROOT)), header)
         for path in sources(*folders)
@@ -53,22 +53,30 @@ def test_the_host_names_no_operator_but_the_graphs_own():
 
     named = [
         (str(path.relative_to(ROOT)), text)
-        for path in sources("host")
+        for path in sources("host", "frontends")
         for text in re.findall(r'"(\w+)"', re.sub(r"//.*", "", path.read_text()))
         if text in operators
     ]
     assert named == []
 
 
-def test_the_core_needs_neither_protobuf_nor_yaml():
-    libraries = " ".join(needed(PREFIX / "tests/libcore_alone.so"))
+def test_the_host_folder_holds_the_core_alone():
+    assert {path.name for path in (ROOT / "host").iterdir() if path.is_dir()} == {*CORE, "include"}
+
+
+def test_the_core_needs_no_library_for_a_file_format():
+    libraries = {re.match(r"[\w+]+", name)[0] for name in needed(CORE_LIBRARY)}
     assert "libstdc++" in libraries
-    assert not re.search("protobuf|yaml", libraries)
+    runtime = {"ld", "libc", "libm", "libgcc_s", "libstdc++", "libclang_rt"}
+    assert libraries - runtime == {"libfmt"}
 
 
-def test_the_core_knows_nothing_that_is_built_on_it():
-    includes = our_includes(*(f"host/{folder}" for folder in CORE))
-    assert [item for item in includes if re.match(rf"\w+/({ABOVE_CORE})/", item[1])] == []
+def test_the_core_includes_no_header_of_a_frontend():
+    def is_there(header):
+        return any((ROOT / top / header).exists() for top in ("abi/include", "host/include"))
+
+    public = [item for item in our_includes("host") if item[1].startswith("mini_infer/")]
+    assert [item for item in public if not is_there(item[1])] == []
 
 
 @pytest.mark.parametrize(
@@ -76,8 +84,13 @@ def test_the_core_knows_nothing_that_is_built_on_it():
     [
         ("abi", ABI),
         ("host", "host/|mini_infer/"),
+        ("frontends", "frontends/|host/|mini_infer/"),
         ("kernels", "kernels/"),
-        ("plugin_packs", f"{ABI}|kernels/|plugin_packs/"),
+        *(
+            (f"plugin_packs/{path.name}", f"{ABI}|kernels/|plugin_packs/(common|{path.name})/")
+            for path in sorted((ROOT / "plugin_packs").iterdir())
+            if path.is_dir()
+        ),
         ("examples/packs", ABI),
     ],
 )
@@ -101,11 +114,11 @@ def test_a_pack_exports_one_symbol(pack):
 
 
 def test_the_library_exports_only_what_the_public_headers_declare():
-    headers = "".join(path.read_text() for path in sources("host/include"))
+    headers = "".join(path.read_text() for path in sources("frontends/include"))
     symbols = tool("nm", "-DC", "--defined-only", "-j", PREFIX / "lib/libmini_infer.so")
     public = [line for line in symbols.splitlines() if "MINI_INFER_PRIVATE" not in line]
     names = {re.search(r"mini_infer::(\w+)|$", line)[1] or line for line in public}
 
-    assert "InferencePlan" in names
+    assert "OnnxParser" in names
     declared = set(re.findall(r"MINI_INFER_API (?:[\w:<>]+ )?(\w+)(?:\(| \{| :)", headers))
     assert names - declared == {"MINI_INFER_1"}

@@ -1,8 +1,8 @@
 // Folds a layer's neighbours into its weights and fields.
-#include "plugin_packs/onnx_ops/matmul.h"
-#include "plugin_packs/onnx_ops/normalization.h"
-#include "plugin_packs/onnx_ops/rewrites/patterns.h"
-#include "plugin_packs/onnx_ops/window.h"
+#include "plugin_packs/common/onnx/matmul.h"
+#include "plugin_packs/common/onnx/normalization.h"
+#include "plugin_packs/common/onnx/patterns.h"
+#include "plugin_packs/common/onnx/window.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

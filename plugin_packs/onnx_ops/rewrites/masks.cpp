@@ -1,6 +1,6 @@
 // Exporters widen a padding mask to the shape of the attention scores early on. These rewrites
 // leave the widening to a last Expand, which a reader that broadcasts can skip.
-#include "plugin_packs/onnx_ops/rewrites/patterns.h"
+#include "plugin_packs/common/onnx/patterns.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

@@ -2,8 +2,8 @@
 // host takes the patch only where a pack runs the operator quantised.
 #include <deque>
 
-#include "plugin_packs/onnx_ops/quantization.h"
-#include "plugin_packs/onnx_ops/rewrites/patterns.h"
+#include "plugin_packs/common/onnx/patterns.h"
+#include "plugin_packs/common/onnx/quantization.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

@@ -1,8 +1,8 @@
 // Recognises GELU, SiLU and HardSwish where they are spelled out.
 #include <numbers>
 
-#include "plugin_packs/onnx_ops/elementwise.h"
-#include "plugin_packs/onnx_ops/rewrites/patterns.h"
+#include "plugin_packs/common/onnx/elementwise.h"
+#include "plugin_packs/common/onnx/patterns.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

@@ -1,7 +1,7 @@
 // Recognises LayerNormalization and RMSNormalization where they are spelled out.
-#include "plugin_packs/onnx_ops/normalization.h"
-#include "plugin_packs/onnx_ops/reduction.h"
-#include "plugin_packs/onnx_ops/rewrites/patterns.h"
+#include "plugin_packs/common/onnx/normalization.h"
+#include "plugin_packs/common/onnx/patterns.h"
+#include "plugin_packs/common/onnx/reduction.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

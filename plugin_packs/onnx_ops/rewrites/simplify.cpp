@@ -1,7 +1,7 @@
 // Removes nodes that change nothing, and shortens chains of nodes that only move elements.
-#include "plugin_packs/onnx_ops/reduction.h"
-#include "plugin_packs/onnx_ops/rewrites/patterns.h"
-#include "plugin_packs/onnx_ops/slice.h"
+#include "plugin_packs/common/onnx/patterns.h"
+#include "plugin_packs/common/onnx/reduction.h"
+#include "plugin_packs/common/onnx/slice.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

@@ -4,7 +4,7 @@
 // node vanish, which is how a dynamic model's shape arithmetic costs nothing at run time.
 #pragma once
 
-#include "plugin_packs/onnx_ops/checks.h"
+#include "plugin_packs/common/onnx/checks.h"
 
 namespace mini_infer::onnx_ops {
 

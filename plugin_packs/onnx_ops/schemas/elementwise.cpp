@@ -1,5 +1,5 @@
 // Arithmetic, comparisons, logic, activations and casts.
-#include "plugin_packs/onnx_ops/elementwise.h"
+#include "plugin_packs/common/onnx/elementwise.h"
 
 #include "plugin_packs/onnx_ops/schemas/contents.h"
 #include "plugin_packs/onnx_ops/schemas/dim_arithmetic.h"

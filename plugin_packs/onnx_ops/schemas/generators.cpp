@@ -1,7 +1,7 @@
 // The operators that make a tensor from a description.
 #include <cmath>
 
-#include "plugin_packs/onnx_ops/movement.h"
+#include "plugin_packs/common/onnx/movement.h"
 #include "plugin_packs/onnx_ops/schemas/contents.h"
 
 namespace mini_infer::onnx_ops {

@@ -1,5 +1,5 @@
 // The operators that take indices as data, or give them.
-#include "plugin_packs/onnx_ops/indexing.h"
+#include "plugin_packs/common/onnx/indexing.h"
 
 #include "plugin_packs/onnx_ops/schemas/contents.h"
 

@@ -1,7 +1,7 @@
 // Matrix products, and attention.
-#include "plugin_packs/onnx_ops/matmul.h"
+#include "plugin_packs/common/onnx/matmul.h"
 
-#include "plugin_packs/onnx_ops/attention.h"
+#include "plugin_packs/common/onnx/attention.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

@@ -1,8 +1,8 @@
 // The operators that rearrange elements without reading them.
-#include "plugin_packs/onnx_ops/movement.h"
+#include "plugin_packs/common/onnx/movement.h"
 
+#include "plugin_packs/common/onnx/slice.h"
 #include "plugin_packs/onnx_ops/schemas/contents.h"
-#include "plugin_packs/onnx_ops/slice.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

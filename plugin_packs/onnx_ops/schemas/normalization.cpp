@@ -1,5 +1,5 @@
 // The normalisations, and Softmax.
-#include "plugin_packs/onnx_ops/normalization.h"
+#include "plugin_packs/common/onnx/normalization.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

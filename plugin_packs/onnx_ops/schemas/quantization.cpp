@@ -1,7 +1,7 @@
 // The operators on quantised tensors.
-#include "plugin_packs/onnx_ops/quantization.h"
+#include "plugin_packs/common/onnx/quantization.h"
 
-#include "plugin_packs/onnx_ops/matmul.h"
+#include "plugin_packs/common/onnx/matmul.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

@@ -1,5 +1,5 @@
 // The operators that work along axes.
-#include "plugin_packs/onnx_ops/reduction.h"
+#include "plugin_packs/common/onnx/reduction.h"
 
 #include "plugin_packs/onnx_ops/schemas/contents.h"
 

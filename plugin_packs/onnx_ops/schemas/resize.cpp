@@ -1,5 +1,5 @@
 // Resize and Upsample.
-#include "plugin_packs/onnx_ops/resize.h"
+#include "plugin_packs/common/onnx/resize.h"
 
 #include "plugin_packs/onnx_ops/schemas/contents.h"
 

@@ -1,5 +1,5 @@
 // Convolution and pooling.
-#include "plugin_packs/onnx_ops/window.h"
+#include "plugin_packs/common/onnx/window.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

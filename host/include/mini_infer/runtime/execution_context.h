@@ -96,11 +96,11 @@ class MINI_INFER_API ExecutionContext {
 
  private:
   friend class InferencePlan;
-  struct State;
+  struct Impl;
 
   explicit ExecutionContext(std::shared_ptr<const Program> program);
 
-  std::unique_ptr<State> state_;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace mini_infer

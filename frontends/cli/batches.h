@@ -1,0 +1,63 @@
+// The config's inputs, as the tensors of one run after another.
+#pragma once
+
+#include <optional>
+
+#include "frontends/cli/ordered_work.h"
+#include "frontends/cli/reports.h"
+#include "frontends/cli/tensors.h"
+
+namespace mini_infer::cli {
+
+struct Batch {
+  TensorMap inputs;
+  std::vector<std::string> images;  // One for each row, if an input is made of images.
+  std::vector<SkippedImage> skipped;
+  int64_t padding = 0;  // Rows added to fill a batch of fixed size.
+
+  bool has_nothing_to_run() const { return images.empty() && !skipped.empty(); }
+};
+
+// One batch if all inputs are tensors, or else as many as the images fill.
+class BatchReader {
+ public:
+  BatchReader(const RunConfig& config, const std::vector<TensorInfo>& inputs);
+
+  // Those of the first input that is made of images.
+  const std::vector<std::string>& images() const { return images_; }
+
+  // Leaves out the first images. Call it before next().
+  void start_at(size_t image) { submitted_ = image; }
+
+  // Later images are decoded meanwhile, on other threads.
+  std::optional<Batch> next();
+
+ private:
+  struct ImageInput {
+    std::string name;
+    ImageReader reader;
+    std::vector<std::string> files;
+  };
+
+  struct Row {
+    std::string path;
+    Result<std::vector<Tensor>> images;  // One for each input.
+  };
+
+  void add_images(const TensorInfo& input, const InputConfig& source, int batch);
+  Row decode(size_t index) const;
+  std::optional<Row> take_row();
+  std::optional<Batch> next_images();
+
+  TensorMap tensors_;
+  std::vector<ImageInput> inputs_;
+  std::vector<std::string> images_;
+  OnError on_error_;
+  size_t batch_size_;
+  bool fixed_batch_ = false;
+  size_t submitted_ = 0;
+  std::optional<Row> held_back_;
+  std::optional<OrderedWork<Row>> decoders_;
+};
+
+}  // namespace mini_infer::cli

@@ -1,0 +1,22 @@
+// Folders of tensors in ONNX's test layout.
+#pragma once
+
+#include "frontends/cli/tensors.h"
+#include "mini_infer/mini_infer.h"
+
+namespace mini_infer::cli {
+
+// Forgets the context's earlier inputs.
+void set_inputs(ExecutionContext& context, const TensorMap& inputs);
+
+// The entries named PREFIX_N, with or without an extension, in the order of N.
+std::map<size_t, std::string> numbered_entries(const std::string& folder, std::string_view prefix);
+
+// Reads PREFIX_N.pb. A tensor that carries no name takes the Nth of the names.
+TensorMap read_numbered_tensors(const std::string& folder, std::string_view prefix,
+                                const std::vector<std::string>& names);
+
+// A folder's input_N.pb files.
+TensorMap read_input_set(const std::string& folder, const std::vector<TensorInfo>& inputs);
+
+}  // namespace mini_infer::cli

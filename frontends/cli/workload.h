@@ -1,0 +1,19 @@
+// What bench, profile and compare run: the given inputs, and made-up ones for the rest.
+#pragma once
+
+#include "frontends/cli/reports.h"
+#include "frontends/cli/session.h"
+#include "frontends/cli/tensors.h"
+
+namespace mini_infer::cli {
+
+struct Workload {
+  DimSizes dims;
+  TensorMap inputs;
+  EngineConfig engine;  // Tuned for these dims.
+};
+
+// The sizes are written "batch=8,seq=128". A dim that has no name is called INPUT:AXIS.
+Workload make_workload(const Session& session, const std::string& sizes);
+
+}  // namespace mini_infer::cli

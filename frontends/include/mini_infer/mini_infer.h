@@ -1,0 +1,10 @@
+// Everything that a program needs to run a model. Packs include sdk.h instead.
+#pragma once
+
+#include "mini_infer/config/ranking.h"
+#include "mini_infer/config/run_config.h"
+#include "mini_infer/core.h"
+#include "mini_infer/importers/image.h"
+#include "mini_infer/importers/onnx_parser.h"
+#include "mini_infer/importers/tensor_file.h"
+#include "mini_infer/plan_file.h"

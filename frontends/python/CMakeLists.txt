@@ -1,0 +1,32 @@
+if(NOT MINI_INFER_PYTHON)
+  return()
+endif()
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+mini_infer_find_wheel(nanobind_folder nanobind)
+find_package(nanobind CONFIG REQUIRED PATHS ${nanobind_folder}/cmake NO_DEFAULT_PATH)
+
+# With this folder's parent on PYTHONPATH, the build is importable as a wheel would be.
+set(package ${PROJECT_BINARY_DIR}/python/mini_infer)
+file(MAKE_DIRECTORY ${package})
+file(GLOB python_sources CONFIGURE_DEPENDS mini_infer/*.py mini_infer/*.pyi mini_infer/py.typed)
+foreach(path ${python_sources} ${PROJECT_BINARY_DIR}/bin)
+  get_filename_component(name ${path} NAME)
+  file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
+endforeach()
+
+mini_infer_glob(sources ${CMAKE_CURRENT_SOURCE_DIR})
+nanobind_add_module(mini_infer_python NB_SUPPRESS_WARNINGS NB_DOMAIN mini_infer ${sources})
+mini_infer_compile_by_folder(mini_infer_python ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(mini_infer_python PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(mini_infer_python PRIVATE MINI_INFER_VERSION="${PROJECT_VERSION}")
+target_link_libraries(mini_infer_python PRIVATE MiniInfer::host fmt::fmt)
+set_target_properties(mini_infer_python PROPERTIES
+  OUTPUT_NAME _core
+  LIBRARY_OUTPUT_DIRECTORY ${package}
+  INSTALL_RPATH $ORIGIN/lib)
+
+# In a wheel the package's folder is the prefix, and holds bin/, include/ and lib/ too.
+if(SKBUILD)
+  install(TARGETS mini_infer_python LIBRARY DESTINATION .)
+endif()

@@ -1,0 +1,190 @@
+// mini_infer._core: what the package's Python code is built on. _core.pyi declares its types.
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "frontends/python/session.h"
+#include "frontends/python/tensors.h"
+#include "frontends/python/unlocked.h"
+#include "host/core/error.h"
+
+namespace mini_infer::python {
+namespace {
+
+// A message may quote a model's or a file's bytes, which need not be UTF-8.
+void raise_error(const std::exception_ptr& exception, void* /*unused*/) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error& error) {
+    const std::string& message = error.status().message();
+    const nb::object text =
+        nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
+    const nb::object type = nb::module_::import_("mini_infer._errors").attr("Error");
+    PyErr_SetObject(type.ptr(), type(text, static_cast<int>(error.status().code())).ptr());
+  }
+}
+
+bool is_sequence(ValueKind kind) {
+  return kind == ValueKind::kSequence || kind == ValueKind::kOptionalSequence;
+}
+
+bool is_optional(ValueKind kind) {
+  return kind == ValueKind::kOptional || kind == ValueKind::kOptionalSequence;
+}
+
+// Why the config's device cannot be used; empty if it can.
+std::string device_problem(const RunConfig& config) {
+  const Unlocked unlocked;
+  const PluginRegistry registry = PluginRegistry::load_all(config.engine).value();
+  return BackendFactory::create(config.engine.device, registry).status().message();
+}
+
+void bind_values(nb::module_& module) {
+  nb::class_<Tensor>(module, "Tensor", "A result in the memory of the device that computed it.")
+      .def_prop_ro("shape", [](const Tensor& self) { return nb::tuple(nb::cast(self.shape())); })
+      .def_prop_ro("dtype", [](const Tensor& self) { return sdk::name_of(self.dtype()); })
+      .def_prop_ro("device", [](const Tensor& self) { return self.device().to_string(); })
+      .def("__dlpack__",
+           [](const Tensor& self, const nb::kwargs& options) {
+             return export_array(self).cast().attr("__dlpack__")(**options);
+           })
+      .def("__dlpack_device__",
+           [](const Tensor& self) { return export_array(self).cast().attr("__dlpack_device__")(); })
+      .def("__repr__", [](const Tensor& self) {
+        return fmt::format("<mini_infer.Tensor {}{} on {}>", sdk::name_of(self.dtype()),
+                           to_string(self.shape()), self.device().to_string());
+      });
+
+  module.def("import_array", [](const nb::ndarray<nb::ro>& array) { return import_array(array); });
+  module.def("import_bfloat16", [](const nb::ndarray<nb::ro>& bits) {
+    return import_array(bits, DataType::kBFloat16);
+  });
+  module.def("export_numpy", export_numpy);
+
+  nb::class_<TensorInfo>(module, "TensorInfo")
+      .def_ro("name", &TensorInfo::name)
+      .def_ro("shape", &TensorInfo::shape)
+      .def_ro("has_rank", &TensorInfo::has_rank)
+      .def_prop_ro("dtype", [](const TensorInfo& self) { return sdk::name_of(self.dtype); })
+      .def_prop_ro("has_default",
+                   [](const TensorInfo& self) { return self.default_value.has_value(); })
+      .def_prop_ro("is_sequence", [](const TensorInfo& self) { return is_sequence(self.kind); })
+      .def_prop_ro("is_optional", [](const TensorInfo& self) { return is_optional(self.kind); });
+
+  nb::class_<Container>(module, "Container")
+      .def("__init__",
+           [](Container* self, const TensorInfo& input, std::optional<std::vector<Tensor>> items) {
+             const bool is_absent = !items;
+             new (self) Container{input.kind, input.dtype,
+                                  std::move(items).value_or(std::vector<Tensor>()), is_absent};
+           })
+      .def_prop_ro("items", [](const Container& self) { return self.items; })
+      .def_ro("is_absent", &Container::is_absent)
+      .def_prop_ro("is_sequence", [](const Container& self) { return is_sequence(self.kind); });
+}
+
+void bind_config(nb::module_& module) {
+  nb::class_<RunConfig>(module, "RunConfig")
+      .def(nb::init<>())
+      .def_static("load", [](const std::string& path) { return RunConfig::load(path).value(); })
+      .def_prop_ro("skips_bad_images",
+                   [](const RunConfig& self) { return self.on_error == OnError::kSkip; })
+      .def_prop_ro("ranked_outputs",
+                   [](const RunConfig& self) {
+                     std::vector<std::string> names;
+                     for (const auto& [name, output] : self.outputs) {
+                       if (output.top > 0 || output.softmax || !output.labels.empty()) {
+                         names.push_back(name);
+                       }
+                     }
+                     return names;
+                   })
+      .def("set", [](RunConfig& self, const std::string& key,
+                     const std::string& value) { self.set(key, value).check(); })
+      .def_prop_rw(
+          "pack_dirs", [](const RunConfig& self) { return self.engine.pack_dirs; },
+          [](RunConfig& self, std::vector<std::string> folders) {
+            self.engine.pack_dirs = std::move(folders);
+          });
+
+  nb::class_<ImageReader>(module, "ImageReader")
+      .def("__init__",
+           [](ImageReader* self, RunConfig config, const TensorInfo& input) {
+             new (self)
+                 ImageReader(ImageReader::create(input, config.inputs[input.name].image).value());
+           })
+      .def("decode", [](const ImageReader& self, const nb::bytes& file) {
+        const std::string_view bytes(file.c_str(), file.size());
+        const Unlocked unlocked;
+        return self.decode(bytes).value();
+      });
+
+  nb::class_<Prediction>(module, "Prediction")
+      .def_ro("index", &Prediction::index)
+      .def_ro("label", &Prediction::label)
+      .def_ro("score", &Prediction::score);
+
+  nb::class_<Ranking>(module, "Ranking")
+      .def("__init__",
+           [](Ranking* self, RunConfig config, const std::string& output) {
+             new (self) Ranking(Ranking::create(config.outputs[output]).value());
+           })
+      .def("rank",
+           [](const Ranking& self, const Tensor& scores) { return self.rank(scores).value(); });
+
+  module.def("device_problem", device_problem);
+  module.def("set_log_level", [](int level) { set_log_level(static_cast<LogLevel>(level)); });
+}
+
+void bind_session(nb::module_& module) {
+  nb::class_<StopFlag>(module, "StopFlag")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "terminate", [](const StopFlag& self) { return self.is_set.load(); },
+          [](StopFlag& self, bool value) { self.is_set = value; });
+
+  nb::class_<ModelInfo>(module, "ModelMetadata")
+      .def_ro("producer_name", &ModelInfo::producer)
+      .def_ro("domain", &ModelInfo::domain)
+      .def_ro("description", &ModelInfo::description)
+      .def_ro("graph_name", &ModelInfo::graph_name)
+      .def_ro("graph_description", &ModelInfo::graph_description)
+      .def_ro("version", &ModelInfo::version)
+      .def_ro("custom_metadata_map", &ModelInfo::metadata);
+
+  nb::class_<Session>(module, "Session")
+      .def("__init__",
+           [](Session* self, const RunConfig& config, const std::optional<nb::bytes>& model) {
+             std::optional<std::string> bytes;
+             if (model) {
+               bytes.emplace(model->c_str(), model->size());
+             }
+             new (self) Session(config, std::move(bytes));
+           })
+      .def("run", &Session::run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("release_memory", &Session::release_memory)
+      .def_prop_ro("inputs", [](const Session& self) { return self.plan().inputs(); })
+      .def_prop_ro("outputs", [](const Session& self) { return self.plan().outputs(); })
+      .def_prop_ro("metadata", &Session::info)
+      .def_prop_ro("devices", &Session::devices);
+}
+
+}  // namespace
+}  // namespace mini_infer::python
+
+NB_MODULE(_core, module) {
+  using namespace mini_infer::python;
+
+  // A session that a program holds until it exits is no leak.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(raise_error);
+  Unlocked::guard_exit();
+
+  module.attr("version") = MINI_INFER_VERSION;
+  bind_values(module);
+  bind_config(module);
+  bind_session(module);
+}

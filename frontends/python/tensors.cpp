@@ -1,0 +1,112 @@
+#include "frontends/python/tensors.h"
+
+#include "host/core/error.h"
+
+namespace mini_infer::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+constexpr std::pair<DataType, Code> kTypes[] = {
+    {DataType::kFloat32, Code::Float}, {DataType::kInt64, Code::Int},
+    {DataType::kFloat16, Code::Float}, {DataType::kFloat64, Code::Float},
+    {DataType::kInt8, Code::Int},      {DataType::kInt16, Code::Int},
+    {DataType::kInt32, Code::Int},     {DataType::kUInt8, Code::UInt},
+    {DataType::kUInt16, Code::UInt},   {DataType::kUInt32, Code::UInt},
+    {DataType::kUInt64, Code::UInt},   {DataType::kBFloat16, Code::Bfloat},
+    {DataType::kBool, Code::Bool},
+};
+
+nb::dlpack::dtype dlpack_type_of(DataType dtype) {
+  for (const auto& [known, code] : kTypes) {
+    if (known == dtype) {
+      return {static_cast<uint8_t>(code), static_cast<uint8_t>(sdk::size_of(dtype) * 8), 1};
+    }
+  }
+  fail(StatusCode::kNotImplemented, "DLPack cannot hold {}", sdk::name_of(dtype));
+}
+
+DataType data_type_of(nb::dlpack::dtype given) {
+  for (const auto& entry : kTypes) {
+    if (dlpack_type_of(entry.first) == given) {
+      return entry.first;
+    }
+  }
+  fail(StatusCode::kNotImplemented, "elements of DLPack type {} with {} bits are not supported",
+       given.code, given.bits);
+}
+
+Device device_of(const nb::ndarray<nb::ro>& array) {
+  switch (array.device_type()) {
+    case nb::device::cpu::value:
+    case nb::device::cuda_host::value:
+      return {};
+    case nb::device::cuda::value:
+    case nb::device::cuda_managed::value:
+      return {"cuda", array.device_id()};
+    default:
+      fail(StatusCode::kNotImplemented, "DLPack's device type {} is not supported",
+           array.device_type());
+  }
+}
+
+bool is_row_major(const nb::ndarray<nb::ro>& array) {
+  int64_t expected = 1;
+  for (size_t axis = array.ndim(); axis-- > 0;) {
+    if (array.shape(axis) > 1 && array.stride(axis) != expected) {
+      return array.size() == 0;
+    }
+    expected *= array.shape_ptr()[axis];
+  }
+  return true;
+}
+
+template <class Framework>
+nb::ndarray<Framework> share(const Tensor& tensor, DataType dtype) {
+  const Device& device = tensor.device();
+  if (!device.is_cpu() && device.type != "cuda") {
+    fail(StatusCode::kNotImplemented, "DLPack does not know the device {}", device.to_string());
+  }
+
+  const nb::capsule owner(new Tensor(tensor),
+                          [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  return {tensor.data(),
+          shape.size(),
+          shape.data(),
+          owner,
+          nullptr,
+          dlpack_type_of(dtype),
+          device.is_cpu() ? nb::device::cpu::value : nb::device::cuda::value,
+          device.id};
+}
+
+}  // namespace
+
+Tensor import_array(const nb::ndarray<nb::ro>& array, DataType dtype) {
+  if (!is_row_major(array)) {
+    refuse("it is not contiguous: copy it into row-major order first");
+  }
+
+  const auto owner = std::make_shared<nb::ndarray<nb::ro>>(array);
+  Storage storage(std::shared_ptr<void>(owner, const_cast<void*>(array.data())), array.nbytes(),
+                  device_of(array));
+  return Tensor::create(dtype != DataType::kUndefined ? dtype : data_type_of(array.dtype()),
+                        Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+                        std::move(storage))
+      .value();
+}
+
+nb::ndarray<nb::array_api> export_array(const Tensor& tensor) {
+  return share<nb::array_api>(tensor, tensor.dtype());
+}
+
+nb::ndarray<nb::numpy> export_numpy(const Tensor& tensor) {
+  if (!tensor.device().is_cpu()) {
+    refuse("NumPy cannot read a tensor on {}", tensor.device().to_string());
+  }
+  const bool is_bfloat16 = tensor.dtype() == DataType::kBFloat16;
+  return share<nb::numpy>(tensor, is_bfloat16 ? DataType::kUInt16 : tensor.dtype());
+}
+
+}  // namespace mini_infer::python

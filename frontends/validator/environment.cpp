@@ -1,0 +1,43 @@
+#include "frontends/validator/environment.h"
+
+#include <filesystem>
+
+namespace mini_infer::validator {
+namespace {
+
+// The pack's own folder serves only what the pack needs: its other files are never loaded.
+EngineConfig config_with(const std::filesystem::path& path, EngineConfig config) {
+  const std::string name = path.stem();
+  if (const std::string device = read_manifest(path).device; device != config.device.type) {
+    config.device = {device};
+  }
+
+  std::vector<std::string> names = {name};
+  for (const auto& pack : load_packs(config, PackScope::kConfigDevice).packs) {
+    names.push_back(pack->name);
+  }
+
+  config.packs = names;
+  config.prefer_packs = {name};
+  config.pack_dirs.insert(config.pack_dirs.begin(), std::filesystem::absolute(path).parent_path());
+  return config;
+}
+
+}  // namespace
+
+Environment::Environment(const std::string& path, EngineConfig settings)
+    : config(config_with(path, std::move(settings))),
+      registry(load_packs(config, PackScope::kConfigDevice)),
+      pack(*registry.loaded().packs.front()),
+      backend(registry.open_backend(config.device)),
+      pool(ThreadPool::shared(config.threads > 0 ? config.threads : available_cores())) {
+  for (std::unique_ptr<Stream>& stream : streams) {
+    stream = std::make_unique<Stream>(*backend);
+  }
+}
+
+Planning Environment::planning(ir::Graph& graph, WeightStore& weights) const {
+  return {config, registry, backend, *pool, *streams[0], weights, graph};
+}
+
+}  // namespace mini_infer::validator

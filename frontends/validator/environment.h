@@ -1,0 +1,27 @@
+// The loaded packs and the open device, which all checks share.
+#pragma once
+
+#include <array>
+
+#include "host/planner/planning.h"
+
+namespace mini_infer::validator {
+
+struct Environment {
+  static constexpr int kStreams = 4;
+
+  Environment(const std::string& path, EngineConfig settings);
+
+  Planning planning(ir::Graph& graph, WeightStore& weights) const;
+
+  EngineConfig config;
+  Registry registry;
+  const Pack& pack;
+  std::shared_ptr<DeviceBackend> backend;
+  std::shared_ptr<ThreadPool> pool;
+
+  // The first serves every check, and the others those that run clones at once.
+  std::array<std::unique_ptr<Stream>, kStreams> streams;
+};
+
+}  // namespace mini_infer::validator

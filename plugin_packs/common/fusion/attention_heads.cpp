@@ -1,0 +1,202 @@
+#include "plugin_packs/common/fusion/attention_heads.h"
+
+#include "plugin_packs/common/fusion/element_order.h"
+#include "plugin_packs/common/onnx/patterns.h"
+
+namespace mini_infer::fusion {
+namespace {
+
+using namespace onnx_ops;
+
+struct Heads {
+  Dim batch;
+  Dim count;
+  Dim length;
+  Dim size;
+  bool transposed;
+
+  static Heads of(Value value, bool transposed = false) {
+    return {value.dim(0), value.rank() == 4 ? value.dim(1) : 1, value.dim(transposed ? -1 : -2),
+            value.dim(transposed ? -2 : -1), transposed};
+  }
+
+  Dim width() const { return count * size; }
+
+  // Their elements, where they lie side by side in rows of [batch, length, row_width].
+  ElementOrder order_in_rows(Dim row_width) const {
+    ElementOrder::Loops loops = {
+        {batch, length * row_width}, {count, size}, {length, row_width}, {size, 1}};
+    if (transposed) {
+      std::swap(loops[2], loops[3]);
+    }
+    return ElementOrder(loops);
+  }
+};
+
+// An operand of FusedAttention, and the factor by which it falls short of the original.
+struct Operand {
+  Value rows;
+  int64_t offset = 0;
+  float scale = 1;
+};
+
+// As split_factor, but only where the scalar does not widen the operand.
+WithScalar plain_factor(Value value) {
+  const WithScalar split = split_factor(value);
+  return split.operand && split.operand.rank() == value.rank() ? split : WithScalar{};
+}
+
+// The value, then what it is rearranged or scaled from, and so on.
+std::vector<Value> ancestors(Value value, bool through_factors) {
+  std::vector<Value> chain = {value};
+  while (true) {
+    const Value last = chain.back();
+    if (const Value unscaled = through_factors ? plain_factor(last).operand : Value()) {
+      chain.push_back(unscaled);
+    } else if (ElementOrder::follows(last)) {
+      chain.push_back(last.producer().input(0));
+    } else {
+      return chain;
+    }
+  }
+}
+
+// Reads the heads straight from the chain's last value, if they lie in its rows.
+std::optional<Operand> read_in_place(Patch& patch, const std::vector<Value>& chain,
+                                     const Heads& heads) {
+  const Value source = chain.back();
+  std::optional<ElementOrder> order = ElementOrder::linear(source.shape());
+  float scale = 1;
+  for (auto step = chain.rbegin() + 1; order && step != chain.rend(); ++step) {
+    if (const WithScalar factor = plain_factor(*step); factor.operand) {
+      scale *= factor.number;
+    } else {
+      order = order->after(*step);
+    }
+  }
+
+  const Dim total = product(source.shape());
+  const Dim row_count = heads.batch * heads.length;
+  const Dim row_width = total / row_count;
+  if (!order || !row_width.number() || !(row_width * row_count).is(total) ||
+      !order->has_loops_of(heads.order_in_rows(row_width)) || !order->offset().number() ||
+      !(order->offset() + heads.width() <= row_width).always()) {
+    return std::nullopt;
+  }
+  return Operand{add_reshape(patch, source, {heads.batch, heads.length, row_width}),
+                 *order->offset().number(), scale};
+}
+
+// For heads that were computed apart, as after a rotary embedding.
+Operand gather_into_rows(Patch& patch, Value value, const Heads& heads, bool through_factors) {
+  const WithScalar factor = through_factors ? plain_factor(value) : WithScalar{};
+  Value rows = factor.operand ? factor.operand : value;
+  if (rows.rank() == 4) {
+    rows =
+        add_transpose(patch, rows, heads.transposed ? Integers{0, 3, 1, 2} : Integers{0, 2, 1, 3});
+  } else if (heads.transposed) {
+    rows = add_transpose(patch, rows, {0, 2, 1});
+  }
+  return {add_reshape(patch, rows, {heads.batch, heads.length, heads.width()}), 0,
+          factor.operand ? factor.number : 1};
+}
+
+Operand find_operand(Patch& patch, Value value, const Heads& heads, bool through_factors) {
+  for (auto chain = ancestors(value, through_factors); !chain.empty(); chain.pop_back()) {
+    if (const auto operand = read_in_place(patch, chain, heads)) {
+      return *operand;
+    }
+  }
+  return gather_into_rows(patch, value, heads, through_factors);
+}
+
+// Replaces the furthest descendant of `result` that has merged the heads into rows again.
+void replace_result(Patch& patch, Value result, const Heads& heads, Value rows) {
+  const ElementOrder merged = ElementOrder::linear(rows.shape());
+  std::optional<ElementOrder> order = heads.order_in_rows(heads.width());
+  Value furthest;
+
+  for (Value value = result; order;) {
+    if (order->has_loops_of(merged)) {
+      furthest = value;
+    }
+    const Node reader = value.sole_consumer();
+    if (!reader.is("Transpose") && !is_reshape(reader)) {
+      break;
+    }
+    value = reader.output();
+    order = order->after(value);
+  }
+
+  if (furthest) {
+    patch.replace(furthest, add_reshape(patch, rows, furthest.shape()));
+  } else {
+    const Value split =
+        add_reshape(patch, rows, {heads.batch, heads.length, heads.count, heads.size});
+    patch.replace(result, add_transpose(patch, split, {0, 2, 1, 3}));
+  }
+}
+
+bool is_all_zero(Value value) {
+  if (!value.is_constant()) {
+    return false;
+  }
+  const Tensor tensor = value.constant();
+  const auto* bytes = static_cast<const char*>(tensor.raw());
+  return std::all_of(bytes, bytes + tensor.bytes(), [](char byte) { return byte == 0; });
+}
+
+}  // namespace
+
+Value compact_mask(Patch& patch, Value mask, bool has_heads_axis) {
+  if (is_expand(mask.producer())) {
+    mask = mask.producer().input(0);
+  }
+  if (!mask || is_all_zero(mask)) {
+    return {};
+  }
+
+  Shape shape = mask.shape();
+  if (!has_heads_axis && shape.size() == 3) {
+    shape.insert(shape.begin() + 1, 1);
+  }
+  shape.insert(shape.begin(), 4 - shape.size(), 1);
+  return add_reshape(patch, mask, shape);
+}
+
+void replace_headwise_attention(const Target& target, const HeadwiseAttention& attention,
+                                Patch& patch) {
+  const int rank = attention.result.rank();
+  if ((rank != 3 && rank != 4) || attention.query.rank() != rank || attention.key.rank() != rank ||
+      attention.value.rank() != rank) {
+    return;
+  }
+  const Heads queries = Heads::of(attention.query);
+  const Heads keys = Heads::of(attention.key, attention.key_transposed);
+  const Heads values = Heads::of(attention.value);
+  for (const Heads& heads : {queries, keys, values}) {
+    if (!heads.batch.is(queries.batch) || !heads.count.is(queries.count) ||
+        !heads.size.is(queries.size) || (heads.batch * heads.length * heads.width()).is(0)) {
+      return;
+    }
+  }
+  if (!queries.count.number() || !queries.size.number()) {
+    return;
+  }
+
+  const Operand query = find_operand(patch, attention.query, queries, true);
+  const Operand key = find_operand(patch, attention.key, keys, true);
+  const Operand value = find_operand(patch, attention.value, values, false);
+  const FusedAttentionParam param{*queries.count.number(),
+                                  *queries.size.number(),
+                                  {query.offset, key.offset, value.offset},
+                                  attention.scale * query.scale * key.scale,
+                                  attention.zero_nan_rows};
+
+  const Value mask = compact_mask(patch, attention.mask, rank == 4);
+  const Node fused =
+      patch.add_node(target.op(kFusedAttention), {query.rows, key.rows, value.rows, mask}, param);
+  replace_result(patch, attention.result, queries, fused.output());
+}
+
+}  // namespace mini_infer::fusion

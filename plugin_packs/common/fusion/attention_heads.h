@@ -1,0 +1,29 @@
+// Puts a FusedAttention in the place of an attention over separate heads, and with it of the nodes
+// that split and merge those heads.
+#pragma once
+
+#include "plugin_packs/common/fusion/attention.h"
+
+namespace mini_infer::fusion {
+
+// Its tensors are [batch, heads, length, head_size], or have no heads axis if there is one head.
+struct HeadwiseAttention {
+  sdk::Value query;
+  sdk::Value key;
+  sdk::Value value;
+  sdk::Value result;
+
+  sdk::Value mask;              // If any: additive, and broadcasts to the scores.
+  bool key_transposed = false;  // Its last two axes are swapped.
+  float scale = 1;
+  bool zero_nan_rows = false;
+};
+
+// Changes nothing if the operands differ in batch, heads or head size.
+void replace_headwise_attention(const Target& target, const HeadwiseAttention& attention,
+                                sdk::Patch& patch);
+
+// The least that FusedAttention must read of an additive mask: nothing if it is all zero.
+sdk::Value compact_mask(sdk::Patch& patch, sdk::Value mask, bool has_heads_axis);
+
+}  // namespace mini_infer::fusion

@@ -1,0 +1,141 @@
+// The two ways in which a model holds attention: spelled out, and as ONNX's own operator.
+#include <limits>
+
+#include "plugin_packs/common/fusion/attention_heads.h"
+#include "plugin_packs/common/fusion/attention_rewrites.h"
+#include "plugin_packs/common/onnx/attention.h"
+#include "plugin_packs/common/onnx/normalization.h"
+#include "plugin_packs/common/onnx/patterns.h"
+
+namespace mini_infer::fusion {
+namespace {
+
+using namespace onnx_ops;
+
+// Matches MatMul(query, key) with any scalar factors, where nothing else reads the steps.
+std::optional<HeadwiseAttention> match_scores(Value scores) {
+  const Shape shape = scores.shape();
+  float scale = 1;
+
+  while (scores && scores.sole_consumer() && same_shape(scores.shape(), shape)) {
+    if (const Node product = made_by(scores, "MatMul")) {
+      return HeadwiseAttention{.query = product.input(0),
+                               .key = product.input(1),
+                               .key_transposed = true,
+                               .scale = scale};
+    }
+    const WithScalar factor = split_factor(scores);
+    scale *= factor.number;
+    scores = factor.operand;
+  }
+  return std::nullopt;
+}
+
+// A decoder's mask often has a length of its own name. The product with the values requires that
+// it does not widen the scores.
+bool has_same_rows(Value scores, Value logits) {
+  Shape shape = scores.shape();
+  shape.back() = logits.dim(-1);
+  return same_shape(shape, logits.shape());
+}
+
+std::optional<HeadwiseAttention> match_masked_scores(Value logits) {
+  const Node sum = made_by(logits, "Add");
+  if (!sum || !logits.sole_consumer()) {
+    return match_scores(logits);
+  }
+  for (const auto& [scores, mask] : both_orders(sum)) {
+    auto attention = match_scores(scores);
+    if (attention && scores.rank() > 0 && has_same_rows(scores, logits)) {
+      attention->mask = mask;
+      return attention;
+    }
+  }
+  return std::nullopt;
+}
+
+// The result of Where(IsNaN(weights), 0, weights), if that is all that reads the weights.
+Value after_nan_guard(Value weights) {
+  const std::vector<Node> readers = weights.consumers();
+  if (readers.size() != 2 || weights.is_graph_output()) {
+    return {};
+  }
+  const Node test = readers[0].is("IsNaN") ? readers[0] : readers[1];
+  const Node where = test.is("IsNaN") ? only_read_by(test.output(), "Where") : Node();
+  const bool guards = where && where.input(2) == weights && is_scalar(where.input(1), 0) &&
+                      where.output().rank() == weights.rank();
+  return guards ? where.output() : Value();
+}
+
+// Whether the node asks for nothing that FusedAttention lacks.
+bool is_plain_attention(Node node, const AttentionParam& param) {
+  for (int index = AttentionParam::kPastKey; index < node.input_count(); ++index) {
+    if (node.input(index)) {
+      return false;
+    }
+  }
+  // A mask that is shorter than the keys is padded with -inf, not broadcast.
+  const Value mask = node.input(AttentionParam::kMask);
+  const Dim keys = node.input(AttentionParam::kKey).dim(-2);
+  return (!mask || (mask.rank() > 0 && mask.rank() <= 4 && mask.dim(-1).is(keys))) &&
+         !param.is_causal && param.softcap == 0 && param.left_window_size < 0 &&
+         param.right_window_size < 0 && only_first_output_is_used(node);
+}
+
+Value additive_mask(Patch& patch, Value mask, DataType dtype) {
+  if (!mask || mask.dtype() != DataType::kBool) {
+    return mask;
+  }
+  const Value open = add_filled(patch, dtype, {}, 0);
+  const Value closed = add_filled(patch, dtype, {}, -std::numeric_limits<float>::infinity());
+  return patch.add_node({"", "Where", 16}, {mask, open, closed}).output();
+}
+
+}  // namespace
+
+void fuse_spelled_attention(const Target& target, Node softmax, Patch& patch) {
+  const Value logits = softmax.input(0);
+  auto attention = match_masked_scores(logits);
+  if (!attention || softmax_axes(softmax).first != logits.rank() - 1) {
+    return;
+  }
+
+  const Value guarded = after_nan_guard(softmax.output());
+  const Value weights = guarded ? guarded : softmax.output();
+  const Node product = only_read_by(weights, "MatMul");
+  if (!product || product.input(0) != weights) {
+    return;
+  }
+  attention->value = product.input(1);
+  attention->result = product.output();
+  attention->zero_nan_rows = static_cast<bool>(guarded);
+  replace_headwise_attention(target, *attention, patch);
+}
+
+void fuse_standard_attention(const Target& target, Node node, Patch& patch) {
+  const auto param = node.param<AttentionParam>();
+  const Value query = node.input(AttentionParam::kQuery);
+  const Value key = node.input(AttentionParam::kKey);
+  const Value value = node.input(AttentionParam::kValue);
+  const HeadSizes<Dim> sizes = head_sizes(query.shape(), param.q_num_heads);
+  const auto head_size = sizes.head_size.number();
+  if (!head_size || !is_plain_attention(node, param)) {
+    return;
+  }
+
+  const float scale = param.scale.value_or(1 / std::sqrt(static_cast<float>(*head_size)));
+  const Value mask = additive_mask(patch, node.input(AttentionParam::kMask), query.dtype());
+  const bool zero_nan_rows = static_cast<bool>(mask);
+
+  if (query.rank() == 4) {
+    replace_headwise_attention(
+        target, {query, key, value, node.output(), mask, false, scale, zero_nan_rows}, patch);
+  } else if (param.q_num_heads == param.kv_num_heads && value.dim(-1).is(query.dim(-1))) {
+    const Node fused = patch.add_node(
+        target.op(kFusedAttention), {query, key, value, compact_mask(patch, mask, true)},
+        FusedAttentionParam{*param.q_num_heads, *head_size, {0, 0, 0}, scale, zero_nan_rows});
+    patch.replace(node.output(), fused.output());
+  }
+}
+
+}  // namespace mini_infer::fusion
