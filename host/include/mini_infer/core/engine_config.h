@@ -40,6 +40,10 @@ struct EngineConfig {
   std::vector<NodeOverride> nodes;  // Where several match, the later wins.
   std::map<std::string, DimRange> dims;
 
+  // Each output here becomes that input in the next run with the same State. A `*` in both names
+  // stands for the same text.
+  std::map<std::string, std::string> state;
+
   std::optional<uint64_t> seed;  // Makes random operators repeat from one context to the next.
   size_t memory_limit = 0;       // For the weights plus one context. 0: the machine's memory.
   std::string cache_dir;         // Keeps timed tactics between processes, if not empty.
