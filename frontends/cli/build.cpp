@@ -1,20 +1,21 @@
-#include <filesystem>
-
+#include "frontends/cli/output_guard.h"
 #include "frontends/cli/reports.h"
 #include "frontends/cli/session.h"
 
 namespace mini_infer::cli {
 
 void build(const Options& options) {
+  if (options.plan_path.empty()) {
+    throw WrongCall("-o: needs a file's name");
+  }
   const Session session(options);
 
-  std::error_code no_such_file;
-  for (const std::string& source : {options.target, session.config.model}) {
-    if (std::filesystem::equivalent(options.plan_path, source, no_such_file) &&
-        !PlanFile::is_plan_file(source)) {
-      throw WrongCall("-o: the plan would replace " + source);
-    }
+  // A plan file holds its model, so it can be built again in place.
+  OutputGuard guard(session, options);
+  if (PlanFile::is_plan_file(session.config.model)) {
+    guard.allow_replacing(session.config.model);
   }
+  guard.claim(options.plan_path);
 
   const InferencePlan plan = session.plan(session.config.engine, options.plan_path).value();
   if (options.json) {

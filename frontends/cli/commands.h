@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "frontends/importers/read_log.h"
 #include "mini_infer/core/status.h"
 
 namespace mini_infer::cli {
@@ -48,6 +49,9 @@ struct Options {
   // check, whose cases are the folders, and new-pack
   unsigned timeout_seconds = 60;
   bool cuda = false;
+
+  // Grows as the command reads files.
+  const ReadLog* read_log = nullptr;
 
   // The one --dims of a command that takes no more.
   std::string sole_case() const { return dims.empty() ? "" : dims.front(); }

@@ -1,80 +1,191 @@
 #include "frontends/cli/image_files.h"
 
-#include <glob.h>
+#include <fnmatch.h>
 
 #include <algorithm>
+#include <array>
+#include <deque>
 #include <filesystem>
+#include <set>
+#include <span>
 
 #include "frontends/importers/files.h"
 #include "host/core/error.h"
+#include "host/core/text.h"
 
 namespace mini_infer::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<std::string> images_under(const std::string& folder) {
-  std::vector<std::string> images;
-  std::vector<std::string> others;
-  for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
-    if (entry->path().filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (entry->is_symlink() || !entry->is_directory()) {
-      const std::string extension = extension_of(entry->path());
-      const bool is_image = extension == ".png" || extension == ".jpg" || extension == ".jpeg";
-      (is_image ? images : others).push_back(entry->path());
-    }
-  }
+constexpr std::array kImageExtensions = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp"};
 
-  if (images.empty()) {
-    refuse("{}: holds no .png, .jpg or .jpeg file", folder);
-  }
-  if (!others.empty()) {
-    log(LogLevel::kWarning,
-        fmt::format("left out what is no PNG or JPEG file: {} ({} in all)",
-                    *std::min_element(others.begin(), others.end()), others.size()));
-  }
-  std::sort(images.begin(), images.end());
-  return images;
+bool is_folder(const fs::path& path) {
+  std::error_code may_be_unreadable;
+  return fs::is_directory(path, may_be_unreadable);
 }
 
-// Folders that exist are meant as they are written, whatever characters their names hold.
-std::string escape_existing_folders(const std::string& pattern) {
-  size_t end = pattern.rfind('/');
-  while (end != std::string::npos && end > 0 && !fs::exists(pattern.substr(0, end))) {
-    end = pattern.rfind('/', end - 1);
-  }
-  end = end == std::string::npos ? 0 : end;
+// Also a link to nothing.
+bool is_present(const fs::path& path) {
+  std::error_code may_be_unreadable;
+  return fs::exists(fs::symlink_status(path, may_be_unreadable));
+}
 
-  std::string escaped;
-  for (const char letter : pattern.substr(0, end)) {
-    if (std::string_view("*?[\\").find(letter) != std::string_view::npos) {
-      escaped += '\\';
+// A pattern's names, one for each level. `**.png` is short for `**/*.png`.
+std::vector<std::string> pattern_levels(const std::string& pattern) {
+  std::vector<std::string> levels;
+  for (std::string& name : split(pattern, "/")) {
+    if (name.starts_with("**") && (levels.empty() || levels.back() != "**")) {
+      levels.emplace_back("**");
     }
-    escaped += letter;
+    if (name != "**") {
+      levels.push_back(std::move(name));
+    }
   }
-  return escaped + pattern.substr(end);
+  return levels;
+}
+
+// The working folder is the empty path here, so that relative paths stay as they were written.
+class ImageSearch {
+ public:
+  FoundImages run(const std::string& path) {
+    if (is_present(path)) {
+      add(path);
+    } else if (!path.empty()) {
+      match(fs::path(path).root_path(), pattern_levels(path));
+    }
+    return {{files_.begin(), files_.end()},
+            {other_files_.begin(), other_files_.end()},
+            {repeated_folders_.begin(), repeated_folders_.end()}};
+  }
+
+ private:
+  void match(const fs::path& start, std::span<const std::string> levels) {
+    if (levels.empty() || (levels.size() == 1 && levels.front() == "**")) {
+      add(start);
+      return;
+    }
+
+    const std::string& level = levels.front();
+    const auto go_on = [&](const fs::path& path) {
+      if (levels.size() == 1 || is_folder(path)) {
+        match(path, levels.subspan(1));
+      }
+    };
+
+    if (level == "**") {
+      walk(start, [&](const fs::path& folder, const auto&) { match(folder, levels.subspan(1)); });
+    } else if (is_present(start / level)) {
+      // What exists is meant as it is written, whatever characters its name holds.
+      go_on(start / level);
+    } else {
+      for (const fs::path& entry : entries_in(start)) {
+        if (fnmatch(level.c_str(), entry.filename().c_str(), FNM_PERIOD) == 0) {
+          go_on(entry);
+        }
+      }
+    }
+  }
+
+  void add(const fs::path& path) {
+    if (!path.empty() && !is_folder(path)) {
+      files_.insert(path);
+      return;
+    }
+
+    walk(path, [&](const fs::path& /*folder*/, const std::vector<fs::path>& files) {
+      for (const fs::path& file : files) {
+        const bool is_image = std::ranges::count(kImageExtensions, extension_of(file)) > 0;
+        (is_image ? files_ : other_files_).insert(file);
+      }
+    });
+  }
+
+  // Calls visit(folder, its files) once for each folder at or under the root. Links come last, so
+  // that a folder is known by its own name where it has one.
+  template <class Visit>
+  void walk(const fs::path& root, const Visit& visit) {
+    std::error_code may_be_unreadable;
+    std::set<fs::path> seen;
+    for (fs::path above = fs::canonical(root / ".", may_be_unreadable); above.has_filename();) {
+      above = above.parent_path();
+      seen.insert(above);
+    }
+
+    for (std::deque<fs::path> waiting = {root}; !waiting.empty();) {
+      const fs::path folder = std::move(waiting.front());
+      waiting.pop_front();
+
+      const fs::path real = fs::canonical(folder / ".", may_be_unreadable);
+      if (!real.empty() && !seen.insert(real).second) {
+        repeated_folders_.insert(folder);
+        continue;
+      }
+
+      std::vector<fs::path> files;
+      for (const fs::path& entry : entries_in(folder)) {
+        if (entry.filename().string().starts_with('.')) {
+          continue;
+        }
+
+        if (!is_folder(entry)) {
+          files.push_back(entry);
+        } else if (fs::is_symlink(entry, may_be_unreadable)) {
+          waiting.push_back(entry);
+        } else {
+          waiting.push_front(entry);
+        }
+      }
+      visit(folder, files);
+    }
+  }
+
+  std::vector<fs::path> entries_in(const fs::path& folder) {
+    std::error_code error;
+    std::vector<fs::path> entries;
+    for (fs::directory_iterator entry(folder / ".", error), end; !error && entry != end;
+         entry.increment(error)) {
+      entries.push_back(folder / entry->path().filename());
+    }
+
+    if (error) {
+      files_.insert(folder.empty() ? "." : folder);
+    }
+    std::ranges::sort(entries);
+    return entries;
+  }
+
+  std::set<std::string> files_;
+  std::set<std::string> other_files_;
+  std::set<std::string> repeated_folders_;
+};
+
+void warn_of_left_out(std::string_view what, const std::vector<std::string>& paths) {
+  if (!paths.empty()) {
+    log(LogLevel::kWarning,
+        fmt::format("left out {}: {} ({} in all)", what, paths.front(), paths.size()));
+  }
 }
 
 }  // namespace
 
+FoundImages find_images(const std::string& path) {
+  return ImageSearch().run(path);
+}
+
 std::vector<std::string> image_files(const std::string& path) {
-  if (fs::is_directory(path)) {
-    return images_under(path);
+  FoundImages found = find_images(path);
+  if (found.files.empty() && (is_folder(path) || !found.other_files.empty())) {
+    refuse("{}: holds no file that ends in one of {}", path, join(kImageExtensions));
   }
-  if (fs::exists(path)) {
-    return {path};
-  }
-
-  glob_t matches{};
-  glob(escape_existing_folders(path).c_str(), 0, nullptr, &matches);
-  std::vector<std::string> files(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
-  globfree(&matches);
-
-  if (files.empty()) {
+  if (found.files.empty()) {
     refuse("{}: no such file or folder, and no file matches it as a pattern", path);
   }
-  return files;
+
+  warn_of_left_out("what is no PNG, JPEG or WebP file", found.other_files);
+  warn_of_left_out("links back to a folder that is read already, or lies above",
+                   found.repeated_folders);
+  return std::move(found.files);
 }
 
 }  // namespace mini_infer::cli

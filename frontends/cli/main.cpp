@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
@@ -5,9 +8,11 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <sstream>
 
 #include "frontends/cli/commands.h"
 #include "host/core/error.h"
+#include "host/core/unicode.h"
 
 namespace mini_infer::cli {
 namespace {
@@ -48,7 +53,10 @@ class CommandLine {
     try {
       app_.parse(count, arguments);
     } catch (const CLI::ParseError& error) {
-      return app_.exit(error) == 0 ? 0 : kWrongCall;
+      std::ostringstream complaint;
+      const int status = app_.exit(error, std::cout, complaint);
+      fmt::print(stderr, "{}", printable(complaint.str(), /*keep_lines=*/true));
+      return status == 0 ? 0 : kWrongCall;
     }
 
     if (prefix_) {
@@ -61,6 +69,8 @@ class CommandLine {
     }
 
     add_settings_to_overrides();
+    const ReadLog read_log;
+    options_.read_log = &read_log;
     chosen_(options_);
     return 0;
   }
@@ -219,10 +229,21 @@ class CommandLine {
   Command chosen_ = nullptr;
 };
 
+// A closed stream's number would go to the next file that is opened, and with it the messages.
+// Results must not vanish unnoticed, so writing to a closed standard output still fails.
+void fill_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) {
+      open("/dev/null", stream == STDERR_FILENO ? O_WRONLY : O_RDONLY);
+    }
+  }
+}
+
 int guarded_main(int count, char** arguments) noexcept {
+  fill_closed_streams();
   try {
     const int status = CommandLine().execute(count, arguments);
-    if (std::fflush(stdout) != 0) {
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
       fail(StatusCode::kRuntime, "cannot write the results: {}", std::strerror(errno));
     }
     return status;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "frontends/cli/tensors.h"
+#include "frontends/importers/draft_file.h"
 #include "frontends/importers/files.h"
 #include "host/core/error.h"
 #include "host/core/text.h"

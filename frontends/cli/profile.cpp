@@ -2,7 +2,7 @@
 #include "frontends/cli/timing.h"
 #include "frontends/cli/wording.h"
 #include "frontends/cli/workload.h"
-#include "frontends/importers/files.h"
+#include "frontends/importers/draft_file.h"
 
 namespace mini_infer::cli {
 namespace {

@@ -130,6 +130,10 @@ void read_dim(const Setting& entry, std::map<std::string, DimRange>& dims) {
   }
 }
 
+void read_state(const Setting& entry, std::map<std::string, std::string>& state) {
+  state[entry.name()] = entry.text();
+}
+
 void read_config(const Setting& root, RunConfig& config) {
   EngineConfig& engine = config.engine;
 
@@ -163,6 +167,7 @@ void read_config(const Setting& root, RunConfig& config) {
       {"optimize", store(engine.optimize, &Setting::flag)},
       {"nodes", store_entries(engine.nodes, read_node)},
       {"dims", store_entries(engine.dims, read_dim)},
+      {"state", store_entries(engine.state, read_state)},
       {"seed", store(engine.seed, &Setting::natural)},
       {"memory_limit", store(engine.memory_limit, &Setting::bytes)},
       {"cache_dir", store(engine.cache_dir, &Setting::path)},
@@ -176,6 +181,7 @@ void read_config(const Setting& root, RunConfig& config) {
 }
 
 // SECTION.NAME.KEY, where the name is the model's and may hold dots itself, as "input.1" does.
+// The entries of `state` have no keys.
 std::vector<std::string> split_key(const std::string& key) {
   const size_t first = key.find('.');
   if (first == std::string::npos) {
@@ -184,7 +190,7 @@ std::vector<std::string> split_key(const std::string& key) {
 
   const size_t last = key.rfind('.');
   const bool ends_in_number = key.find_first_not_of("0123456789", last + 1) == std::string::npos;
-  if (first == last || ends_in_number) {
+  if (first == last || ends_in_number || key.starts_with("state.")) {
     return {key.substr(0, first), key.substr(first + 1)};
   }
   return {key.substr(0, first), key.substr(first + 1, last - first - 1), key.substr(last + 1)};

@@ -7,11 +7,11 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
 #include <filesystem>
 #include <utility>
 
+#include "frontends/importers/read_log.h"
 #include "host/core/error.h"
 
 namespace mini_infer {
@@ -47,6 +47,7 @@ FileBytes FileBytes::map(const std::string& path) {
   if (!S_ISREG(facts.st_mode)) {
     refuse("is {}, not a file", S_ISDIR(facts.st_mode) ? "a folder" : "a pipe or a device");
   }
+  ReadLog::note(path, facts);
 
   const auto size = static_cast<size_t>(facts.st_size);
   if (size == 0) {
@@ -118,60 +119,6 @@ std::string extension_of(const std::string& path) {
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   }
   return extension;
-}
-
-void prepare_to_write(const std::string& path) {
-  const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
-
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error || access(folder.c_str(), W_OK) != 0) {
-    refuse("{}: cannot be written: {}", path, error ? error.message() : std::strerror(errno));
-  }
-
-  const auto existing = std::filesystem::status(path, error);
-  if (std::filesystem::exists(existing) && !std::filesystem::is_regular_file(existing)) {
-    refuse("{}: cannot be written: it exists, and is not a file", path);
-  }
-}
-
-DraftFile::DraftFile(std::string path)
-    : path_(std::move(path)), draft_(fmt::format("{}.{}.part", path_, gettid())) {
-  prepare_to_write(path_);
-  file_ = std::fopen(draft_.c_str(), "wbe");
-  require(file_ != nullptr);
-}
-
-DraftFile::~DraftFile() {
-  if (file_ != nullptr) {
-    std::fclose(file_);
-  }
-  std::remove(draft_.c_str());
-}
-
-void DraftFile::require(bool succeeded) const {
-  if (!succeeded) {
-    fail(StatusCode::kRuntime, "{}: cannot be written: {}", path_, std::strerror(errno));
-  }
-}
-
-void DraftFile::append(std::string_view bytes) {
-  require(bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size());
-}
-
-void DraftFile::commit() {
-  // Some file systems report a full disk only now, and a power cut must not keep the name alone.
-  require(std::fflush(file_) == 0 && fsync(fileno(file_)) == 0);
-  require(std::fclose(std::exchange(file_, nullptr)) == 0 &&
-          std::rename(draft_.c_str(), path_.c_str()) == 0);
-}
-
-void write_file(const std::string& path, std::initializer_list<std::string_view> parts) {
-  DraftFile file(path);
-  for (const std::string_view part : parts) {
-    file.append(part);
-  }
-  file.commit();
 }
 
 }  // namespace mini_infer

@@ -1,8 +1,6 @@
-// Whole files, in and out. Shared with the command line, but no part of the public API.
+// Reading whole files. Shared with the command line, but no part of the public API.
 #pragma once
 
-#include <cstdio>
-#include <initializer_list>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -41,31 +39,5 @@ class MINI_INFER_API FileBytes {
 
 // With its dot, in lower case.
 MINI_INFER_API std::string extension_of(const std::string& path);
-
-// Makes the folders for a file, and fails unless the file could be written there.
-MINI_INFER_API void prepare_to_write(const std::string& path);
-
-// A file that is written piece by piece. Only commit puts it in the place of an existing one.
-class DraftFile {
- public:
-  explicit DraftFile(std::string path);
-  DraftFile(const DraftFile&) = delete;
-  DraftFile& operator=(const DraftFile&) = delete;
-  ~DraftFile();
-
-  void append(std::string_view bytes);
-  void commit();
-
- private:
-  void require(bool succeeded) const;
-
-  std::string path_;
-  std::string draft_;
-  std::FILE* file_ = nullptr;
-};
-
-// An existing file is replaced only by a complete one.
-MINI_INFER_API void write_file(const std::string& path,
-                               std::initializer_list<std::string_view> parts);
 
 }  // namespace mini_infer

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "frontends/importers/draft_file.h"
 #include "frontends/importers/files.h"
 #include "frontends/importers/onnx_tensors.h"
 #include "host/core/error.h"

@@ -11,6 +11,7 @@
 
 #include <map>
 
+#include "frontends/importers/draft_file.h"
 #include "frontends/importers/files.h"
 
 namespace mini_infer {

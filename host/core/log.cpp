@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cstdio>
 
+#include "host/core/unicode.h"
+
 namespace mini_infer {
 namespace {
 
@@ -19,8 +21,8 @@ void log(LogLevel level, std::string_view message) {
   static constexpr std::array kLabels = {"debug", "info", "warning", "error"};
 
   if (level >= threshold) {
-    std::fprintf(stderr, "%s: %.*s\n", kLabels.at(static_cast<size_t>(level)),
-                 static_cast<int>(message.size()), message.data());
+    std::fprintf(stderr, "%s: %s\n", kLabels.at(static_cast<size_t>(level)),
+                 printable(message, /*keep_lines=*/true).c_str());
   }
 }
 
