@@ -207,8 +207,12 @@ class PlanReader {
         continue;
       }
       if (auto candidate = ask_creator(*creator, planning_.registry, node, is_saved)) {
-        return {&node, std::move(candidate->plugin), candidate->formats[0], step.tactic(),
-                step.state()};
+        Choice choice{&node, std::move(candidate->plugin), candidate->formats[0], step.tactic(),
+                      step.state()};
+        for (const saved::Plan::SizedTactic& tactic : step.sized_tactics()) {
+          choice.sized_tactics.emplace(tactic.size(), tactic.name());
+        }
+        return choice;
       }
     }
     fail(StatusCode::kNotImplemented, "the pack {} no longer takes {} as it did", step.pack(),

@@ -130,6 +130,11 @@ class PlanWriter {
     for (const Step& step : program.steps) {
       if (step.kind == StepInfo::Kind::kOperator) {
         (*written)->set_tactic(step.tactic);
+        for (const auto& [size, name] : step.sized_tactics) {
+          saved::Plan::SizedTactic& tactic = *(*written)->add_sized_tactics();
+          tactic.set_size(size);
+          tactic.set_name(name);
+        }
         (*written)->set_state(with_context([&] { return step.description; },
                                            [&] { return step.plugin->serialize(); }));
         ++written;

@@ -24,6 +24,7 @@ class Lowering {
       : planning_(planning),
         program_(program),
         expected_(planning),
+        likely_(ExpectedSizes::likely(planning)),
         tuner_(planning),
         slots_of_(planning.graph.value_count()),
         readers_done_(planning.graph.value_count()) {
@@ -84,10 +85,10 @@ class Lowering {
  private:
   void initialize(Choice& choice, Step& step) {
     const std::vector<Operand> operands = operands_of(step);
+    const bool tunes = !choice.tactic && planning_.config.optimize && !step.late;
     if (choice.tactic) {
       step.tactic = *choice.tactic;
-    } else if (planning_.config.optimize && !step.late &&
-               can_be_timed(step, operands, choice.plugin.on_device())) {
+    } else if (tunes && can_be_timed(step, operands, choice.plugin.on_device())) {
       step.tactic = tuner_.best_tactic(choice, operands);
     }
 
@@ -95,6 +96,33 @@ class Lowering {
     SoloCall(planning_, *choice.node, choice.plugin, operands, step.tactic)
         .initialize(choice.saved_state);
     planning_.weights.expect_lasting(false);
+
+    if (choice.plugin.traits().has_tactic_for_each_shape) {
+      step.sized_tactics = std::move(choice.sized_tactics);
+      if (!step.tactic.empty()) {
+        step.sized_tactics = {{result_size(operands, step.inputs.size()), step.tactic}};
+      } else if (tunes && program_.depth == 0) {
+        tune_at_likely_sizes(choice, step);
+      }
+    }
+  }
+
+  void tune_at_likely_sizes(Choice& choice, Step& step) {
+    for (ExpectedSizes& sizes : likely_) {
+      const Status status = capture([&] {
+        const std::vector<Operand> operands = operands_of(step, sizes);
+        if (can_be_timed(step, operands, choice.plugin.on_device()) &&
+            is_worth_a_guess(operands, sizes(step.operations), planning_.weights.budget())) {
+          step.sized_tactics.emplace(result_size(operands, step.inputs.size()),
+                                     tuner_.best_tactic_as_initialised(choice, operands));
+        }
+      });
+
+      // The sizes are a guess, so they may well be ones that the step cannot take.
+      if (!status.ok()) {
+        log(LogLevel::kDebug, fmt::format("{}, not tuned: {}", step.description, status.message()));
+      }
+    }
   }
 
   // The value in the model's own form, wherever it was computed.
@@ -250,13 +278,15 @@ class Lowering {
     return rule;
   }
 
-  std::vector<Operand> operands_of(const Step& step) {
+  std::vector<Operand> operands_of(const Step& step) { return operands_of(step, expected_); }
+
+  std::vector<Operand> operands_of(const Step& step, ExpectedSizes& sizes) {
     std::vector<Operand> operands;
     for (const std::vector<int>* ports : {&step.inputs, &step.outputs}) {
       for (const int index : *ports) {
         operands.push_back(index == kNoSlot
                                ? Operand()
-                               : Operand{slot(index).representation, expected_(slot(index).dims),
+                               : Operand{slot(index).representation, sizes(slot(index).dims),
                                          slot(index).constant});
       }
     }
@@ -295,6 +325,7 @@ class Lowering {
   const Planning& planning_;
   Program& program_;
   ExpectedSizes expected_;
+  std::vector<ExpectedSizes> likely_;
   Tuner tuner_;
   std::vector<std::vector<int>> slots_of_;  // For each value; the first is the one produced.
   std::vector<size_t> readers_done_;

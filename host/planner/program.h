@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/planner/control.h"
+#include "host/planner/sized_tactics.h"
 #include "host/registry/plugin.h"
 #include "mini_infer/runtime/inference_plan.h"
 
@@ -51,6 +52,7 @@ struct Step {
   std::vector<int> outputs;
   Precision precision = Precision::kFp32;
   std::string tactic;
+  SizedTactics sized_tactics;  // If its plugin takes a tactic for each shape.
   Quantizations quantizations;
   std::unique_ptr<LateRule> late;
 

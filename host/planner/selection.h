@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/planner/planning.h"
+#include "host/planner/sized_tactics.h"
 
 namespace mini_infer {
 
@@ -13,6 +14,7 @@ struct Choice {
   // From a plan file.
   std::optional<std::string> tactic;
   std::string saved_state;
+  SizedTactics sized_tactics;
 };
 
 // In the order in which the nodes run. Control flow has no plugin, and so no choice.

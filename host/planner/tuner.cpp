@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <limits>
+#include <numeric>
 
 #include "host/planner/tactic_cache.h"
 
@@ -61,7 +62,35 @@ double time_on_device(SoloCall& call, Stream& stream, bool recordable) {
 
 }  // namespace
 
+int64_t result_size(const std::vector<Operand>& operands, size_t input_count) {
+  const Shape& shape = operands[input_count].shape;
+  return std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+}
+
+bool is_worth_a_guess(const std::vector<Operand>& operands, const Shape& factors,
+                      const MemoryBudget& budget) {
+  constexpr size_t kMostBytes = size_t{256} << 20;
+  constexpr double kMostOperations = 3e10;
+
+  size_t bytes = 0;
+  for (const Operand& operand : operands) {
+    bytes += operand.is_present() ? operand.bytes() : 0;
+  }
+  const double operations =
+      std::accumulate(factors.begin(), factors.end(), 1.0, std::multiplies<double>());
+  return bytes <= kMostBytes && budget.has_room(bytes) && operations <= kMostOperations;
+}
+
 std::string Tuner::best_tactic(Choice& choice, std::vector<Operand> operands) {
+  return look_up_or_race(choice, std::move(operands), false);
+}
+
+std::string Tuner::best_tactic_as_initialised(Choice& choice, std::vector<Operand> operands) {
+  return look_up_or_race(choice, std::move(operands), true);
+}
+
+std::string Tuner::look_up_or_race(Choice& choice, std::vector<Operand> operands,
+                                   bool is_initialised) {
   const auto [entry, is_new] = winners_.try_emplace(key_of(choice, operands));
   auto& [key, winner] = *entry;
   if (!is_new) {
@@ -81,7 +110,7 @@ std::string Tuner::best_tactic(Choice& choice, std::vector<Operand> operands) {
   if (planning_.config.on_tuning) {
     planning_.config.on_tuning(progress_.first, progress_.second);
   }
-  winner = race(choice, std::move(operands), tactics);
+  winner = race(choice, std::move(operands), tactics, is_initialised);
   cache.store(key, winner);
   return winner;
 }
@@ -107,7 +136,7 @@ std::string Tuner::key_of(const Choice& choice, const std::vector<Operand>& oper
 }
 
 std::string Tuner::race(const Choice& choice, std::vector<Operand> operands,
-                        const std::vector<std::string>& tactics) const {
+                        const std::vector<std::string>& tactics, bool is_initialised) const {
   for (size_t port = 0; port < choice.format.inputs.size(); ++port) {
     Operand& input = operands[port];
     if (!input.is_present() || input.storage.data() || choice.format.inputs[port].packed) {
@@ -128,7 +157,8 @@ std::string Tuner::race(const Choice& choice, std::vector<Operand> operands,
   std::string winner;
   double best = std::numeric_limits<double>::infinity();
   for (const std::string& tactic : tactics) {
-    const Result<double> seconds = capture([&] { return time(choice, operands, tactic); });
+    const Result<double> seconds =
+        capture([&] { return time(choice, operands, tactic, is_initialised); });
     log(LogLevel::kDebug, fmt::format("{}, tactic {}: {}", choice.node->describe(), tactic,
                                       seconds.ok() ? fmt::format("{:.1f} us", seconds.value() * 1e6)
                                                    : seconds.status().message()));
@@ -141,12 +171,18 @@ std::string Tuner::race(const Choice& choice, std::vector<Operand> operands,
 }
 
 double Tuner::time(const Choice& choice, const std::vector<Operand>& operands,
-                   const std::string& tactic) const {
-  Plugin plugin = Plugin::create(choice.plugin.creator(), *choice.node).value();
+                   const std::string& tactic, bool is_initialised) const {
+  Plugin plugin = is_initialised ? choice.plugin.clone()
+                                 : Plugin::create(choice.plugin.creator(), *choice.node).value();
   SoloCall call(planning_, *choice.node, plugin, operands, tactic);
+  if (!is_initialised) {
+    call.initialize();
+  }
+  call.configure();
 
   // The first run pays for loading code and touching memory.
-  call.run();
+  call.enqueue();
+  planning_.stream.synchronize();
   return plugin.on_device() ? time_on_device(call, planning_.stream, plugin.is_recordable())
                             : time_on_cpu(call);
 }

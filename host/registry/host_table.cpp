@@ -7,6 +7,7 @@
 #include "host/registry/inference.h"
 #include "host/registry/invocation.h"
 #include "host/registry/pack.h"
+#include "host/registry/state_api.h"
 
 namespace mini_infer {
 namespace {
@@ -56,11 +57,13 @@ struct Extension {
   const void* api;
 };
 
-constexpr std::array<Extension, 5> kExtensions = {{
+constexpr std::array<Extension, 7> kExtensions = {{
     {MI_EXT_BACKEND, MI_EXT_BACKEND_VERSION, &kBackendApi},
     {MI_EXT_CONTAINERS, MI_EXT_CONTAINERS_VERSION, &kContainersApi},
     {MI_EXT_LAYOUT, MI_EXT_LAYOUT_VERSION, &kLayoutApi},
     {MI_EXT_REWRITE, MI_EXT_REWRITE_VERSION, &kRewriteApi},
+    {MI_EXT_STATE, MI_EXT_STATE_VERSION, &kStateApi},
+    {MI_EXT_TACTICS, MI_EXT_TACTICS_VERSION, &kTacticsApi},
     {MI_EXT_WEIGHTS, MI_EXT_WEIGHTS_VERSION, &kWeightsApi},
 }};
 

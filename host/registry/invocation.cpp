@@ -116,11 +116,22 @@ mi_status pack(const mi_call* call, int32_t input, const char* packing, uint64_t
   });
 }
 
+mi_status choose_for_each_shape(const mi_call* call) {
+  return guarded([&] {
+    if (Invocation::of(call).traits == nullptr) {
+      refuse("a tactic for each shape can be asked for only in initialize");
+    }
+    Invocation::of(call).traits->has_tactic_for_each_shape = true;
+  });
+}
+
 }  // namespace
 
 const mi_plugin_api kPluginApi = {
     sizeof(mi_plugin_api), add_format,   add_tactic, reserve_workspace, declare_alias,
     allocate_output,       parallel_for, get_handle, write_state,       random_seed};
+
+const mi_tactics_api kTacticsApi = {sizeof(mi_tactics_api), choose_for_each_shape};
 
 const mi_weights_api kWeightsApi = {sizeof(mi_weights_api), original, pack};
 

@@ -7,10 +7,12 @@
 #include "host/backends/thread_pool.h"
 #include "host/registry/weights.h"
 #include "mini_infer/abi.h"
+#include "mini_infer/abi/ext/draft/tactics.h"
 
 namespace mini_infer {
 
 extern const mi_plugin_api kPluginApi;
+extern const mi_tactics_api kTacticsApi;
 extern const mi_weights_api kWeightsApi;
 
 struct AliasOffer {
@@ -18,6 +20,19 @@ struct AliasOffer {
   int input;
   int output;
   size_t offset;
+};
+
+// See mi_state_api.offer_growth.
+struct GrowthOffer {
+  int input;
+  int output;
+  int axis;
+};
+
+// What a plugin has said of itself in initialize.
+struct PluginTraits {
+  std::vector<GrowthOffer> growths;
+  bool has_tactic_for_each_shape = false;
 };
 
 struct Invocation : mi_call {
@@ -44,6 +59,7 @@ struct Invocation : mi_call {
 
   // What configure asked for.
   size_t workspace_bytes = 0;
+  size_t state_bytes = 0;
   std::vector<AliasOffer> aliases;
 
   // Set where an output's size is left to the plugin.
@@ -56,6 +72,18 @@ struct Invocation : mi_call {
 
   // Set during initialize and configure.
   NodeWeights* weights = nullptr;
+
+  // Set during initialize.
+  PluginTraits* traits = nullptr;
+
+  // The run's state, if it has one.
+  struct LiveLength {
+    int input;
+    const int64_t* address;
+  };
+  std::vector<LiveLength> live_lengths;
+  void* state_data = nullptr;
+  bool can_reach_state = true;
 
   uint64_t* seed = nullptr;  // The context's.
   std::forward_list<std::pair<Tensor, TensorView>> lent;

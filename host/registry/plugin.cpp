@@ -1,5 +1,6 @@
 #include "host/registry/plugin.h"
 
+#include "host/core/alignment.h"
 #include "host/core/text.h"
 
 namespace mini_infer {
@@ -26,15 +27,20 @@ std::optional<Port> read_port(const mi_format& format, size_t index, const ir::V
   return port;
 }
 
-// Lends a call the node's weights for one callback.
-class WeightAccess {
+// Lends a call the node's weights, and perhaps the plugin's traits, for one callback.
+class SetupAccess {
  public:
-  WeightAccess(Invocation& call, NodeWeights* weights) : call_(call) { call.weights = weights; }
-  WeightAccess(const WeightAccess&) = delete;
-  WeightAccess& operator=(const WeightAccess&) = delete;
+  SetupAccess(Invocation& call, NodeWeights* weights, PluginTraits* traits = nullptr)
+      : call_(call) {
+    call.weights = weights;
+    call.traits = traits;
+  }
+  SetupAccess(const SetupAccess&) = delete;
+  SetupAccess& operator=(const SetupAccess&) = delete;
 
-  ~WeightAccess() {
+  ~SetupAccess() {
     call_.weights = nullptr;
+    call_.traits = nullptr;
     call_.lent.clear();
   }
 
@@ -109,9 +115,10 @@ std::vector<std::string> Plugin::tactics(const Invocation& call) const {
 
 void Plugin::initialize(Invocation& call, const ir::Node& node, WeightStore& store) {
   weights_ = std::make_shared<NodeWeights>(store, node, creator_->pack->name, on_device());
+  traits_ = {};
 
   if (creator_->table.initialize != nullptr) {
-    const WeightAccess access(call, weights_.get());
+    const SetupAccess access(call, weights_.get(), &traits_);
     check(creator_->table.initialize(handle_.get(), &call));
   }
   if ((creator_->table.flags & MI_CREATOR_PACKS_LATE) == 0) {
@@ -133,7 +140,10 @@ Plugin Plugin::clone() const {
   }
   void* handle = nullptr;
   check(creator_->table.clone(handle_.get(), &handle));
-  return {*creator_, handle, weights_};
+
+  Plugin copy(*creator_, handle, weights_);
+  copy.traits_ = traits_;
+  return copy;
 }
 
 Plugin::Configuration Plugin::configure(Invocation& call) const {
@@ -142,8 +152,13 @@ Plugin::Configuration Plugin::configure(Invocation& call) const {
   }
 
   void* state = nullptr;
-  const WeightAccess access(call, weights_.get());
+  const SetupAccess access(call, weights_.get());
   check(creator_->table.configure(handle_.get(), &call, &state));
+
+  // A run without a state gives the plugin zeros in the workspace instead.
+  if (call.state_bytes > 0) {
+    call.workspace_bytes = round_up_to_alignment(call.workspace_bytes) + call.state_bytes;
+  }
 
   if (state == nullptr) {
     return nullptr;

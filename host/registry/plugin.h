@@ -32,6 +32,9 @@ class Plugin {
   bool on_device() const { return creator_->device != "cpu"; }
   bool is_recordable() const { return (creator_->table.flags & MI_CREATOR_RECORDABLE) != 0; }
 
+  // Known once it is initialised.
+  const PluginTraits& traits() const { return traits_; }
+
   // Leaves out those with a layout that cannot hold its tensor.
   std::vector<Format> formats(const ir::Node& node, const Registry& registry) const;
 
@@ -51,6 +54,7 @@ class Plugin {
   const Creator* creator_;
   std::shared_ptr<NodeWeights> weights_;
   std::shared_ptr<void> handle_;
+  PluginTraits traits_;
 };
 
 }  // namespace mini_infer

@@ -32,6 +32,9 @@ class Aliasing {
   bool consider(int step, std::span<const int> inputs, std::span<const int> outputs,
                 const std::vector<AliasOffer>& offers);
 
+  // Before any step is considered: the output is the input, with more written into it.
+  void grow_in_place(int input, int output) { put(output, {input, 0}); }
+
   Place place(int member) const;
 
   // Of a root, the steps are those of all that lies in it.

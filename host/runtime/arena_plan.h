@@ -14,6 +14,6 @@ struct Block {
 };
 
 // Sets the offsets, which are aligned as allocations are. Returns the size of the arena.
-size_t plan_arena(std::vector<Block>& blocks);
+size_t plan_arena(std::vector<Block*> blocks);
 
 }  // namespace mini_infer

@@ -39,10 +39,30 @@ void ContextResources::copy(const Storage& destination, const Storage& source, s
   }
 }
 
-void ContextResources::finish_earlier_run() {
-  if (std::exchange(has_earlier_run, false)) {
+void ContextResources::fill_with_zeros(const Storage& storage) {
+  if (is_on_device(storage)) {
+    stream_.fill(storage.data(), 0, storage.bytes());
+  } else {
+    std::memset(storage.data(), 0, storage.bytes());
+  }
+}
+
+void ContextResources::begin_run() {
+  ++run_number_;
+  report = {};
+}
+
+void ContextResources::wait_for_run(uint64_t number) {
+  if (number > finished_runs_) {
+    // The present run may still queue more.
+    finished_runs_ = run_number_ - 1;
     stream_.synchronize();
   }
+}
+
+void ContextResources::finish_runs() {
+  finished_runs_ = run_number_;
+  stream_.synchronize();
 }
 
 void Buffer::Block::renew(const ContextResources& resources, size_t bytes, bool on_device) {

@@ -7,6 +7,8 @@
 
 namespace mini_infer {
 
+class StateData;
+
 class ContextResources {
  public:
   explicit ContextResources(const Program& program);
@@ -23,18 +25,25 @@ class ContextResources {
   // Queued if either is on the device, and otherwise done at once.
   void copy(const Storage& destination, const Storage& source, size_t bytes);
 
+  void fill_with_zeros(const Storage& storage);
+
   void check_cancelled() const {
     if (is_cancelled && is_cancelled()) {
       fail(StatusCode::kCancelled, "the run was cancelled");
     }
   }
 
-  // Waits, if an asynchronous run may still be reading the host memory that this one will write.
-  void finish_earlier_run();
+  // Runs are numbered from 1, so that whatever a run has used knows when it is free again.
+  uint64_t run_number() const { return run_number_; }
+  void begin_run();
+
+  // Waits, unless that run's work is known to be over.
+  void wait_for_run(uint64_t number);
+  void finish_runs();
 
   std::function<bool()> is_cancelled;
-  bool has_earlier_run = false;
   RunReport report;
+  StateData* state = nullptr;  // This run's, if it has one.
 
  private:
   std::shared_ptr<Allocator> host_memory_;
@@ -43,6 +52,8 @@ class ContextResources {
   MemoryBudget::Charge weights_;
   Stream stream_;
   uint64_t seed_;
+  uint64_t run_number_ = 0;
+  uint64_t finished_runs_ = 0;
 };
 
 // Memory that one run after another uses, unless somebody still holds what the last one wrote.

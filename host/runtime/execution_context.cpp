@@ -1,7 +1,7 @@
 #include "mini_infer/runtime/execution_context.h"
 
 #include "host/core/text.h"
-#include "host/runtime/executor.h"
+#include "host/runtime/state_binder.h"
 
 namespace mini_infer {
 namespace {
@@ -44,11 +44,14 @@ struct ExecutionContext::Impl {
       : program(std::move(planned)),
         resources(*program),
         inputs(program->inputs.size()),
-        bound_outputs(program->outputs.size()) {}
+        is_default(program->inputs.size()),
+        wishes(program->outputs.size()) {}
 
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
-  ~Impl() { resources.stream().drain(); }
+  ~Impl() {
+    static_cast<void>(attempt([&] { finish(); }));
+  }
 
   Executor& ready_executor() {
     program->backend->activate();
@@ -56,6 +59,50 @@ struct ExecutionContext::Impl {
       executor.emplace(*program, resources);
     }
     return *executor;
+  }
+
+  // Null is for a run without one.
+  void use_state(const std::shared_ptr<StateData>& wanted) {
+    if (resources.state == wanted.get()) {
+      return;
+    }
+    if (state) {
+      finish();
+    }
+    if (!wanted) {
+      return;
+    }
+
+    if (wanted->program != program) {
+      refuse("the state belongs to another plan");
+    }
+    for (const StatePair& pair : *wanted->pairs) {
+      if (is_set(inputs[pair.input]) && !is_default[pair.input]) {
+        refuse("the input '{}' comes from the state: set it there, or run without a state",
+               program->inputs[pair.input].name);
+      }
+    }
+
+    state.emplace(wanted);
+    resources.state = wanted.get();
+    for (const StatePair& pair : *wanted->pairs) {
+      wishes[pair.output].is_in_state = true;
+    }
+  }
+
+  void release_state() {
+    if (!state) {
+      return;
+    }
+    for (const StatePair& pair : *state->state().pairs) {
+      inputs[pair.input] = Tensor();
+      wishes[pair.output].is_in_state = false;
+    }
+    if (executor) {
+      executor->forget_inputs();
+    }
+    resources.state = nullptr;
+    state.reset();
   }
 
   void fill_defaults() {
@@ -68,6 +115,7 @@ struct ExecutionContext::Impl {
       if (input.default_value) {
         inputs[index] = input.default_value->load().value();
         check_input(input, inputs[index], program->config.device);
+        is_default[index] = true;
       } else if (input.kind == ValueKind::kOptional || input.kind == ValueKind::kOptionalSequence) {
         inputs[index] = Container{.kind = input.kind, .dtype = input.dtype, .is_absent = true};
       } else {
@@ -76,55 +124,99 @@ struct ExecutionContext::Impl {
     }
   }
 
-  void queue_inputs() {
+  void queue_inputs(const std::shared_ptr<StateData>& its_state) {
     outputs.clear();
-    resources.report = {};
+    use_state(its_state);
+    Executor& ready = ready_executor();
+    resources.begin_run();
+
+    if (state) {
+      state->feed(inputs, resources);
+    }
     fill_defaults();
-    ready_executor().set_inputs(inputs);
+    ready.read_sizes(inputs);
+
+    ready.outputs().lend(wishes, inputs);
+    if (state) {
+      state->lend(ready, inputs);
+    }
+    ready.place_inputs(inputs);
   }
 
   void queue_outputs() {
-    for (int index = 0; index < std::ssize(bound_outputs); ++index) {
-      outputs.push_back(executor->take_output(index, outputs_on_device, bound_outputs[index]));
+    if (state) {
+      state->collect(*executor);
     }
+    executor->outputs().deliver(wishes, inputs, outputs_on_device, outputs);
   }
 
-  void queue_run(StepWatcher* watcher = nullptr) {
-    queue_inputs();
+  void queue_run(const std::shared_ptr<StateData>& its_state, StepWatcher* watcher = nullptr) {
+    queue_inputs(its_state);
     executor->run_steps(watcher);
     queue_outputs();
   }
 
   void finish() {
-    resources.has_earlier_run = false;
-    resources.stream().synchronize();
+    resources.finish_runs();
+    if (state) {
+      state->commit();
+      release_state();
+    }
+  }
+
+  Status execute(const std::shared_ptr<StateData>& its_state) {
+    return attempt([&] {
+      queue_run(its_state);
+      finish();
+    });
+  }
+
+  Status execute_async(void* native_stream, const std::shared_ptr<StateData>& its_state) {
+    return attempt([&] {
+      program->backend->activate();
+      resources.stream().wait_for_native(native_stream);
+      queue_run(its_state);
+      resources.stream().make_native_wait(native_stream);
+    });
   }
 
   // After a failure, nothing may still be running, and no output is half there.
   template <class Body>
-  auto attempt(const Body& body) {
+  decltype(capture(std::declval<Body>())) attempt(const Body& body) {
     return capture([&] {
       try {
         return body();
       } catch (...) {
-        resources.stream().drain();
-        outputs.clear();
-
-        // What was kept for earlier shapes must not stand in the next run's way.
-        if (current_status().code() == StatusCode::kOutOfMemory) {
-          executor.reset();
-        }
-        throw;
+        throw Error(clean_up_after(current_status()));
       }
     });
+  }
+
+  Status clean_up_after(Status failure) {
+    resources.stream().drain();
+    outputs.clear();
+
+    if (state) {
+      failure = {failure.code(), failure.message() + state->describe_empty_starts()};
+      state->roll_back(failure);
+      release_state();
+    }
+
+    // What was kept for earlier shapes must not stand in the next run's way.
+    if (failure.code() == StatusCode::kOutOfMemory) {
+      executor.reset();
+    }
+    return failure;
   }
 
   std::shared_ptr<const Program> program;
   ContextResources resources;
   std::optional<Executor> executor;
+  std::optional<StateBinder> state;  // Until its runs have been waited for.
 
   std::vector<Datum> inputs;
-  std::vector<Tensor> bound_outputs;
+  std::vector<bool> is_default;
+  std::vector<OutputWish> wishes;
   std::vector<Datum> outputs;
   bool outputs_on_device = false;
 };
@@ -147,6 +239,7 @@ Status ExecutionContext::set_input(std::string_view name, const Datum& value) {
     const size_t index = place_of(name, program.input_places, "input");
     check_input(program.inputs[index], value, program.config.device);
     impl_->inputs[index] = value;
+    impl_->is_default[index] = false;
   });
 }
 
@@ -165,7 +258,7 @@ Status ExecutionContext::bind_output(std::string_view name, const Tensor& tensor
       refuse("the output '{}' cannot be bound to a tensor on {}, since the plan is for {}", name,
              tensor.device().to_string(), program.config.device.to_string());
     }
-    impl_->bound_outputs[index] = tensor;
+    impl_->wishes[index].bound = tensor;
   });
 }
 
@@ -178,21 +271,19 @@ void ExecutionContext::set_cancellation(std::function<bool()> is_cancelled) {
 }
 
 Status ExecutionContext::execute() {
-  return impl_->attempt([&] {
-    impl_->queue_run();
-    impl_->finish();
-  });
+  return impl_->execute(nullptr);
+}
+
+Status ExecutionContext::execute(State& state) {
+  return impl_->execute(state.data_);
 }
 
 Status ExecutionContext::execute_async(void* native_stream) {
-  return impl_->attempt([&] {
-    ContextResources& resources = impl_->resources;
-    impl_->program->backend->activate();
-    resources.stream().wait_for_native(native_stream);
-    impl_->queue_run();
-    resources.stream().make_native_wait(native_stream);
-    resources.has_earlier_run = true;
-  });
+  return impl_->execute_async(native_stream, nullptr);
+}
+
+Status ExecutionContext::execute_async(void* native_stream, State& state) {
+  return impl_->execute_async(native_stream, state.data_);
 }
 
 Status ExecutionContext::synchronize() {
@@ -204,7 +295,7 @@ Result<RunTimes> ExecutionContext::execute_timed(bool each_step) {
     Stream& stream = impl_->resources.stream();
     StepTimer timer(*impl_->program, stream);
 
-    impl_->queue_inputs();
+    impl_->queue_inputs(nullptr);
     const Stream::Object start = stream.record_event();
     impl_->executor->run_steps(each_step ? &timer : nullptr);
     const Stream::Object stop = stream.record_event();
@@ -223,7 +314,7 @@ Result<RunTimes> ExecutionContext::execute_timed(bool each_step) {
 Status ExecutionContext::execute_observed(const StepObserver& observer) {
   return impl_->attempt([&] {
     StepReader reader(*impl_->program, impl_->resources, observer);
-    impl_->queue_run(&reader);
+    impl_->queue_run(nullptr, &reader);
     impl_->finish();
   });
 }
@@ -233,6 +324,9 @@ Result<Datum> ExecutionContext::output_value(std::string_view name) const {
     const size_t index = place_of(name, impl_->program->output_places, "output");
     if (index >= impl_->outputs.size()) {
       refuse("the output '{}' was asked for before a run had succeeded", name);
+    }
+    if (!is_set(impl_->outputs[index])) {
+      refuse("the output '{}' has gone into the state: read it from there", name);
     }
     return impl_->outputs[index];
   });
@@ -253,7 +347,7 @@ RunReport ExecutionContext::last_run() const {
 }
 
 void ExecutionContext::release_memory() {
-  impl_->resources.stream().drain();
+  static_cast<void>(synchronize());
   impl_->outputs.clear();
   impl_->executor.reset();
 }

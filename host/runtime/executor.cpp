@@ -1,47 +1,42 @@
 #include "host/runtime/executor.h"
 
+#include <deque>
+
 #include "host/runtime/control_runner.h"
 #include "host/runtime/late_step.h"
 
 namespace mini_infer {
-namespace {
-
-constexpr size_t kMaxPreparedSegments = 64;
-
-}  // namespace
 
 Executor::Executor(const Program& program, ContextResources& resources)
     : frame_(program, resources),
-      binder_(frame_),
-      prepared_(program.segments.size()),
-      output_copies_(program.outputs.size()) {}
+      inputs_(frame_),
+      outputs_(frame_),
+      runners_(program.segments.size()) {}
 
 Executor::~Executor() = default;
 
 void Executor::reserve(const std::vector<int64_t>& symbols) {
   frame_.reset();
   std::copy(symbols.begin(), symbols.end(), frame_.symbols.begin());
-  prepared(0).reserve();
+  runner_of(0).reserve();
 }
 
 void Executor::set_inputs(std::span<const Datum> inputs) {
-  frame_.reset();
-  binder_.bind(inputs);
+  read_sizes(inputs);
+  place_inputs(inputs);
 }
 
-PreparedSegment& Executor::prepared(size_t segment) {
-  std::list<PreparedSegment>& recent = prepared_[segment];
-  const auto found = std::ranges::find_if(recent, &PreparedSegment::suits_present_symbols);
-  if (found != recent.end()) {
-    recent.splice(recent.begin(), recent, found);
-    return recent.front();
-  }
+void Executor::read_sizes(std::span<const Datum> inputs) {
+  frame_.reset();
+  inputs_.bind_symbols(inputs);
+}
 
-  if (recent.size() == kMaxPreparedSegments) {
-    frame_.resources.stream().synchronize();
-    recent.pop_back();
+SegmentRunner& Executor::runner_of(size_t segment) {
+  std::unique_ptr<SegmentRunner>& runner = runners_[segment];
+  if (!runner) {
+    runner = std::make_unique<SegmentRunner>(frame_, frame_.program.segments[segment]);
   }
-  return recent.emplace_front(frame_, frame_.program.segments[segment]);
+  return *runner;
 }
 
 void Executor::run_steps(StepWatcher* watcher) {
@@ -49,8 +44,12 @@ void Executor::run_steps(StepWatcher* watcher) {
 
   for (size_t index = 0; index < program.segments.size(); ++index) {
     const Segment& segment = program.segments[index];
+    if (segment.step_count == 0 && segment.guards.empty()) {
+      continue;
+    }
+
     if (!segment.is_late) {
-      prepared(index).run(watcher);
+      runner_of(index).run(watcher);
     } else if (watcher != nullptr) {
       watch_late_step(segment.first_step, *watcher);
     } else {
@@ -102,44 +101,6 @@ void Executor::run_late_step(int index) {
                });
 }
 
-Datum Executor::take_output(int index, bool on_device, const Tensor& bound) {
-  ContextResources& resources = frame_.resources;
-  const int slot = frame_.program.output_slots[index];
-
-  Evaluator evaluate = frame_.evaluator();
-  Datum result = frame_.datum_of(slot, evaluate);
-  const auto* tensor = std::get_if<Tensor>(&result);
-  if (bound && (!tensor || bound.dtype() != tensor->dtype() || bound.shape() != tensor->shape())) {
-    refuse("the output '{}' is {}, but is bound to {}{}", frame_.program.outputs[index].name,
-           tensor ? name_of(tensor->dtype()) + to_string(tensor->shape()) : "no tensor",
-           name_of(bound.dtype()), to_string(bound.shape()));
-  }
-  if (tensor == nullptr) {
-    return result;
-  }
-
-  // A result on the device is copied, so that the recorded steps can keep writing to one address.
-  const bool from_device = is_on_device(tensor->storage());
-  const bool is_ours = frame_.program.slots[slot].kind == Slot::Kind::kActivation;
-  if (!bound && is_ours && !from_device && !on_device) {
-    return result;
-  }
-
-  const Storage& destination =
-      bound ? bound.storage()
-            : output_copies_[index][on_device].acquire(resources, tensor->bytes(), on_device);
-  if (!from_device) {
-    resources.stream().synchronize();
-  }
-  resources.copy(destination, tensor->storage(), tensor->bytes());
-
-  // The source may be elements that were made for this copy alone.
-  if (!from_device && is_on_device(destination)) {
-    resources.stream().synchronize();
-  }
-  return Tensor::create(tensor->dtype(), tensor->shape(), destination).value();
-}
-
 void Executor::describe_run(RunTimes& times) const {
   const Program& program = frame_.program;
   Evaluator evaluate = frame_.evaluator();
@@ -160,9 +121,9 @@ void Executor::describe_run(RunTimes& times) const {
     }
   }
 
-  for (const std::list<PreparedSegment>& recent : prepared_) {
-    if (!recent.empty()) {
-      recent.front().list_arena(times.arena);
+  for (const std::unique_ptr<SegmentRunner>& runner : runners_) {
+    if (runner) {
+      runner->list_arena(times.arena);
     }
   }
 }

@@ -1,10 +1,9 @@
 // Runs one program, again and again, in one context.
 #pragma once
 
-#include <list>
-
 #include "host/runtime/input_binder.h"
-#include "host/runtime/prepared_segment.h"
+#include "host/runtime/output_binder.h"
+#include "host/runtime/segment_runner.h"
 
 namespace mini_infer {
 
@@ -22,23 +21,31 @@ class Executor {
 
   // A run is these three in turn, the last for each output. They only queue the device's work.
   void set_inputs(std::span<const Datum> inputs);
-  void forget_inputs() { frame_.reset(); }
   void run_steps(StepWatcher* watcher = nullptr);
-  Datum take_output(int index, bool on_device, const Tensor& bound = {});
+  Datum take_output(int index, bool on_device) { return outputs_.take(index, on_device); }
+
+  // The two halves of set_inputs, for a caller that lends memory once the sizes are known.
+  void read_sizes(std::span<const Datum> inputs);
+  void place_inputs(std::span<const Datum> inputs) { inputs_.place(inputs); }
+
+  void forget_inputs() { frame_.reset(); }
+
+  Frame& frame() { return frame_; }
+  OutputBinder& outputs() { return outputs_; }
 
   // Adds the last run's shapes and arena.
   void describe_run(RunTimes& times) const;
 
  private:
-  PreparedSegment& prepared(size_t segment);
+  SegmentRunner& runner_of(size_t segment);
   void run_late_step(int index);
   void watch_late_step(int index, StepWatcher& watcher);
 
   Frame frame_;
-  InputBinder binder_;
-  std::vector<std::list<PreparedSegment>> prepared_;  // For each segment, the last used first.
+  InputBinder inputs_;
+  OutputBinder outputs_;
+  std::vector<std::unique_ptr<SegmentRunner>> runners_;  // One for each segment that has run.
   std::map<int, std::unique_ptr<ControlRunner>> controls_;
-  std::vector<std::array<Buffer, 2>> output_copies_;  // In host memory, and on the device.
 };
 
 }  // namespace mini_infer

@@ -1,12 +1,14 @@
 #include "host/runtime/frame.h"
 
+#include <numeric>
+
 namespace mini_infer {
 
 Frame::Frame(const Program& its_program, ContextResources& its_resources)
     : program(its_program),
       resources(its_resources),
       symbols(program.dims->symbol_count(), kUnbound),
-      held_(program.slots.size()) {
+      slots_(program.slots.size()) {
   plugins_.reserve(program.steps.size());
   for (const Step& step : program.steps) {
     plugins_.emplace_back();
@@ -24,21 +26,41 @@ Invocation Frame::invocation(int step, std::vector<const mi_tensor*> ports) {
   Invocation call(std::move(ports), planned.inputs.size(), *program.pool, stream, planned.precision,
                   planned.tactic);
   call.seed = &resources.seed();
+  call.can_reach_state = program.depth == 0 && !planned.late;
+
+  if (!planned.sized_tactics.empty() && call.outputs[0] != nullptr) {
+    const mi_tensor& result = *call.outputs[0];
+    const int64_t size = std::reduce(result.dims, result.dims + std::max(result.rank, 0),
+                                     int64_t{1}, std::multiplies());
+    call.tactic = nearest_tactic(planned.sized_tactics, size).c_str();
+  }
   return call;
 }
 
 void Frame::reset() {
   std::fill(symbols.begin(), symbols.end(), kUnbound);
-  for (const int slot : held_slots_) {
-    held_[slot] = Storage();
+  for (const int slot : touched_slots_) {
+    slots_[slot] = {};
   }
-  held_slots_.clear();
+  touched_slots_.clear();
   boxed_.clear();
 }
 
+Frame::SlotInRun& Frame::touch(int slot) {
+  touched_slots_.push_back(slot);
+  return slots_[slot];
+}
+
 void Frame::hold(int slot, Storage storage) {
-  held_slots_.push_back(slot);
-  held_[slot] = std::move(storage);
+  touch(slot).held = std::move(storage);
+}
+
+void Frame::lend(int slot, Lender lender) {
+  touch(slot).lender = std::move(lender);
+}
+
+void Frame::set_capacity(int slot, int64_t capacity) {
+  touch(slot).capacity = capacity;
 }
 
 Storage Frame::storage_of(int slot, Evaluator& evaluate) {
@@ -47,7 +69,7 @@ Storage Frame::storage_of(int slot, Evaluator& evaluate) {
     return planned.constant;
   }
   if (planned.kind != Slot::Kind::kElements) {
-    return held_[slot];
+    return held(slot);
   }
 
   const Tensor elements = tensor_of_elements(planned.representation.dtype, evaluate(planned.dims),

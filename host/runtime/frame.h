@@ -1,4 +1,4 @@
-// One program's state in one context: its plugins, and what a run knows between its segments.
+// What one program has in one context: its plugins, and what a run knows between its segments.
 #pragma once
 
 #include "host/runtime/context_resources.h"
@@ -34,7 +34,17 @@ class Frame {
   void reset();
 
   void hold(int slot, Storage storage);
-  const Storage& held(int slot) const { return held_[slot]; }
+  const Storage& held(int slot) const { return slots_[slot].held; }
+
+  // Memory of the caller's for an output, so that the steps write the result where it is wanted.
+  // It gives null for a size that it cannot hold.
+  using Lender = std::function<const Storage*(size_t bytes)>;
+  void lend(int slot, Lender lender);
+  const Lender& lender(int slot) const { return slots_[slot].lender; }
+
+  // Of a state's tensor that grows in place, the entries that it has room for. Otherwise 0.
+  void set_capacity(int slot, int64_t capacity);
+  int64_t capacity(int slot) const { return slots_[slot].capacity; }
 
   // For sequences, optionals and tensors of a late rank.
   void box(int slot, Datum value) { boxed_[slot] = std::move(value); }
@@ -45,12 +55,20 @@ class Frame {
   Datum datum_of(int slot, Evaluator& evaluate);
 
  private:
+  struct SlotInRun {
+    Storage held;
+    Lender lender;
+    int64_t capacity = 0;
+  };
+
+  SlotInRun& touch(int slot);
+
   std::vector<std::optional<Plugin>> plugins_;
   std::array<Buffer, 2> arenas_;
   std::map<int, Buffer> buffers_;
 
-  std::vector<Storage> held_;
-  std::vector<int> held_slots_;
+  std::vector<SlotInRun> slots_;
+  std::vector<int> touched_slots_;
   std::map<int, Datum> boxed_;
 };
 

@@ -1,6 +1,7 @@
 #include "mini_infer/runtime/inference_plan.h"
 
 #include "host/planner/planner.h"
+#include "host/runtime/state_data.h"
 
 namespace mini_infer {
 namespace {
@@ -43,6 +44,10 @@ StepInfo describe_step(const Program& program, const Step& step) {
 
 }  // namespace
 
+InferencePlan::InferencePlan(std::shared_ptr<const Program> program)
+    : program_(std::move(program)),
+      state_pairs_(std::make_shared<StatePairs>(find_state_pairs(*program_))) {}
+
 Result<InferencePlan> InferencePlan::build(const Graph& graph, const EngineConfig& config) {
   return capture(
       [&] { return build(graph, config, PluginRegistry::load(config).value()).value(); });
@@ -56,6 +61,10 @@ Result<InferencePlan> InferencePlan::build(const Graph& graph, const EngineConfi
 
 Result<ExecutionContext> InferencePlan::create_context() const {
   return capture([&] { return ExecutionContext(program_); });
+}
+
+State InferencePlan::create_state() const {
+  return State(std::make_shared<StateData>(program_, state_pairs_));
 }
 
 const std::vector<TensorInfo>& InferencePlan::inputs() const {

@@ -80,9 +80,7 @@ InputBinder::InputBinder(Frame& frame) : frame_(frame) {
   }
 }
 
-void InputBinder::bind(std::span<const Datum> values) {
-  bind_symbols(values);
-
+void InputBinder::place(std::span<const Datum> values) {
   for (Target& target : targets_) {
     const Slot& slot = frame_.program.slots[target.slot];
     if (slot.boxed_type) {
@@ -123,19 +121,17 @@ Storage InputBinder::place(Target& target, const Tensor& tensor) {
   if (!to_device && !from_device) {
     return tensor.storage();
   }
-  if (to_device && from_device) {
-    const void* last_address = std::exchange(target.last_address, tensor.data());
-    target.moves = target.moves || (last_address != nullptr && last_address != tensor.data());
-    if (!target.moves && reinterpret_cast<uintptr_t>(tensor.data()) % Allocator::kAlignment == 0) {
-      return tensor.storage();
-    }
+  if (to_device && from_device &&
+      (frame_.capacity(target.slot) > 0 ||
+       target.addresses.can_use_in_place(tensor.data(), tensor.bytes(), resources.stream()))) {
+    return tensor.storage();
   }
 
   const Storage& copy = frame_.buffer(target.slot).acquire(resources, tensor.bytes(), to_device);
   if (from_device) {
     resources.copy(copy, tensor.storage(), tensor.bytes());
   } else {
-    resources.finish_earlier_run();
+    resources.wait_for_run(resources.run_number() - 1);
     upload(tensor, target.staging.acquire(resources, tensor.bytes(), false), copy);
   }
   return copy;

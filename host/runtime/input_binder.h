@@ -1,6 +1,7 @@
 // Checks a run's inputs, reads their sizes, and puts each where the program's steps want it.
 #pragma once
 
+#include "host/runtime/address_history.h"
 #include "host/runtime/frame.h"
 
 namespace mini_infer {
@@ -14,21 +15,17 @@ class InputBinder {
  public:
   explicit InputBinder(Frame& frame);
 
-  // One checked value for each of the program's inputs.
-  void bind(std::span<const Datum> values);
+  // These two in turn, with one checked value for each of the program's inputs.
+  void bind_symbols(std::span<const Datum> values);
+  void place(std::span<const Datum> values);
 
  private:
   struct Target {
     int slot = kNoSlot;
     Buffer staging;
-
-    // A recording dies when an address in it changes. So once a caller's device tensor has moved,
-    // it is copied to a place that does not.
-    const void* last_address = nullptr;
-    bool moves = false;
+    AddressHistory addresses;
   };
 
-  void bind_symbols(std::span<const Datum> values);
   Storage place(Target& target, const Tensor& tensor);
   void upload(const Tensor& tensor, const Storage& staging, const Storage& copy) const;
 

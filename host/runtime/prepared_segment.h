@@ -1,106 +1,82 @@
-// A segment made ready for one set of shapes: its plugins configured, its memory planned and, on a
-// device, its steps recorded. Running it allocates nothing.
+// A segment made ready for one set of shapes: its steps configured, its memory planned and, on a
+// device, its steps recorded once they keep coming back. Running it again allocates nothing.
 #pragma once
 
-#include <deque>
+#include <list>
 
-#include "host/runtime/aliasing.h"
-#include "host/runtime/arena_plan.h"
-#include "host/runtime/frame.h"
+#include "host/runtime/memory_plan.h"
 #include "host/runtime/step_watcher.h"
 
 namespace mini_infer {
 
 class PreparedSegment {
  public:
-  // For the frame's present symbols.
-  PreparedSegment(Frame& frame, const Segment& segment);
-  PreparedSegment(const PreparedSegment&) = delete;
-  PreparedSegment& operator=(const PreparedSegment&) = delete;
+  // One configured step for each of the segment's.
+  PreparedSegment(SegmentContext& context, std::shared_ptr<const Shapes> shapes,
+                  std::vector<std::shared_ptr<ConfiguredStep>> steps);
 
-  bool suits_present_symbols() const;
+  const Shapes& shapes() const { return *shapes_; }
+
+  // The number of the last run that used it.
+  uint64_t last_run() const { return last_run_; }
 
   // Gives the frame's buffers the sizes that a run needs.
   void reserve();
 
-  void run(StepWatcher* watcher);
+  // `is_repeat` says that the segment's last run had these shapes too.
+  void run(bool is_repeat, StepWatcher* watcher);
 
   void list_arena(std::vector<ArenaBlock>& blocks) const;
 
  private:
-  struct Task {
-    Invocation call;
-    Plugin::Configuration configuration;
-    const Plugin* plugin = nullptr;  // Null for a copy.
-    int step = 0;
-    bool waits_for_device = false;
-  };
-
   // Neighbouring tasks that can all be recorded, or none.
   struct TaskGroup {
-    std::span<Task> tasks;
+    std::span<const MemoryPlan::Task> tasks;
     bool recordable = false;
-    std::optional<Stream::Object> recording;
   };
 
-  // Memory whose address only a run knows: an arena, a buffer, or what the frame holds for a slot.
-  struct Region {
-    struct Pointer {
-      void** address;
-      size_t offset;
-    };
-    struct Survivor {
-      int slot;
-      size_t offset;
-      size_t bytes;
-    };
-
-    Buffer* buffer = nullptr;
-    int slot = kNoSlot;
-    size_t bytes = 0;
-    bool on_device = false;
-    std::vector<Pointer> pointers;
-    std::vector<Survivor> survivors;  // They are read after the segment.
-    std::optional<void*> base;
+  // A tensor that the segment produces, and that is read after it.
+  struct Survivor {
+    int use;
+    size_t bytes;
+    bool fills_region = false;
   };
 
-  struct Placed {
-    int slot;  // None for a workspace.
-    bool on_device;
-    Block block;
+  // A recording holds addresses, so each set of them has its own.
+  struct Recordings {
+    std::vector<const void*> addresses;
+    int64_t runs = 0;
+    uint64_t last_replay = 0;
+    std::vector<Stream::Object> of_groups;  // For the recordable groups, in order.
   };
 
-  const Slot& slot_of(int use) const { return frame_.program.slots[segment_.uses[use].slot]; }
-
-  std::vector<Aliasing::Member> describe_tensors(Evaluator& evaluate);
-  void fill_elements(Evaluator& evaluate);
-  const mi_tensor* port_view(int use, const Step& step, size_t port);
-  void add_task(int index, Aliasing& aliasing);
-  void plan_memory(const Aliasing& aliasing);
   void group_tasks();
+  void find_survivors();
 
+  const Storage* storage_of(const Region& region);
+  const Storage* borrow(const Survivor& survivor);
+  void* address_of(const Place& place) const { return bases_[place.region] + place.offset; }
   void bind();
-  void forget_recordings();
-  void enqueue(std::span<Task> tasks, StepWatcher* watcher);
-  void enqueue(Task& task);
+  Recordings* recordings_to_replay(bool is_repeat);
+  void* state_data_of(const ConfiguredStep& step) const;
+  void enqueue(const TaskGroup& group, StepWatcher* watcher);
 
-  Frame& frame_;
-  const Segment& segment_;
-  std::vector<int64_t> symbol_values_;  // One for each of the segment's symbols.
-
-  // One for each use, then one for each quantised port.
-  std::deque<TensorView> views_;
-  std::vector<int> view_uses_;
-  std::vector<size_t> use_bytes_;
-  std::vector<Storage> elements_;
-
-  std::vector<Task> tasks_;
+  SegmentContext& context_;
+  std::shared_ptr<const Shapes> shapes_;
+  std::vector<std::shared_ptr<ConfiguredStep>> steps_;
+  MemoryPlan plan_;
   std::vector<TaskGroup> groups_;
-  std::vector<Region> regions_;
-  std::vector<Placed> arena_;
-  size_t planned_bytes_ = 0;
-  size_t unplanned_bytes_ = 0;
-  bool has_run_at_these_addresses_ = false;
+  std::vector<Survivor> survivors_;
+  std::vector<const ConfiguredStep*> steps_with_state_;
+
+  std::vector<const Storage*> storages_;  // One for each region, while they are being bound.
+  std::vector<std::byte*> bases_;         // One for each region.
+  std::vector<void*> addresses_;          // One for each use.
+  bool has_moved_ = false;                // The addresses are yet to follow the bases.
+
+  std::vector<const void*> device_addresses_;
+  std::list<Recordings> recordings_;  // The last used first.
+  uint64_t last_run_ = 0;
 };
 
 }  // namespace mini_infer

@@ -107,6 +107,50 @@ TEST_P(Context, DeviceInputsThatMoveStillReplay) {
   EXPECT_EQ(context.last_run().recordings, has_device() ? 1 : 0);
 }
 
+TEST_P(Context, BoundTensorsAreUsedInPlace) {
+  const std::array xs = {moved(floats({1, 2}), plan.backend()),
+                         moved(floats({3, 4}), plan.backend())};
+  const std::array ys = {moved(floats({0, 0}), plan.backend()),
+                         moved(floats({0, 0}), plan.backend())};
+
+  // With no room beside the weights, neither could be copied through the context's own memory.
+  config.memory_limit = 12;
+  Graph graph = small_graph();
+  graph.constants.emplace("c", Constant::of(floats({1, 2})));
+  graph.nodes = {{"add", "", "Add", 21, {"x", "c"}, {"y"}}};
+  context = InferencePlan::build(graph, config).value().create_context().value();
+
+  for (int turn = 0; turn < 20; ++turn) {
+    context.bind_output("y", ys[turn % 2]).check();
+    EXPECT_EQ(run(xs[turn % 2], xs[0]).data(), ys[turn % 2].data());
+  }
+  EXPECT_THAT(values(ys[0]), ElementsAre(2, 4));
+  EXPECT_THAT(values(ys[1]), ElementsAre(4, 6));
+  EXPECT_EQ(context.last_run().recordings, has_device() ? 1 : 0);
+}
+
+TEST_P(Context, AnOutputCanBeBoundToAnInput) {
+  const Tensor z = moved(floats({1, 2}), plan.backend());
+  context.bind_output("y", z).check();
+  run(floats({3, 4}), z);
+  EXPECT_THAT(values(z), ElementsAre(10, 18));
+}
+
+TEST_P(Context, NoTwoOutputsShareMemory) {
+  Graph graph = small_graph();
+  graph.nodes.push_back({"flatten", "", "Flatten", 21, {"y"}, {"view"}});
+  graph.nodes.push_back({"same", "", "Identity", 21, {"y"}, {"twin"}});
+  graph.nodes.push_back({"join", "", "Concat", 21, {"a", "y"}, {"whole"}, {{"axis", int64_t{0}}}});
+  graph.outputs = {"y", "view", "twin", "whole"};
+  context = InferencePlan::build(graph, config).value().create_context().value();
+
+  std::ranges::fill(run(floats({2}), floats({1})).elements<float>(), -1);
+  context.output("twin").value().elements<float>()[0] += 1;
+  EXPECT_THAT(values(context.output("view").value()), ElementsAre(5));
+  EXPECT_THAT(values(context.output("twin").value()), ElementsAre(6));
+  EXPECT_THAT(values(context.output("whole").value()), ElementsAre(4, 5));
+}
+
 TEST_P(Context, ABoundOutputIsWrittenAndMustFit) {
   const Tensor y = moved(floats({0, 0}), plan.backend());
   context.bind_output("y", y).check();

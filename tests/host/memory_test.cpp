@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <numeric>
 #include <random>
 
 #include "host/runtime/aliasing.h"
@@ -7,6 +8,12 @@
 
 namespace mini_infer {
 namespace {
+
+size_t lay_out(std::vector<Block>& blocks) {
+  std::vector<Block*> pointers(blocks.size());
+  std::iota(pointers.begin(), pointers.end(), blocks.data());
+  return plan_arena(pointers);
+}
 
 TEST(ArenaPlan, BlocksThatLiveTogetherNeverOverlap) {
   std::mt19937 random(2);
@@ -19,7 +26,7 @@ TEST(ArenaPlan, BlocksThatLiveTogetherNeverOverlap) {
       block.last_step = block.first_step + static_cast<int>(random() % 6);
     }
 
-    const size_t arena = plan_arena(blocks);
+    const size_t arena = lay_out(blocks);
     for (const Block& a : blocks) {
       ASSERT_LE(a.offset + a.bytes, arena);
       ASSERT_EQ(a.offset % Allocator::kAlignment, 0);
@@ -39,7 +46,7 @@ TEST(ArenaPlan, AChainNeedsTwoBlocks) {
   for (int step = 0; step < std::ssize(blocks); ++step) {
     blocks[step] = {1024, step, step + 1};
   }
-  EXPECT_EQ(plan_arena(blocks), 2048);
+  EXPECT_EQ(lay_out(blocks), 2048);
 }
 
 constexpr int kSteps = 10;

@@ -7,3 +7,4 @@
 #include "mini_infer/registry/plugin_registry.h"
 #include "mini_infer/runtime/execution_context.h"
 #include "mini_infer/runtime/inference_plan.h"
+#include "mini_infer/runtime/state.h"

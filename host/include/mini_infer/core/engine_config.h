@@ -45,8 +45,8 @@ struct EngineConfig {
   std::map<std::string, std::string> state;
 
   std::optional<uint64_t> seed;  // Makes random operators repeat from one context to the next.
-  size_t memory_limit = 0;       // For the weights plus one context. 0: the machine's memory.
-  std::string cache_dir;         // Keeps timed tactics between processes, if not empty.
+  size_t memory_limit = 0;  // For the weights plus one context. 0: all that the process may use.
+  std::string cache_dir;    // Keeps timed tactics between processes, if not empty.
 
   // Called on the planning thread before tactics are timed, with the steps done and their number.
   std::function<void(size_t done, size_t total)> on_tuning;

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "mini_infer/core/container.h"
+#include "mini_infer/runtime/state.h"
 
 namespace mini_infer {
 
@@ -55,7 +56,8 @@ class MINI_INFER_API ExecutionContext {
   void reset_inputs();
 
   // Runs write the output to this tensor, in host memory or on the plan's device. It must have
-  // the output's shape. A default-constructed tensor undoes the binding.
+  // the output's shape, and a run that fails may have written to it. A default-constructed tensor
+  // undoes the binding.
   Status bind_output(std::string_view name, const Tensor& tensor);
 
   // Outputs that are not bound then stay on the plan's device.
@@ -67,10 +69,16 @@ class MINI_INFER_API ExecutionContext {
   // Returns when the outputs are ready. After a failure the context can run again.
   Status execute();
 
+  // The state gives the inputs that it has, and takes the outputs that become them.
+  Status execute(State& state);
+
   // Queues the run after the work on a stream of the device's own API, such as a cudaStream_t, and
   // before whatever is queued there next. Inputs must live until that stream gets there, and only
   // then are the outputs ready. Steps on the CPU and sizes that depend on data still make it wait.
   Status execute_async(void* native_stream);
+
+  // The context has the sole use of the state until it is waited for, or runs another.
+  Status execute_async(void* native_stream, State& state);
 
   // Waits for execute_async.
   Status synchronize();
@@ -83,7 +91,7 @@ class MINI_INFER_API ExecutionContext {
   Status execute_observed(const StepObserver& observer);
 
   // In host memory unless it was bound or kept on the device. No later run overwrites an output
-  // that is not bound, so letting go of it before the next but one saves an allocation.
+  // that is not bound, and none shares its memory. Letting go of it saves a later allocation.
   Result<Tensor> output(std::string_view name) const;
 
   // The same for one that may be a sequence or an optional.

@@ -6,6 +6,8 @@
 
 namespace mini_infer {
 
+struct StatePair;
+
 // One of a step's tensors, as it is stored.
 struct PortInfo {
   TensorInfo tensor;
@@ -38,6 +40,9 @@ class MINI_INFER_API InferencePlan {
   // The context keeps the plan alive.
   Result<ExecutionContext> create_context() const;
 
+  // One for each stream of requests. It keeps the plan alive.
+  State create_state() const;
+
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
   std::vector<StepInfo> steps() const;
@@ -50,9 +55,10 @@ class MINI_INFER_API InferencePlan {
  private:
   friend class PlanFile;
 
-  explicit InferencePlan(std::shared_ptr<const Program> program) : program_(std::move(program)) {}
+  explicit InferencePlan(std::shared_ptr<const Program> program);
 
   std::shared_ptr<const Program> program_;
+  std::shared_ptr<const std::vector<StatePair>> state_pairs_;
 };
 
 }  // namespace mini_infer

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "mini_infer/abi/ext/draft/state.h"
+
+namespace mini_infer {
+
+extern const mi_state_api kStateApi;
+
+}  // namespace mini_infer

@@ -1,0 +1,57 @@
+// One step, configured for its own shapes. It knows no addresses, so it serves again wherever those
+// shapes come back, whatever the other steps' are.
+#pragma once
+
+#include "host/runtime/shape_data.h"
+
+namespace mini_infer {
+
+// What stays the same for a segment in one context.
+struct SegmentContext {
+  SegmentContext(Frame& its_frame, const Segment& its_segment)
+      : frame(its_frame),
+        segment(its_segment),
+        shapes(its_frame, its_segment),
+        data(its_frame, its_segment, shapes) {}
+
+  const Slot& slot_of(int use) const { return frame.program.slots[segment.uses[use].slot]; }
+  const Step& step(int index) const { return frame.program.steps[segment.first_step + index]; }
+
+  Frame& frame;
+  const Segment& segment;
+  SegmentShapes shapes;
+  ShapeData data;
+};
+
+class ConfiguredStep {
+ public:
+  // The index is counted from the segment's first step.
+  ConfiguredStep(SegmentContext& context, int index, std::shared_ptr<const Shapes> shapes);
+  ConfiguredStep(const ConfiguredStep&) = delete;
+  ConfiguredStep& operator=(const ConfiguredStep&) = delete;
+
+  bool suits(const Shapes& shapes) const;
+
+  // False if every output is empty.
+  bool has_work() const { return has_work_; }
+
+  int index() const { return index_; }
+  const Invocation& call() const { return call_; }
+
+  // The addresses are those of the segment's uses.
+  void enqueue(std::span<void* const> addresses, void* workspace, void* state_data);
+
+ private:
+  std::vector<const mi_tensor*> describe_ports();
+  void configure();
+
+  SegmentContext& context_;
+  int index_;
+  std::shared_ptr<const Shapes> shapes_;  // The tensors point into it.
+  std::vector<mi_tensor> tensors_;
+  bool has_work_ = false;
+  Invocation call_;
+  Plugin::Configuration configuration_;
+};
+
+}  // namespace mini_infer
