@@ -19,6 +19,15 @@ bool is_set(const Datum& value) {
   return tensor == nullptr || static_cast<bool>(*tensor);
 }
 
+// Many callers have no way to make a scalar, and give one element instead.
+Datum as_declared(const TensorInfo& input, const Datum& value) {
+  const auto* tensor = std::get_if<Tensor>(&value);
+  if (input.has_rank && input.shape.empty() && tensor != nullptr && tensor->shape() == Shape{1}) {
+    return Tensor::create(tensor->dtype(), {}, tensor->storage()).value();
+  }
+  return value;
+}
+
 // The sizes that the config asks a new context to reserve for, if it gives all of them.
 std::optional<std::vector<int64_t>> largest_sizes(const Program& program) {
   std::vector<int64_t> sizes;
@@ -164,15 +173,31 @@ struct ExecutionContext::Impl {
     }
   }
 
+  // Exporters often leave a state's batch without a name, so only the model can refuse a 0 there.
+  template <class Body>
+  Status attempt_with(const std::shared_ptr<StateData>& its_state, const Body& body) {
+    const Status first = attempt(body);
+    if (first.code() != StatusCode::kInvalidArgument || !std::exchange(may_lack_batch, false)) {
+      return first;
+    }
+
+    const Status second = attempt([&] {
+      use_state(its_state);
+      state->assume_unnamed_batch();
+      body();
+    });
+    return second.ok() ? second : first;
+  }
+
   Status execute(const std::shared_ptr<StateData>& its_state) {
-    return attempt([&] {
+    return attempt_with(its_state, [&] {
       queue_run(its_state);
       finish();
     });
   }
 
   Status execute_async(void* native_stream, const std::shared_ptr<StateData>& its_state) {
-    return attempt([&] {
+    return attempt_with(its_state, [&] {
       program->backend->activate();
       resources.stream().wait_for_native(native_stream);
       queue_run(its_state);
@@ -196,6 +221,7 @@ struct ExecutionContext::Impl {
     resources.stream().drain();
     outputs.clear();
 
+    may_lack_batch = state && state->could_assume_unnamed_batch();
     if (state) {
       failure = {failure.code(), failure.message() + state->describe_empty_starts()};
       state->roll_back(failure);
@@ -219,6 +245,7 @@ struct ExecutionContext::Impl {
   std::vector<OutputWish> wishes;
   std::vector<Datum> outputs;
   bool outputs_on_device = false;
+  bool may_lack_batch = false;  // Of the last run that failed.
 };
 
 ExecutionContext::ExecutionContext(std::shared_ptr<const Program> program)
@@ -237,8 +264,9 @@ Status ExecutionContext::set_input(std::string_view name, const Datum& value) {
   return capture([&] {
     const Program& program = *impl_->program;
     const size_t index = place_of(name, program.input_places, "input");
-    check_input(program.inputs[index], value, program.config.device);
-    impl_->inputs[index] = value;
+    Datum fitted = as_declared(program.inputs[index], value);
+    check_input(program.inputs[index], fitted, program.config.device);
+    impl_->inputs[index] = std::move(fitted);
     impl_->is_default[index] = false;
   });
 }

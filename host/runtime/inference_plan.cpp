@@ -67,6 +67,10 @@ State InferencePlan::create_state() const {
   return State(std::make_shared<StateData>(program_, state_pairs_));
 }
 
+bool InferencePlan::owns(const State& state) const {
+  return state.data_->program == program_;
+}
+
 const std::vector<TensorInfo>& InferencePlan::inputs() const {
   return program_->inputs;
 }

@@ -21,10 +21,17 @@ Result<State> State::copy() const {
 
 std::vector<std::string> State::names() const {
   std::vector<std::string> names;
+  names.reserve(data_->pairs->size());
   for (const StatePair& pair : *data_->pairs) {
     names.push_back(data_->program->inputs[pair.input].name);
   }
   return names;
+}
+
+bool State::takes_output(std::string_view name) const {
+  const auto found = data_->program->output_places.find(name);
+  return found != data_->program->output_places.end() &&
+         std::ranges::count(*data_->pairs, found->second, &StatePair::output) > 0;
 }
 
 Result<Tensor> State::get(std::string_view name) const {

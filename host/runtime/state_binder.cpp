@@ -31,6 +31,24 @@ NamedSizes named_sizes(const Program& program, const std::vector<Datum>& inputs)
   return sizes;
 }
 
+std::optional<size_t> unnamed_batch_axis(const TensorInfo& input) {
+  const auto open = std::ranges::find_if(
+      input.shape, [](const Extent& extent) { return std::holds_alternative<std::string>(extent); });
+  if (open == input.shape.end() || !std::get<std::string>(*open).empty()) {
+    return std::nullopt;
+  }
+  return open - input.shape.begin();
+}
+
+int64_t batch_of(const std::vector<Datum>& inputs) {
+  for (const Datum& input : inputs) {
+    if (const auto* tensor = std::get_if<Tensor>(&input); tensor && !tensor->shape().empty()) {
+      return tensor->shape().front();
+    }
+  }
+  return 0;
+}
+
 }  // namespace
 
 StateBinder::StateBinder(std::shared_ptr<StateData> state)
@@ -58,9 +76,13 @@ void StateBinder::feed(std::vector<Datum>& inputs, ContextResources& resources) 
   }
 
   const NamedSizes settled = named_sizes(*state_->program, inputs);
+  const int64_t batch = batch_of(inputs);
   for (const size_t index : started_) {
     const TensorInfo& input = state_->program->inputs[pairs[index].input];
-    const Shape shape = first_shape(input, settled);
+    Shape shape = first_shape(input, settled);
+    if (const auto axis = unnamed_batch_axis(input); axis && assumes_unnamed_batch_) {
+      shape[*axis] = batch;
+    }
     const Storage zeros = state_->allocate(pairs[index], byte_size(input.dtype, shape).value());
 
     state_->entries[index].tensor = Tensor::create(input.dtype, shape, zeros).value();
@@ -156,7 +178,21 @@ void StateBinder::collect(Executor& executor) {
     executor.outputs().copy(home, result);
     results.push_back(Tensor::create(result.dtype(), result.shape(), home).value());
   }
+
+  for (const size_t index : started_) {
+    const auto axis = unnamed_batch_axis(program.inputs[pairs[index].input]);
+    if (axis && assumes_unnamed_batch_ &&
+        results[index].shape()[*axis] != state_->entries[index].tensor.shape()[*axis]) {
+      refuse("the state's tensor '{}' has no batch", program.inputs[pairs[index].input].name);
+    }
+  }
   results_ = std::move(results);
+}
+
+bool StateBinder::could_assume_unnamed_batch() const {
+  return !assumes_unnamed_batch_ && std::ranges::any_of(started_, [&](size_t index) {
+    return unnamed_batch_axis(state_->program->inputs[(*state_->pairs)[index].input]).has_value();
+  });
 }
 
 void StateBinder::commit() {

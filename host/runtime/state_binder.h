@@ -11,6 +11,13 @@ class StateBinder {
  public:
   explicit StateBinder(std::shared_ptr<StateData> state);
 
+  // The first open size of each tensor, if it has no name, then starts as the other inputs' batch.
+  // The run must prove that right, by leaving the size as it was.
+  void assume_unnamed_batch() { assumes_unnamed_batch_ = true; }
+
+  // Whether that would have changed this run.
+  bool could_assume_unnamed_batch() const;
+
   StateData& state() { return *state_; }
 
   // A run is these three in turn: before the inputs' sizes are read, after, and after the steps.
@@ -38,6 +45,7 @@ class StateBinder {
 
   std::vector<size_t> started_;      // The entries that this run gave their first zeros.
   std::vector<Tensor> results_;      // One for each entry, once a run has been queued whole.
+  bool assumes_unnamed_batch_ = false;
   bool has_unchecked_runs_ = false;  // They were committed before anybody waited for them.
 };
 

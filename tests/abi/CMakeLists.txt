@@ -51,7 +51,7 @@ function(test_examples_against version headers exclusion)
 endfunction()
 
 # The exclusion names the examples and tests to leave out, such as those that need a later version.
-test_examples_against(v1 ${CMAKE_CURRENT_SOURCE_DIR}/v1/include nothing)
+test_examples_against(v1 ${CMAKE_CURRENT_SOURCE_DIR}/v1/include stateful)
 test_examples_against(later ${later} cuda)
 
 # The other direction: a later host's core runs the host's tests on today's packs.

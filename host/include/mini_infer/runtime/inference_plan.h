@@ -42,6 +42,7 @@ class MINI_INFER_API InferencePlan {
 
   // One for each stream of requests. It keeps the plan alive.
   State create_state() const;
+  bool owns(const State& state) const;
 
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;

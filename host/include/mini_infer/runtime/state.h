@@ -30,6 +30,9 @@ class MINI_INFER_API State {
   // Those of the inputs that it feeds.
   std::vector<std::string> names() const;
 
+  // Whether that output of the model goes into it.
+  bool takes_output(std::string_view name) const;
+
   // A copy in host memory. Either name of a pair will do.
   Result<Tensor> get(std::string_view name) const;
 
