@@ -36,6 +36,7 @@ constexpr std::string_view name_of(InstructionSet set) {
 
 inline InstructionSet best_instruction_set() {
 #if defined(__x86_64__)
+  __builtin_cpu_init();
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
       __builtin_cpu_supports("bmi2")) {
     const bool avx512 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
@@ -61,10 +62,13 @@ inline InstructionSet default_instruction_set() {
   return best_instruction_set();
 }
 
+// Set as the pack loads. A static in a function would hang a child that is forked during its first
+// use.
+inline InstructionSet instruction_set_in_use = default_instruction_set();
+
 // The one in use. Only tests assign to it: packed weights are not valid across a change.
 inline InstructionSet& active_instruction_set() {
-  static InstructionSet active = default_instruction_set();
-  return active;
+  return instruction_set_in_use;
 }
 
 // A copy is null when the compiler's flags leave its instruction set out.
