@@ -55,7 +55,7 @@ class DirectConvolution final : public Convolution {
   }
 
  private:
-  // From [filter][channel][tap] to [tap][channel][filter].
+  // From [filter][channel][tap] to [tap][channel][filter]. winograd_tiles.cpp writes it too.
   void pack_panel(const float* filters, int64_t panel, float* packed) const {
     const int64_t taps = shape_.window.taps();
     const int64_t filter_size = taps * group_inputs_;

@@ -1,11 +1,16 @@
 // Winograd's convolution, in blocks of tiles. A block's inputs are transformed once. Then, for
 // each band of filters, there is one product at each point, and the results are transformed back
 // while they are still in the cache. The weights are a packed matrix for each point.
+//
+// A tile whose inputs are not safe for the transforms is left out, and computed directly at the
+// end.
 
 #include <algorithm>
 #include <vector>
 
 #include "kernels/cpu/conv/algorithms.h"
+#include "kernels/cpu/conv/winograd_safety.h"
+#include "kernels/cpu/conv/winograd_tiles.h"
 #include "kernels/cpu/conv/winograd_transforms.h"
 #include "kernels/cpu/packing.h"
 #include "kernels/cpu/strip.h"
@@ -37,11 +42,9 @@ class WinogradConvolution final : public Convolution {
         threads_(threads),
         layout_(shape.input_channels, shape.output_channels),
         bands_(divide_up(shape.output_channels, kBandColumns)),
-        tiles_down_(divide_up(shape.window.height.output, tile_size)),
-        tiles_across_(divide_up(shape.window.width.output, tile_size)),
-        tiles_(shape.batch * shape.window.depth.output * tiles_down_ * tiles_across_),
-        padded_channels_(round_up(shape.input_channels, tile_widths().vector)),
-        zeros_(shape.input_channels) {
+        grid_(shape, tile_size),
+        tiles_(grid_.count()),
+        padded_channels_(round_up(shape.input_channels, tile_widths().vector)) {
     const bool small_weights = packed_size() <= kSmallWeightFloats;
     blocks_ = divide_up(tiles_, small_weights ? kSmallBlockTiles : kMaxBlockTiles);
     shares_inputs_ = threads > 1 && blocks_ < kMinBlocksPerThread * threads;
@@ -74,7 +77,7 @@ class WinogradConvolution final : public Convolution {
   }
 
   int64_t workspace_size() const override {
-    return points_ * (threads_ * product_stride_ + (shares_inputs_ ? 1 : threads_) * input_stride_);
+    return transformed_size() + divide_up(tiles_, sizeof(float));
   }
 
   void run(const ConvOperands& operands, const Parallel& parallel) const override {
@@ -83,18 +86,24 @@ class WinogradConvolution final : public Convolution {
     } else {
       run_by_blocks(operands, parallel);
     }
+
+    std::vector<int64_t> unsafe;
+    for (int64_t tile = 0; tile < tiles_; ++tile) {
+      if (safety_flags(operands)[tile] == 0) {
+        unsafe.push_back(tile);
+      }
+    }
+    convolve_tiles_directly(grid_, unsafe, operands, parallel);
   }
 
  private:
-  struct Corner {
-    int64_t image;  // or plane, of a three-dimensional one
-    int64_t y;
-    int64_t x;
-  };
+  int64_t transformed_size() const {
+    return points_ * (threads_ * product_stride_ + (shares_inputs_ ? 1 : threads_) * input_stride_);
+  }
 
-  Corner corner_of(int64_t tile) const {
-    const int64_t line = tile / tiles_across_;
-    return {line / tiles_down_, line % tiles_down_ * tile_size_, tile % tiles_across_ * tile_size_};
+  // A byte for each tile, after the products and the inputs.
+  uint8_t* safety_flags(const ConvOperands& operands) const {
+    return reinterpret_cast<uint8_t*>(operands.workspace + transformed_size());
   }
 
   float* products_of(const ConvOperands& operands, int64_t worker) const {
@@ -111,7 +120,7 @@ class WinogradConvolution final : public Convolution {
       const Range tiles = part_of(tiles_, blocks_, block);
       float* inputs = inputs_of(operands, worker);
       float* products = products_of(operands, worker);
-      transform_inputs(operands.input, tiles, inputs);
+      transform_inputs(operands, tiles, inputs);
       for (int64_t band = 0; band < bands_; ++band) {
         multiply(operands.packed_weights, band, inputs, tiles.size(), products);
         transform_outputs(operands, band, tiles, products);
@@ -123,7 +132,7 @@ class WinogradConvolution final : public Convolution {
   void run_by_bands(const ConvOperands& operands, const Parallel& parallel) const {
     float* inputs = inputs_of(operands, 0);
     parallel.for_ranges(tiles_, 1, [&](int64_t begin, int64_t end) {
-      transform_inputs(operands.input, {begin, end}, inputs + begin * padded_channels_);
+      transform_inputs(operands, {begin, end}, inputs + begin * padded_channels_);
     });
     parallel.for_each(bands_ * blocks_, [&](int64_t task, int32_t worker) {
       const int64_t band = task / blocks_;
@@ -135,22 +144,14 @@ class WinogradConvolution final : public Convolution {
     });
   }
 
-  void transform_inputs(const float* input, Range tiles, float* inputs) const {
-    const auto& [depth, height, width] = shape_.window;
+  void transform_inputs(const ConvOperands& operands, Range tiles, float* inputs) const {
     const int64_t channels = shape_.input_channels;
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile, inputs += padded_channels_) {
-      const auto [image, top, left] = corner_of(tile);
+      const WinogradTiles::Place place = grid_.place_of(tile);
       const float* pixels[kMaxWinogradPoints];
-      const float** pixel = pixels;
-      for (int64_t row = 0; row < tile_size_ + 2; ++row) {
-        const int64_t y = height.position(top, row);
-        for (int64_t column = 0; column < tile_size_ + 2; ++column) {
-          const int64_t x = width.position(left, column);
-          const bool inside = y >= 0 && y < height.input && x >= 0 && x < width.input;
-          *pixel++ = inside ? input + ((image * height.input + y) * width.input + x) * channels
-                            : zeros_.data();
-        }
-      }
+      grid_.find_inputs(place, operands.input, pixels);
+      safety_flags(operands)[tile] =
+          is_safe_for_winograd(tile_size_, pixels, channels, place.height, place.width) ? 1 : 0;
       transform_winograd_input(tile_size_, pixels, channels, {inputs, input_stride_});
     }
   }
@@ -188,30 +189,32 @@ class WinogradConvolution final : public Convolution {
 
   void transform_outputs(const ConvOperands& operands, int64_t band, Range tiles,
                          float* products) const {
-    const auto& [depth, height, width] = shape_.window;
     const Epilogue& epilogue = operands.epilogue;
     const SplitActivation activation(epilogue.activation);
     const int64_t channels = shape_.output_channels;
     const int64_t first = band * kBandColumns;
     const int64_t columns = std::min(kBandColumns, channels - first);
 
-    for (int64_t index = tiles.begin; index < tiles.end; ++index) {
-      const auto [image, y, x] = corner_of(index);
-      const int64_t offset = ((image * height.output + y) * width.output + x) * channels + first;
+    for (int64_t index = tiles.begin; index < tiles.end; ++index, products += kBandColumns) {
+      // Its output may be the residual that the direct algorithm has yet to read.
+      if (safety_flags(operands)[index] == 0) {
+        continue;
+      }
+      const WinogradTiles::Place place = grid_.place_of(index);
+      const int64_t offset = place.first_pixel * channels + first;
       const WinogradOutputTile tile{
           .output = operands.output + offset,
           .residual = epilogue.residual != nullptr ? epilogue.residual + offset : nullptr,
           .bias = epilogue.bias != nullptr ? epilogue.bias + first : nullptr,
           .bounds = activation.bounds,
-          .height = std::min(tile_size_, height.output - y),
-          .width = std::min(tile_size_, width.output - x),
-          .line_stride = width.output * channels,
+          .height = place.height,
+          .width = place.width,
+          .line_stride = shape_.window.width.output * channels,
           .pixel_stride = channels};
       transform_winograd_output(tile_size_, {products, product_stride_}, columns, tile);
       for (int64_t row = 0; row < tile.height; ++row) {
         activation.finish(tile.output + row * tile.line_stride, tile.width, columns, channels);
       }
-      products += kBandColumns;
     }
   }
 
@@ -221,11 +224,9 @@ class WinogradConvolution final : public Convolution {
   int64_t threads_;
   PanelLayout layout_;
   int64_t bands_;
-  int64_t tiles_down_;
-  int64_t tiles_across_;
+  WinogradTiles grid_;
   int64_t tiles_;
   int64_t padded_channels_;
-  std::vector<float> zeros_;  // what a pixel in the padding reads
   int64_t blocks_;
   bool shares_inputs_;
   int64_t input_stride_;    // from point to point, in the transformed inputs

@@ -27,6 +27,12 @@ struct Tile2 {
     u[3] = g[2];
   }
 
+  static HWY_INLINE void taps(const Vector* u, Vector* g) {
+    g[0] = u[0];
+    g[1] = hn::Sub(u[1], u[2]);
+    g[2] = u[3];
+  }
+
   static HWY_INLINE void input(const Vector* d, Vector* v) {
     v[0] = hn::Sub(d[0], d[2]);
     v[1] = hn::Add(d[2], d[1]);
@@ -60,6 +66,12 @@ struct Tile4 {
     u[3] = hn::Div(add_scaled(even_b, kB, g[1]), norm_b);
     u[4] = hn::Div(add_scaled(even_b, -kB, g[1]), norm_b);
     u[5] = g[2];
+  }
+
+  static HWY_INLINE void taps(const Vector* u, Vector* g) {
+    g[0] = hn::Mul(u[0], splat(kAA * kBB));
+    g[1] = hn::Mul(hn::Sub(u[3], u[4]), splat(kB * (kBB - kAA)));
+    g[2] = u[5];
   }
 
   static HWY_INLINE void input(const Vector* d, Vector* v) {
@@ -131,6 +143,30 @@ void transform_weights(const float* taps, int64_t filters, WinogradPoints points
 }
 
 template <typename Tile>
+void recover_taps(const float* points, int64_t point_stride, int64_t filters, float* taps,
+                  int64_t tap_stride) {
+  // A tap that was zero must be so again, or it would let a huge input through.
+  constexpr float kRoundingNoise = 1e-6F;
+
+  for (int64_t i = 0; i < filters; i += kLanes) {
+    Vector recovered[9];
+    transform_square<Tile::kPoints, 3, Tile::taps>(
+        [=](int row, int column)
+            HWY_ATTR { return load(points + (row * Tile::kPoints + column) * point_stride + i); },
+        [&](int row, int column, Vector value) HWY_ATTR { recovered[row * 3 + column] = value; });
+
+    Vector noise = splat(0);
+    for (const Vector tap : recovered) {
+      noise = hn::Max(noise, hn::Mul(hn::Abs(tap), splat(kRoundingNoise)));
+    }
+    for (int tap = 0; tap < 9; ++tap) {
+      store(hn::IfThenZeroElse(hn::Lt(hn::Abs(recovered[tap]), noise), recovered[tap]),
+            taps + tap * tap_stride + i);
+    }
+  }
+}
+
+template <typename Tile>
 HWY_FLATTEN void transform_input(const float* const* pixels, int64_t channels,
                                  WinogradPoints points) {
   for (int64_t i = 0; i < channels; i += kLanes) {
@@ -173,6 +209,12 @@ void transform_winograd_weights(int64_t tile_size, const float* taps, int64_t fi
   (tile_size == 2 ? transform_weights<Tile2> : transform_weights<Tile4>)(taps, filters, points);
 }
 
+void recover_winograd_taps(int64_t tile_size, const float* points, int64_t point_stride,
+                           int64_t filters, float* taps, int64_t tap_stride) {
+  (tile_size == 2 ? recover_taps<Tile2> : recover_taps<Tile4>)(points, point_stride, filters, taps,
+                                                               tap_stride);
+}
+
 void transform_winograd_input(int64_t tile_size, const float* const* pixels, int64_t channels,
                               WinogradPoints points) {
   (tile_size == 2 ? transform_input<Tile2> : transform_input<Tile4>)(pixels, channels, points);
@@ -192,6 +234,12 @@ namespace mini_infer::cpu {
 void transform_winograd_weights(int64_t tile_size, const float* taps, int64_t filters,
                                 WinogradPoints points) {
   MINI_INFER_DISPATCH(transform_winograd_weights)(tile_size, taps, filters, points);
+}
+
+void recover_winograd_taps(int64_t tile_size, const float* points, int64_t point_stride,
+                           int64_t filters, float* taps, int64_t tap_stride) {
+  MINI_INFER_DISPATCH(recover_winograd_taps)(tile_size, points, point_stride, filters, taps,
+                                             tap_stride);
 }
 
 void transform_winograd_input(int64_t tile_size, const float* const* pixels, int64_t channels,

@@ -33,6 +33,11 @@ struct WinogradOutputTile {
 void transform_winograd_weights(int64_t tile_size, const float* taps, int64_t filters,
                                 WinogradPoints points);
 
+// The inverse, which is exact to a few roundings of each filter's largest tap. Smaller taps are
+// zero.
+void recover_winograd_taps(int64_t tile_size, const float* points, int64_t point_stride,
+                           int64_t filters, float* taps, int64_t tap_stride);
+
 // `pixels` has a pointer to the channels of each of the tile's (m + 2)^2 inputs.
 void transform_winograd_input(int64_t tile_size, const float* const* pixels, int64_t channels,
                               WinogradPoints points);

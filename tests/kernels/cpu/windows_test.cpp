@@ -24,7 +24,8 @@ class WindowTest : public KernelTest {
 
 class ConvolutionTest : public WindowTest {
  protected:
-  void check(ConvAlgorithm algorithm, const ConvShape& shape, double tolerance = 1e-6) {
+  void check(ConvAlgorithm algorithm, const ConvShape& shape, double tolerance = 1e-6,
+             float outlier = 0) {
     ASSERT_TRUE(supports(algorithm, shape));
     const Window& window = shape.window;
     const Parallel parallel = random_pool();
@@ -42,14 +43,27 @@ class ConvolutionTest : public WindowTest {
       randomize(*buffer);
     }
 
+    // Runs of one value up to many pixels, as a sensor's gaps are.
+    for (int64_t gaps = outlier != 0 ? one_of({1, 3, 200}) : 0; gaps > 0; --gaps) {
+      const int64_t first = between(0, std::ssize(input) - 1);
+      const int64_t length = one_of({1, 1, shape.input_channels, 7 * shape.input_channels});
+      std::fill_n(input.begin() + first, std::min(length, std::ssize(input) - first), outlier);
+    }
+
     const Buffer& output = coin() ? residual : separate_output;
     const Epilogue epilogue{coin() ? bias.data() : nullptr, coin() ? residual.data() : nullptr,
-                            random_activation()};
+                            outlier != 0 ? Activation{} : random_activation()};
     auto expected = reference_convolution(shape, input.data(), weights.data(), epilogue);
     if (algorithm == ConvAlgorithm::kWinograd2 || algorithm == ConvAlgorithm::kWinograd4) {
-      // A pixel's error comes from its whole tile, even if its own window is mostly padding.
-      for (Expected& value : expected) {
-        value.magnitude = std::max(value.magnitude, 9 * 0.25 * shape.input_channels);
+      // A pixel's error comes from all the taps, even if an outlier meets a small one, and from its
+      // whole tile, even if its own window is mostly padding.
+      const std::vector<float> usual_taps(weights.size(), 0.5F);
+      const auto usual = outlier != 0
+                             ? reference_convolution(shape, input.data(), usual_taps.data(), {})
+                             : expected;
+      for (size_t i = 0; i < expected.size(); ++i) {
+        expected[i].magnitude =
+            std::max({expected[i].magnitude, usual[i].magnitude, 9 * 0.25 * shape.input_channels});
       }
     }
 
@@ -112,6 +126,19 @@ TEST_P(ConvolutionTest, Winograd2) {
 
 TEST_P(ConvolutionTest, Winograd4) {
   check_winograd(ConvAlgorithm::kWinograd4, 4e-6);
+}
+
+TEST_P(ConvolutionTest, WinogradKeepsOutliersInTheirWindows) {
+  for (const float outlier : {NAN, INFINITY, -INFINITY, -1e30F, -1e9F, 65535.0F, -9999.0F}) {
+    for (int round = 0; round < 6; ++round) {
+      SCOPED_TRACE(testing::Message() << outlier << " in round " << round);
+      const int64_t largest = round < 2 ? 40 : 11;
+      const Window window{.height = axis_of_3(between(largest / 4, largest)),
+                          .width = axis_of_3(between(largest / 4, largest))};
+      check(round % 2 == 0 ? ConvAlgorithm::kWinograd2 : ConvAlgorithm::kWinograd4,
+            {between(1, 2), between(16, 35), between(16, 70), 1, window}, 4e-6, outlier);
+    }
+  }
 }
 
 INSTANTIATE_FOR_INSTRUCTION_SETS(ConvolutionTest);
