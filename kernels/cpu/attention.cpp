@@ -110,9 +110,15 @@ class Head {
 
     float sums[kBlockQueries];
     for (int64_t i = 0; i < queries.size(); ++i) {
-      sums[i] = MINI_INFER_DISPATCH(exponentiate_scores)(scores + i * scratch_.score_stride,
-                                                         shape_.keys, mask_row(queries.begin + i),
-                                                         shape_.mask_strides.key);
+      float* row = scores + i * scratch_.score_stride;
+      const float* mask = mask_row(queries.begin + i);
+      sums[i] =
+          MINI_INFER_DISPATCH(exponentiate_scores)(row, shape_.keys, mask, shape_.mask_strides.key);
+      if (std::isnan(sums[i]) &&
+          (shape_.zero_nan_rows || (shape_.zero_masked_rows && hides_every_key(mask)))) {
+        std::fill_n(row, shape_.keys, 0.0F);
+        sums[i] = 1;
+      }
     }
 
     gemm({.a = scores,
@@ -124,7 +130,7 @@ class Head {
 
     for (int64_t i = 0; i < queries.size(); ++i) {
       float* row = output + i * output_stride;
-      if (shape_.keys == 0 || (shape_.zero_nan_rows && std::isnan(sums[i]))) {
+      if (shape_.keys == 0) {
         std::fill_n(row, shape_.value_size, 0.0F);
       } else {
         MINI_INFER_DISPATCH(scale_row)(row, shape_.value_size, 1 / sums[i]);
@@ -137,6 +143,11 @@ class Head {
     const AttentionShape::MaskStrides& strides = shape_.mask_strides;
     const int64_t offset = batch_ * strides.batch + head_ * strides.head + query * strides.query;
     return operands_.mask != nullptr ? operands_.mask + offset : nullptr;
+  }
+
+  bool hides_every_key(const float* mask) const {
+    const int64_t count = shape_.mask_strides.key == 0 ? 1 : shape_.keys;
+    return mask != nullptr && std::count(mask, mask + count, -INFINITY) == count;
   }
 
   const AttentionShape& shape_;

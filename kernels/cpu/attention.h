@@ -28,7 +28,8 @@ struct AttentionShape {
   int64_t value_stride = 0;
   MaskStrides mask_strides;
   float scale = 1;
-  bool zero_nan_rows = false;  // a query whose softmax is NaN, as when all is masked, gives zeros
+  bool zero_nan_rows = false;     // a query whose softmax is NaN gets weights of zero
+  bool zero_masked_rows = false;  // so does a query whose mask is all -inf
 
   // In floats. It grows with the number of keys, but not with the number of queries.
   int64_t workspace_size(int32_t threads) const;

@@ -23,7 +23,8 @@ struct FusedAttention : sdk::CPUPlugin<FusedAttention, fusion::FusedAttentionPar
                          .key_stride = setup.input(kKey).dim(2),
                          .value_stride = setup.input(kValue).dim(2),
                          .scale = param().scale,
-                         .zero_nan_rows = param().zero_nan_rows};
+                         .zero_nan_rows = param().zero_nan_rows,
+                         .zero_masked_rows = param().zero_masked_rows};
     if (setup.has_input(kMask)) {
       const auto [batch, head, query, key] = fusion::mask_strides(setup.input(kMask));
       shape.mask_strides = {batch, head, query, key};

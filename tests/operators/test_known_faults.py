@@ -5,11 +5,6 @@ import pytest
 from support import check, ints, make_model, node, randn, refusal
 
 
-@pytest.fixture(params=[True, False], ids=["optimised", "unoptimised"])
-def settings(request, target):
-    return {**target, "optimize": request.param}
-
-
 def norm_weights(prefix, channels):
     names = [f"{prefix}_{part}" for part in ("scale", "bias", "mean", "variance")]
     return dict(zip(names, [*randn(3, channels), randn(channels) ** 2 + 0.5], strict=True))

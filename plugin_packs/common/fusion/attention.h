@@ -25,9 +25,10 @@ struct FusedAttentionParam {
   std::vector<int64_t> offsets{0, 0, 0};  // Of Q, K and V, in columns.
   float scale = 1;                        // Positive and finite.
 
-  // Softmax gives NaN for a row of scores that is all -inf, or holds NaN or +inf. With this, such
-  // a row's weights are zero instead.
-  bool zero_nan_rows = false;
+  // Softmax gives NaN for a row of scores that is all -inf, or holds NaN or +inf. These two give
+  // such a row weights of zero instead.
+  bool zero_nan_rows = false;     // Every such row, for a model that itself replaces NaN weights.
+  bool zero_masked_rows = false;  // Only a row whose mask is all -inf, as in ONNX's Attention.
 
   void fields(sdk::Fields& field) {
     field.required("heads", heads);
@@ -35,6 +36,7 @@ struct FusedAttentionParam {
     field("offsets", offsets);
     field("scale", scale);
     field("zero_nan_rows", zero_nan_rows);
+    field("zero_masked_rows", zero_masked_rows);
   }
 };
 

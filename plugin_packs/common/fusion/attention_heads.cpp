@@ -191,7 +191,8 @@ void replace_headwise_attention(const Target& target, const HeadwiseAttention& a
                                   *queries.size.number(),
                                   {query.offset, key.offset, value.offset},
                                   attention.scale * query.scale * key.scale,
-                                  attention.zero_nan_rows};
+                                  attention.zero_nan_rows,
+                                  attention.zero_masked_rows};
 
   const Value mask = compact_mask(patch, attention.mask, rank == 4);
   const Node fused =

@@ -17,6 +17,7 @@ struct HeadwiseAttention {
   bool key_transposed = false;  // Its last two axes are swapped.
   float scale = 1;
   bool zero_nan_rows = false;
+  bool zero_masked_rows = false;
 };
 
 // Changes nothing if the operands differ in batch, heads or head size.

@@ -125,15 +125,24 @@ void fuse_standard_attention(const Target& target, Node node, Patch& patch) {
 
   const float scale = param.scale.value_or(1 / std::sqrt(static_cast<float>(*head_size)));
   const Value mask = additive_mask(patch, node.input(AttentionParam::kMask), query.dtype());
-  const bool zero_nan_rows = static_cast<bool>(mask);
 
   if (query.rank() == 4) {
-    replace_headwise_attention(
-        target, {query, key, value, node.output(), mask, false, scale, zero_nan_rows}, patch);
+    replace_headwise_attention(target,
+                               {.query = query,
+                                .key = key,
+                                .value = value,
+                                .result = node.output(),
+                                .mask = mask,
+                                .scale = scale,
+                                .zero_masked_rows = static_cast<bool>(mask)},
+                               patch);
   } else if (param.q_num_heads == param.kv_num_heads && value.dim(-1).is(query.dim(-1))) {
     const Node fused = patch.add_node(
         target.op(kFusedAttention), {query, key, value, compact_mask(patch, mask, true)},
-        FusedAttentionParam{*param.q_num_heads, *head_size, {0, 0, 0}, scale, zero_nan_rows});
+        FusedAttentionParam{.heads = *param.q_num_heads,
+                            .head_size = *head_size,
+                            .scale = scale,
+                            .zero_masked_rows = static_cast<bool>(mask)});
     patch.replace(node.output(), fused.output());
   }
 }

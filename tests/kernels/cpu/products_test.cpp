@@ -125,14 +125,17 @@ std::vector<double> reference_softmax(const AttentionShape& shape,
   const AttentionShape::MaskStrides& strides = shape.mask_strides;
   std::vector<double> weights(shape.keys);
   double largest = -kInfinity;
+  bool is_fully_masked = operands.mask != nullptr;
   for (int64_t key = 0; key < shape.keys; ++key) {
     const float* k = operands.key + (batch * shape.keys + key) * shape.key_stride;
     for (int64_t i = head * shape.head_size; i < (head + 1) * shape.head_size; ++i) {
       weights[key] += double{shape.scale} * q[i] * k[i];
     }
     if (operands.mask != nullptr) {
-      weights[key] += operands.mask[batch * strides.batch + head * strides.head +
-                                    query * strides.query + key * strides.key];
+      const float bias = operands.mask[batch * strides.batch + head * strides.head +
+                                       query * strides.query + key * strides.key];
+      weights[key] += bias;
+      is_fully_masked = is_fully_masked && bias == -kInfinity;
     }
     largest = std::max(largest, weights[key]);
   }
@@ -142,8 +145,10 @@ std::vector<double> reference_softmax(const AttentionShape& shape,
     weight = std::exp(weight - largest);
     sum += weight;
   }
+  const bool is_zero =
+      (shape.zero_nan_rows && std::isnan(sum)) || (shape.zero_masked_rows && is_fully_masked);
   for (double& weight : weights) {
-    weight = shape.zero_nan_rows && std::isnan(sum) ? 0 : weight / sum;
+    weight = is_zero ? 0 : weight / sum;
   }
   return weights;
 }
@@ -181,6 +186,7 @@ class AttentionTest : public KernelTest {
     shape.value_stride = shape.heads * shape.value_size + between(0, 5);
     shape.scale = 1 / std::sqrt(static_cast<float>(shape.head_size));
     shape.zero_nan_rows = coin();
+    shape.zero_masked_rows = coin();
     return shape;
   }
 
@@ -213,6 +219,11 @@ TEST_P(AttentionTest, RandomShapesAndMasks) {
     }
     const float masked = coin() ? -kInfinity : std::numeric_limits<float>::lowest();
     std::replace_if(mask.begin(), mask.end(), [](float bias) { return bias < 0; }, masked);
+    for (Buffer* buffer : {&mask, &query, &key, &value}) {
+      if (!buffer->empty() && between(0, 5) == 0) {
+        (*buffer)[between(0, std::ssize(*buffer) - 1)] = NAN;
+      }
+    }
 
     const AttentionOperands operands{query.data(),  key.data(),
                                      value.data(),  round % 4 == 0 ? nullptr : mask.data(),
