@@ -2,6 +2,7 @@
 // input elements, and resize_taps lists them.
 #pragma once
 
+#include <array>
 #include <cmath>
 
 #include "plugin_packs/common/onnx/checks.h"
@@ -101,6 +102,28 @@ inline double common_scale(AspectPolicy policy, const Integers& from, const Inte
   return policy == AspectPolicy::kNotLarger ? *smallest : *largest;
 }
 
+// The simple fraction that was rounded to this scale, such as 1 / 3 for 0.33333334. With the
+// rounded number, a coordinate that should be whole falls just short, and another pixel is the
+// nearest.
+inline double intended_scale(float scale) {
+  constexpr double kLargestDenominator = 1 << 16;
+
+  // The convergents of its continued fraction are its best approximations, the simplest first.
+  std::array<double, 2> numerators = {0, 1};
+  std::array<double, 2> denominators = {1, 0};
+  for (double rest = scale; denominators[1] < kLargestDenominator;) {
+    const double term = std::floor(rest);
+    numerators = {numerators[1], term * numerators[1] + numerators[0]};
+    denominators = {denominators[1], term * denominators[1] + denominators[0]};
+    if (const double fraction = numerators[1] / denominators[1];
+        static_cast<float>(fraction) == scale) {
+      return fraction;
+    }
+    rest = 1 / (rest - term);
+  }
+  return scale;
+}
+
 struct ResizeAxis {
   int64_t input = 1;
   int64_t output = 1;
@@ -115,12 +138,14 @@ struct ResizeAxis {
 inline std::vector<ResizeAxis> resize_axes(const Resizing& resizing, const Call& call) {
   const Tensor x = call.input(0);
   const std::vector<int> resized = axes_or_all(resizing.param.axes, x.rank());
-  const auto list = [&](int input) { return call.input(input).to_vector<double>(); };
 
-  std::vector<double> scales(resizing.param.scales.begin(), resizing.param.scales.end());
-  if (call.has_input(resizing.scales_input)) {
-    scales = list(resizing.scales_input);
-  } else if (call.has_input(resizing.sizes_input) && resizing.policy != AspectPolicy::kStretch) {
+  std::vector<double> scales;
+  for (const float scale : call.has_input(resizing.scales_input)
+                               ? call.input(resizing.scales_input).to_vector<float>()
+                               : resizing.param.scales) {
+    scales.push_back(intended_scale(scale));
+  }
+  if (call.has_input(resizing.sizes_input) && resizing.policy != AspectPolicy::kStretch) {
     Integers from;
     for (const int axis : resized) {
       from.push_back(x.dim(axis));
@@ -128,8 +153,9 @@ inline std::vector<ResizeAxis> resize_axes(const Resizing& resizing, const Call&
     const Integers to = input_or_field(call, resizing.sizes_input);
     scales.assign(resized.size(), common_scale(resizing.policy, from, to));
   }
-  const auto roi =
-      call.has_input(resizing.roi_input) ? list(resizing.roi_input) : std::vector<double>();
+  const auto roi = call.has_input(resizing.roi_input)
+                       ? call.input(resizing.roi_input).to_vector<double>()
+                       : std::vector<double>();
 
   std::vector<ResizeAxis> axes;
   for (int axis = 0; axis < x.rank(); ++axis) {
