@@ -43,7 +43,22 @@ struct ReshapeParam {
   void fields(Fields& field) { field("allowzero", allowzero); }
 };
 
-// Only the numbers 0 and -1 have a special meaning. An expression is always a size.
+// Whether an entry of the new shape is an expression that may turn out to be a special 0 or -1.
+// One that is a factor of the input's size is 0 only for an empty input. It stays a plain size,
+// which is what lets dynamic models fuse.
+bool may_be_special(Dim entry, const Shape& input) {
+  if (entry.number() || entry.lowest() > 0) {
+    return false;
+  }
+  const auto is_broadcast_from_entry = [&](Dim size) {
+    return size.lowest() == 0 && Dim::apply(MI_DIM_BROADCAST, size, entry).is(size);
+  };
+  const Dim total = product(input);
+  return !(total / entry * entry).is(total) &&
+         std::none_of(input.begin(), input.end(), is_broadcast_from_entry);
+}
+
+// A 0 copies the input's size on that axis, and a -1 takes what the other sizes leave.
 void infer_reshape(ShapeContext& node, const ReshapeParam& param) {
   const Shape input = node.input(0).shape();
   const int rank = list_length(node, 1);
@@ -52,25 +67,39 @@ void infer_reshape(ShapeContext& node, const ReshapeParam& param) {
     return set_view(node, node.late_shape(rank));
   }
 
-  Dim* inferred = nullptr;
-  for (size_t axis = 0; axis < target->size(); ++axis) {
+  // The choices are written as arithmetic on 0 and 1, so that they can wait for a run.
+  Shape is_inferred(rank, 0);
+  Dim inferred_count = 0;
+  Dim others = 1;
+  for (int axis = 0; axis < rank; ++axis) {
     Dim& dim = (*target)[axis];
+    const bool can_copy = axis < std::ssize(input);
     if (dim.is(-1)) {
-      require(inferred == nullptr, "the new shape has more than one -1");
-      inferred = &dim;
-      dim = 1;
+      is_inferred[axis] = 1;
+      dim = 0;
     } else if (dim.is(0) && !param.allowzero) {
-      require(axis < input.size(), "the new shape's 0 copies axis ", axis, ", which is not there");
+      require(can_copy, "the new shape's 0 copies axis ", axis, ", which is not there");
       dim = input[axis];
+    } else if (!param.allowzero && may_be_special(dim, input)) {
+      node.require(dim >= -1, "the new shape has a negative size");
+      is_inferred[axis] = clamp_size<Dim>(-dim, 0, 1);
+      const Dim is_zero = 1 - is_inferred[axis] - clamp_size<Dim>(dim, 0, 1);
+      dim = max(max(dim, 0), can_copy ? is_zero * input[axis] : 0);
     } else {
       node.require(dim >= 0, "the new shape has a negative size");
     }
+    inferred_count += is_inferred[axis];
+    others *= is_inferred[axis].is(0) ? dim : max(dim, is_inferred[axis]);
   }
+  node.require(inferred_count <= 1, "the new shape has more than one -1");
 
-  if (inferred != nullptr) {
-    const Dim others = product(*target);
-    require(!others.is(0), "the new shape's -1 cannot be worked out beside a size of 0");
-    *inferred = product(input) / others;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (is_inferred[axis].is(1)) {
+      require(!others.is(0), "the new shape's -1 cannot be worked out beside a size of 0");
+      (*target)[axis] = product(input) / others;
+    } else if (!is_inferred[axis].is(0)) {
+      (*target)[axis] = max((*target)[axis], is_inferred[axis] * (product(input) / max(others, 1)));
+    }
   }
   node.require(product(*target) == product(input),
                "the new shape must have as many elements as the input");
