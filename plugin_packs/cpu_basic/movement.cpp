@@ -47,6 +47,7 @@ struct MoveBlocks : CopyPlugin<MoveBlocks, BlockParam> {
 
 REGISTER_PLUGIN(Transpose, "", "Transpose");
 REGISTER_PLUGIN(Slice, "", "Slice");
+REGISTER_PLUGIN(Slice, "", "DynamicSlice");
 REGISTER_PLUGIN(Concat, "", "Concat");
 REGISTER_PLUGIN(Split, "", "Split");
 REGISTER_PLUGIN(Expand, "", "Expand");

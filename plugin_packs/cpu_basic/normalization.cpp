@@ -199,7 +199,7 @@ class BatchNorm : public ComputingPlugin<BatchNorm, BatchNormParam> {
  public:
   static constexpr bool kAnyLayout = true;
 
-  static bool accept(Node node) { return has_one_computed_type(node); }
+  static bool accept(Node node) { return is_channel_affine(node) && has_one_computed_type(node); }
 
   static StridedLoop configure(const Setup& setup) {
     const Tensor x = setup.input(0);

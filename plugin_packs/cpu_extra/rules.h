@@ -43,11 +43,4 @@ inline int fixed_length(Node node, int input, int shortest, int longest) {
   return static_cast<int>(length);
 }
 
-inline void require_shape(const ShapeContext& node, int input, const Shape& shape) {
-  if (const Value value = node.input(input)) {
-    node.require_same_shape(value.shape(), shape,
-                            concat("'", value.name(), "' has the wrong shape").c_str());
-  }
-}
-
 }  // namespace mini_infer::cpu_packs

@@ -116,6 +116,9 @@ void grow_chain(Node node, Patch& patch) {
 // One that no convolution has absorbed can still join the activation after it.
 void batch_norm_to_chain(Node node, Patch& patch) {
   using Param = onnx_ops::BatchNormParam;
+  if (!onnx_ops::is_channel_affine(node)) {
+    return;
+  }
   const Value x = node.input(Param::kData);
   std::vector<std::vector<float>> inputs(Param::kVariance + 1);
   for (int index = Param::kScale; index <= Param::kVariance; ++index) {

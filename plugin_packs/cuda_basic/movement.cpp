@@ -105,6 +105,7 @@ struct Pad : MovingPlugin<Pad, onnx_ops::PadParam> {
 MINI_INFER_ON_LOAD add_plugins<View>({"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"});
 REGISTER_PLUGIN(Transpose, "", "Transpose");
 REGISTER_PLUGIN(Slice, "", "Slice");
+REGISTER_PLUGIN(Slice, "", "DynamicSlice");
 REGISTER_PLUGIN(Concat, "", "Concat");
 REGISTER_PLUGIN(Split, "", "Split");
 REGISTER_PLUGIN(Expand, "", "Expand");

@@ -145,7 +145,8 @@ struct BatchNorm : CUDAPlugin<BatchNorm, onnx_ops::BatchNormParam> {
   using Types = Floats;
 
   static bool accept(Node node) {
-    return Floats::contains(node.input(Param::kScale).dtype()) &&
+    return onnx_ops::is_channel_affine(node) &&
+           Floats::contains(node.input(Param::kScale).dtype()) &&
            Floats::contains(node.input(Param::kMean).dtype());
   }
 

@@ -15,6 +15,11 @@ Value Builder::scalar(double number, DataType dtype) {
   });
 }
 
+Value Builder::floats(const std::vector<float>& numbers) {
+  return patch_.add_constant<float>(
+      {std::ssize(numbers)}, [&](float* data) { std::copy(numbers.begin(), numbers.end(), data); });
+}
+
 Value Builder::integer(Dim number) {
   return reshape(list({number}), {});
 }

@@ -20,6 +20,7 @@ class Builder {
   Value like(Value other, double number) { return scalar(number, other.dtype()); }
 
   Value scalar(double number, DataType dtype);
+  Value floats(const std::vector<float>& numbers);
   Value integer(Dim number);
   Value list(const Shape& elements) { return patch_.add_shape(elements); }
 

@@ -99,17 +99,68 @@ void decompose_lrn(Node node, Builder& build) {
   build.replace(node.output(), build.op("Div", {x, divisor}));
 }
 
+// The forms that kernels decline: statistics from the batch, or for each pixel.
+void decompose_batch_norm(Node node, Builder& build) {
+  using enum BatchNormParam::Input;
+  using enum BatchNormParam::Output;
+  if (is_channel_affine(node)) {
+    return;
+  }
+  const auto param = node.param<BatchNormParam>();
+  const Value x = build.widen(node.input(kData));
+
+  // The statistics span the axes from 1 up to here, and are shared along the others.
+  const int end = min(1 + node.input(kScale).rank(), x.rank());
+  Shape aligned(x.rank(), 1);
+  for (const int64_t axis : axis_range(1, end)) {
+    aligned[axis] = x.shape()[axis];
+  }
+  Integers shared_axes = axis_range(end, x.rank());
+  shared_axes.insert(shared_axes.begin(), 0);
+  const auto given = [&](int input) {
+    return build.reshape(build.cast(node.input(input), x.dtype()), aligned);
+  };
+
+  const bool trains = uses_batch_statistics(node);
+  const Value mean = trains ? build.reduce("ReduceMean", x, shared_axes) : given(kMean);
+  const Value centered = build.op("Sub", {x, mean});
+  const Value variance =
+      trains ? build.reduce("ReduceMean", build.op("Mul", {centered, centered}), shared_axes)
+             : given(kVariance);
+  const Value inverse_deviation =
+      build.op("Reciprocal", {build.op("Sqrt", {build.op("Add", variance, param.epsilon)})});
+  const Value factor = build.op("Mul", {inverse_deviation, given(kScale)});
+  build.replace(node.output(kResult),
+                build.op("Add", {build.op("Mul", {centered, factor}), given(kBias)}));
+
+  if (trains) {
+    const auto running = [&](int input, Value of_batch) {
+      return build.op("Add", {build.op("Mul", given(input), param.momentum),
+                              build.op("Mul", of_batch, 1.0 - param.momentum)});
+    };
+    build.replace(node.output(kRunningMean), running(kMean, mean));
+    build.replace(node.output(kRunningVariance), running(kVariance, variance));
+    build.replace(node.output(kBatchMean), mean);
+    build.replace(node.output(kBatchInverseDeviation), inverse_deviation);
+  }
+}
+
 struct MeanVarianceParam {
   std::optional<Integers> axes;
   float epsilon = 1e-9F;
+  bool across_channels = false;  // These two were withdrawn in version 9.
+  bool normalize_variance = true;
 
   void fields(Fields& field) {
     field("axes", axes);
     field("epsilon", epsilon);
+    field("across_channels", across_channels);
+    field("normalize_variance", normalize_variance);
   }
 
   Integers reduced(int rank) const {
-    const std::vector<int> list = axes_or_all(axes.value_or(Integers{0, 2, 3}), rank);
+    const Integers usual = across_channels ? Integers{0, 1, 2, 3} : Integers{0, 2, 3};
+    const std::vector<int> list = axes_or_all(axes.value_or(usual), rank);
     return {list.begin(), list.end()};
   }
 };
@@ -125,6 +176,9 @@ void decompose_mean_variance(Node node, Builder& build) {
   const Value x = build.widen(node.input(0));
   const Integers axes = param.reduced(x.rank());
   const Value centered = build.op("Sub", {x, build.reduce("ReduceMean", x, axes)});
+  if (!param.normalize_variance) {
+    return build.replace(node.output(), centered);
+  }
   const Value variance = build.reduce("ReduceMean", build.op("Mul", {centered, centered}), axes);
   const Value divisor = build.op("Add", build.op("Sqrt", {variance}), param.epsilon);
   build.replace(node.output(), build.op("Div", {centered, divisor}));
@@ -141,8 +195,9 @@ void decompose_hardmax(Node node, Builder& build) {
 }
 
 REGISTER_SCHEMA("", "GlobalLpPool", infer_global_lp_pool).versions(2);
-REGISTER_SCHEMA("", "MeanVarianceNormalization", infer_mean_variance).versions(9);
+REGISTER_SCHEMA("", "MeanVarianceNormalization", infer_mean_variance);
 
+REGISTER_DECOMPOSITION("BatchNormalization", decompose_batch_norm);
 REGISTER_DECOMPOSITION("GlobalLpPool", decompose_global_lp_pool);
 REGISTER_DECOMPOSITION("Hardmax", decompose_hardmax);
 REGISTER_DECOMPOSITION("LpNormalization", decompose_lp_normalization);

@@ -72,6 +72,14 @@ inline void require_vector(const ShapeContext& node, int index, Dim length, cons
   }
 }
 
+// Does nothing where the node leaves the input out.
+inline void require_shape(const ShapeContext& node, int input, const Shape& shape) {
+  if (const Value value = node.input(input)) {
+    node.require_same_shape(value.shape(), shape,
+                            concat("'", value.name(), "' has the wrong shape").c_str());
+  }
+}
+
 // Exporters write scalars with rank 0 or 1 alike.
 inline void require_scalar(const ShapeContext& node, int index) {
   if (const Value input = node.input(index)) {

@@ -23,9 +23,9 @@ struct LayerNormParam {
   }
 };
 
-// The schema refuses training mode, and statistics that are not one for each channel.
 struct BatchNormParam {
   enum Input { kData, kScale, kBias, kMean, kVariance };
+  enum Output { kResult, kRunningMean, kRunningVariance, kBatchMean, kBatchInverseDeviation };
 
   float epsilon = 1e-5F;
   float momentum = 0.9F;
@@ -39,6 +39,22 @@ struct BatchNormParam {
     field("training_mode", training_mode);
   }
 };
+
+// Whether a BatchNormalization takes its statistics from the batch, as in training. Before version
+// 14, a node says so by having more than one output.
+inline bool uses_batch_statistics(Node node) {
+  bool has_more_outputs = false;
+  for (int index = 1; index < node.output_count(); ++index) {
+    has_more_outputs = has_more_outputs || node.output(index);
+  }
+  return node.version() < 14 ? has_more_outputs : node.param<BatchNormParam>().training_mode;
+}
+
+// Whether a BatchNormalization only scales and shifts each channel. Kernels and folds take no
+// other form, and onnx_functions spells those out.
+inline bool is_channel_affine(Node node) {
+  return !uses_batch_statistics(node) && node.input(BatchNormParam::kScale).rank() == 1;
+}
 
 struct InstanceNormParam {
   float epsilon = 1e-5F;

@@ -116,7 +116,7 @@ void fold_affine(Patch& patch, Node layer, const ChannelAffine& affine, Value re
 
 void fold_batch_norm(Node node, Patch& patch) {
   const Node layer = foldable_layer(node.input(0));
-  if (!layer || !only_first_output_is_used(node)) {
+  if (!layer || !is_channel_affine(node)) {
     return;
   }
 

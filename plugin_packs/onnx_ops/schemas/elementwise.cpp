@@ -257,7 +257,7 @@ void add_activations() {
   add("Shrink", 9, infer_same<kNumber>).fields<ShrinkParam>().carries_range();
   add("Softplus", 1, infer_float).carries_range();
   add("Swish", 24, infer_float).fields<AlphaParam>().carries_range();
-  add("ThresholdedRelu", 10, infer_float).fields<AlphaParam>().carries_range();
+  add("ThresholdedRelu", 1, infer_float).fields<AlphaParam>().carries_range();
 }
 
 void add_arithmetic() {

@@ -267,6 +267,7 @@ void infer_trilu(ShapeContext& node) {
 
 REGISTER_SCHEMA("", "Transpose", infer_transpose).carries_range();
 REGISTER_SCHEMA("", "Slice", infer_slice).inputs(1, 5).carries_range();
+REGISTER_SCHEMA("", "DynamicSlice", infer_slice).inputs(3, 4).carries_range();  // Withdrawn.
 REGISTER_SCHEMA("", "Concat", infer_concat).versions(4).inputs(1, kUnbounded).carries_range();
 REGISTER_SCHEMA("", "Split", infer_split)
     .versions(2)

@@ -31,23 +31,28 @@ void infer_rms_norm(ShapeContext& node, const LayerNormParam& param) {
 }
 
 void infer_batch_norm(ShapeContext& node, const BatchNormParam& param) {
-  bool trains = param.training_mode;
-  for (int index = 1; index < node.output_count(); ++index) {
-    trains = trains || node.output(index);
-  }
-  if (trains) {
-    fail(MI_NOT_IMPLEMENTED, "training mode is not supported: export the model in eval mode");
-  }
+  const Value x = node.input(BatchNormParam::kData);
+  require_type(node, BatchNormParam::kData, TypeClass::kFloat);
+  require_rank(node, BatchNormParam::kData, 1, kUnbounded);
 
-  const Value x = node.input(0);
-  require_rank(node, 0, 1, kUnbounded);
-  for (int index = 0; index < node.input_count(); ++index) {
+  // Some exporters write spatial = 0 for statistics that are one for each channel all the same.
+  const bool for_each_pixel = !param.spatial && node.input(BatchNormParam::kScale).rank() > 1;
+  const Shape shape = x.shape();
+  for (int index = BatchNormParam::kScale; index <= BatchNormParam::kVariance; ++index) {
     require_type(node, index, TypeClass::kFloat);
-    if (index > 0) {
+    if (for_each_pixel) {
+      require_shape(node, index, Shape(shape.begin() + 1, shape.end()));
+    } else {
       require_vector(node, index, x.rank() > 1 ? x.dim(1) : 1, "channel");
     }
   }
-  node.set_output(0, x);
+
+  node.set_output(BatchNormParam::kResult, x);
+  for (int index = 1; index < node.output_count(); ++index) {
+    require(!node.output(index) || uses_batch_statistics(node),
+            "only a node with training_mode gives statistics");
+    node.set_output(index, node.input(BatchNormParam::kMean));
+  }
 }
 
 void infer_instance_norm(ShapeContext& node) {
