@@ -9,16 +9,13 @@
 
 #include "host/core/error.h"
 #include "host/core/limits.h"
+#include "host/graph/field.h"
 
 namespace mini_infer {
 namespace {
 
 template <class Message>
 using Repeated = google::protobuf::RepeatedPtrField<Message>;
-
-std::string domain_of(const std::string& written) {
-  return written == "ai.onnx" ? "" : written;
-}
 
 class UniqueNames {
  public:
@@ -213,6 +210,10 @@ class Flattener {
     node.version = version_of(node, scope);
     FlatNode flat{std::move(node)};
     for (const auto& [name, attribute] : attributes) {
+      // A pack's own operator may have an attribute of such a name, which only its schema can tell.
+      if (is_tool_note(name) && (flat.node.domain.empty() || attribute.proto->has_g())) {
+        continue;
+      }
       if (attribute.proto->has_g()) {
         flat.bodies[name] =
             std::make_shared<FlatGraph>(flatten_graph(attribute.proto->g(), *attribute.scope));

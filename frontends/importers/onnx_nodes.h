@@ -37,6 +37,11 @@ struct FlatGraph {
   }
 };
 
+// ONNX's own domain has two spellings.
+inline std::string domain_of(const std::string& written) {
+  return written == "ai.onnx" ? "" : written;
+}
+
 FlatGraph flatten(const onnx::ModelProto& model);
 
 }  // namespace mini_infer

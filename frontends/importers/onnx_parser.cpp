@@ -9,6 +9,7 @@
 #include "frontends/importers/onnx_tensors.h"
 #include "frontends/importers/onnx_wire.h"
 #include "host/core/error.h"
+#include "host/graph/field.h"
 
 namespace mini_infer {
 namespace {
@@ -17,6 +18,9 @@ using Attribute = onnx::AttributeProto;
 
 // From this version on, an initializer that is also an input is only that input's default.
 constexpr int64_t kIrWithDefaults = 4;
+
+// Of ONNX's own domain: the last that the stock packs were written against.
+constexpr int64_t kNewestOpset = 29;
 
 // What people take for a model, by its first bytes.
 std::string_view guess_at(std::string_view bytes) {
@@ -60,6 +64,14 @@ onnx::ModelProto parse_model(const FileBytes& file) {
   if (model.ir_version() > onnx::IR_VERSION) {
     log(LogLevel::kWarning, fmt::format("the model has IR version {}, and the newest known is {}",
                                         model.ir_version(), +onnx::IR_VERSION));
+  }
+  for (const auto& opset : model.opset_import()) {
+    if (domain_of(opset.domain()).empty() && opset.version() > kNewestOpset) {
+      log(LogLevel::kWarning,
+          fmt::format("the model has opset {0}, and the newest known is {1}. Operators that have "
+                      "changed since may give wrong answers: export it with opset {1} or older",
+                      opset.version(), kNewestOpset));
+    }
   }
   return model;
 }
@@ -151,6 +163,24 @@ void add_constant(Graph& graph, const std::string& name, Constant constant) {
   }
 }
 
+bool are_equal(const Constant& a, const Constant& b) {
+  if (a.dtype != b.dtype || a.shape != b.shape) {
+    return false;
+  }
+  const Tensor first = a.load().value();
+  return std::memcmp(first.data(), b.load().value().data(), first.bytes()) == 0;
+}
+
+// Tools that merge graphs list some twice. ONNX's evaluator and ONNX Runtime both take the last.
+void add_initializer(Graph& graph, const std::string& name, const Constant& constant) {
+  const auto earlier = graph.constants.find(name);
+  if (earlier != graph.constants.end() && !are_equal(earlier->second, constant)) {
+    log(LogLevel::kWarning,
+        fmt::format("the initializer '{}' is listed with different values: the last counts", name));
+  }
+  graph.constants[name] = constant;
+}
+
 class ModelImporter {
  public:
   explicit ModelImporter(const OnnxSource& source)
@@ -207,7 +237,8 @@ class ModelImporter {
     Graph body = import_graph(flat);
     for (const auto& input : flat.proto->input()) {
       if (const std::string& name = flat.name_of(input.name()); !body.constants.contains(name)) {
-        body.inputs.push_back({.name = name, .has_rank = false});
+        about(fmt::format("input '{}'", name),
+              [&] { body.inputs.push_back(info_of(name, input.type())); });
       }
     }
     return body;
@@ -218,7 +249,7 @@ class ModelImporter {
     const auto add = [&](const std::string& name, const auto& proto) {
       if (used_.contains(name)) {
         about(fmt::format("initializer '{}'", name),
-              [&] { add_constant(graph, name, tensors_.constant(proto)); });
+              [&] { add_initializer(graph, name, tensors_.constant(proto)); });
       }
     };
     for (const auto& proto : flat.proto->initializer()) {
@@ -255,8 +286,13 @@ class ModelImporter {
 
     Node node = flat.node;
     for (const auto& entry : flat.attributes) {
-      about(fmt::format("attribute '{}'", entry.first),
-            [&] { node.fields[entry.first] = field_of(*entry.second); });
+      const Status status = capture([&] {
+        about(fmt::format("attribute '{}'", entry.first),
+              [&] { node.fields[entry.first] = field_of(*entry.second); });
+      });
+      if (!is_tool_note(entry.first)) {
+        status.check();
+      }
     }
     for (const auto& entry : flat.bodies) {
       about(entry.first, [&] {

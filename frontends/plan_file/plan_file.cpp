@@ -128,8 +128,9 @@ Result<InferencePlan> PlanFile::load(const EngineConfig& config,
       saved::Plan written;
       archive.read(contents_->index.plan(), written);
 
+      const auto load_model = [file = *this] { return file.model().value(); };
       const auto program =
-          capture([&] { return read_plan(written, interface(), platform, archive); });
+          capture([&] { return read_plan(written, interface(), platform, archive, load_model); });
       if (program.status().code() != StatusCode::kNotImplemented) {
         return InferencePlan(program.value());
       }

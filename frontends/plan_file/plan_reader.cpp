@@ -185,7 +185,10 @@ class PlanReader {
       const Graph graph = read_graph(body, archive_);
       control.bodies.push_back(std::make_shared<Body>(*planning_.platform, graph, graph.inputs));
       if (control.kind != Control::Kind::kRest) {
-        control.bodies.back()->program();
+        const Body::Planned planned = control.bodies.back()->program();
+        if (!is_misfit(planned.status())) {
+          planned.status().check();
+        }
       }
     }
     return std::make_shared<Control>(std::move(control));
@@ -229,8 +232,12 @@ class PlanReader {
 }  // namespace
 
 std::shared_ptr<const Program> read_plan(const saved::Plan& plan, const Graph& interface,
-                                         const Platform& platform, const ArchiveReader& archive) {
+                                         const Platform& platform, const ArchiveReader& archive,
+                                         std::function<Graph()> load_model) {
   Planner planner(platform);
+  if (repeats_a_name(interface.inputs)) {
+    planner.keep_model(std::move(load_model));
+  }
   return planner.finish(interface, PlanReader(planner.planning(), archive).read(plan, interface));
 }
 

@@ -295,8 +295,8 @@ void collect_packs(const Program& program, std::set<const Pack*>& packs) {
       packs.insert(step.plugin->creator().pack);
     } else if (step.late) {
       for (const auto& body : step.late->node.control->bodies) {
-        if (step.late->node.control->kind != Control::Kind::kRest) {
-          collect_packs(*body->program(), packs);
+        if (step.late->node.control->kind != Control::Kind::kRest && body->program().ok()) {
+          collect_packs(*body->program().value(), packs);
         }
       }
     }

@@ -14,8 +14,10 @@ inline constexpr int kSavedSymbol = -2;
 std::shared_ptr<const Program> plan_and_write(const Graph& model, const Platform& platform,
                                               ArchiveWriter& archive, saved::Index& index);
 
-// Fails as not implemented if a pack no longer does what it did.
+// Fails as not implemented if a pack no longer does what it did. The model is loaded only by a run
+// that needs it planned again.
 std::shared_ptr<const Program> read_plan(const saved::Plan& plan, const Graph& interface,
-                                         const Platform& platform, const ArchiveReader& archive);
+                                         const Platform& platform, const ArchiveReader& archive,
+                                         std::function<Graph()> load_model);
 
 }  // namespace mini_infer

@@ -81,7 +81,7 @@ void bind_values(nb::module_& module) {
              new (self) Container{input.kind, input.dtype,
                                   std::move(items).value_or(std::vector<Tensor>()), is_absent};
            })
-      .def_prop_ro("items", [](const Container& self) { return self.items; })
+      .def_prop_ro("items", [](const Container& self) { return std::vector<Tensor>(self.items); })
       .def_ro("is_absent", &Container::is_absent)
       .def_prop_ro("is_sequence", [](const Container& self) { return is_sequence(self.kind); });
 }

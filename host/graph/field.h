@@ -38,4 +38,9 @@ Field read_field(const mi_field& field);
 
 const char* field_type_name(mi_field_type type);
 
+// ONNX leaves attributes whose names begin with two underscores to tools, for their own notes.
+inline bool is_tool_note(std::string_view attribute) {
+  return attribute.starts_with("__");
+}
+
 }  // namespace mini_infer

@@ -123,6 +123,13 @@ Node& Graph::add_node() {
   return node;
 }
 
+Node& Graph::add_copy(const Node& original) {
+  Node& node = nodes_.emplace_back(original);
+  node.id = static_cast<int>(nodes_.size()) - 1;
+  node.linked = false;
+  return node;
+}
+
 void Graph::add_output(std::string name, Value& value) {
   value.graph_outputs.push_back(static_cast<int>(outputs.size()));
   outputs.push_back({std::move(name), &value});
@@ -184,16 +191,13 @@ void Graph::remove(Node& node) {
   }
 }
 
-void Graph::drop_constant_inputs(Node& node, size_t first) {
+void Graph::set_inputs(Node& node, std::vector<Value*> values) {
   for (int port = 0; port < std::ssize(node.inputs); ++port) {
     if (node.inputs[port] != nullptr) {
       remove_use(node, port);
     }
   }
-
-  const auto is_constant = [](const Value* input) { return input->constant.has_value(); };
-  node.inputs.erase(std::remove_if(node.inputs.begin() + first, node.inputs.end(), is_constant),
-                    node.inputs.end());
+  node.inputs = std::move(values);
   link(node);
 }
 

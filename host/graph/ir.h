@@ -151,6 +151,7 @@ class Graph {
 
   Value& add_value(std::string name);
   Node& add_node();
+  Node& add_copy(const Node& original);  // It is not linked.
   void add_output(std::string name, Value& value);
 
   size_t value_count() const { return values_.size(); }
@@ -168,8 +169,8 @@ class Graph {
   // Whether it can go: nothing reads its outputs, and no size waits for it.
   static bool is_unused(const Node& node);
 
-  // Takes the constants out of the node's inputs, from this one on.
-  void drop_constant_inputs(Node& node, size_t first);
+  // For a linked node. It removes no producer that is then unused.
+  void set_inputs(Node& node, std::vector<Value*> values);
 
   void replace_uses(Value& value, Value& replacement);
 

@@ -141,6 +141,10 @@ void analyse_operator(const Planning& planning, ir::Node& node) {
   }
 
   const Schema& schema = *planning.registry.find_schema(node.op, node.version);
+  std::erase_if(node.fields, [&](const auto& field) {
+    return is_tool_note(field.first) && !schema.fields.contains(field.first);
+  });
+
   for (Guard& guard : analyse_node(planning, node, schema)) {
     planning.graph.guards.push_back(std::move(guard));
   }

@@ -4,6 +4,13 @@
 #include "host/planner/planner.h"
 
 namespace mini_infer {
+namespace {
+
+std::string key_of(const Signature& signature) {
+  return join(signature, "; ", [](const TensorInfo& input) { return to_string(input); });
+}
+
+}  // namespace
 
 Body::Body(const Platform& outer, Graph graph, Signature signature)
     : platform_(outer), graph_(std::move(graph)), signature_(std::move(signature)) {
@@ -22,29 +29,44 @@ Body::Body(const Platform& outer, Graph graph, Signature signature)
   }
 }
 
-std::shared_ptr<const Program> Body::program_for(const Signature& signature) const {
-  const std::string key = join(signature, "; ", [](auto& input) { return to_string(input); });
+Graph Body::graph_for(const Signature& signature) const {
+  Graph graph = graph_;
+  graph.inputs = signature;
+  return graph;
+}
+
+void Body::remember(const Signature& signature, const Planned& planned) const {
+  if (programs_.size() == kMaxPrograms) {
+    programs_.pop_back();
+  }
+  programs_.emplace_front(key_of(signature), planned);
+}
+
+Body::Planned Body::program_for(const Signature& signature) const {
+  const std::string key = key_of(signature);
   const std::scoped_lock lock(mutex_);
 
-  for (const auto& [planned_for, program] : programs_) {
+  for (const auto& [planned_for, planned] : programs_) {
     if (planned_for == key) {
-      return program;
+      return planned;
     }
   }
 
-  Graph graph = graph_;
-  graph.inputs = signature;
-  programs_.emplace_front(key, plan(graph, platform_));
-  programs_.resize(std::min(programs_.size(), kMaxPrograms));
-  return programs_.front().second;
+  // Other failures, such as a lack of memory, may pass.
+  Planned planned = capture([&] { return plan(graph_for(signature), platform_); });
+  if (planned.ok() || is_misfit(planned.status()) ||
+      planned.status().code() == StatusCode::kNotImplemented) {
+    remember(signature, planned);
+  }
+  return planned;
 }
 
 size_t Body::weight_bytes() const {
   const std::scoped_lock lock(mutex_);
 
   size_t total = 0;
-  for (const auto& [key, program] : programs_) {
-    total += program->weight_bytes();
+  for (const auto& [key, planned] : programs_) {
+    total += planned.ok() ? planned.value()->weight_bytes() : 0;
   }
   return total;
 }
@@ -61,18 +83,12 @@ TensorInfo SignatureWriter::describe(const ir::Value& value, const std::vector<D
   return info;
 }
 
-std::optional<Dim> SignatureWriter::outer_dim(const Program& program, Dim inner) const {
-  if (is_number(inner)) {
-    return inner;
+std::optional<Dim> SignatureWriter::outer_dim(const Extent& extent) const {
+  if (const auto* size = std::get_if<int64_t>(&extent)) {
+    return number(*size);
   }
-
-  for (const std::vector<Dim>& dims : program.input_dims) {
-    if (std::find(dims.begin(), dims.end(), inner) != dims.end()) {
-      const auto found = dims_.find(to_string(inner));
-      return found != dims_.end() ? std::optional(found->second) : std::nullopt;
-    }
-  }
-  return std::nullopt;
+  const auto found = dims_.find(std::get<std::string>(extent));
+  return found != dims_.end() ? std::optional(found->second) : std::nullopt;
 }
 
 }  // namespace mini_infer

@@ -15,27 +15,39 @@ using Signature = std::vector<TensorInfo>;
 
 class Body {
  public:
+  using Planned = Result<std::shared_ptr<const Program>>;
+
   // The graph is closed. The signature says what is known of its inputs.
   Body(const Platform& outer, Graph graph, Signature signature);
 
   const Graph& graph() const { return graph_; }
   const Signature& signature() const { return signature_; }
 
-  // Any thread may call these.
-  std::shared_ptr<const Program> program() const { return program_for(signature_); }
-  std::shared_ptr<const Program> program_for(const Signature& signature) const;
+  // Any thread may call these. A body that does not fit its inputs is an error only once it runs.
+  Planned program() const { return program_for(signature_); }
+  Planned program_for(const Signature& signature) const;
   size_t weight_bytes() const;
 
   static constexpr size_t kMaxPrograms = 8;
 
  private:
+  friend class BodyDraft;
+
+  Graph graph_for(const Signature& signature) const;
+  void remember(const Signature& signature, const Planned& planned) const;
+
   Platform platform_;
   Graph graph_;
   Signature signature_;
 
   mutable std::mutex mutex_;
-  mutable std::list<std::pair<std::string, std::shared_ptr<const Program>>> programs_;
+  mutable std::list<std::pair<std::string, Planned>> programs_;
 };
+
+// Whether planning failed because a node cannot take the values that it would be given.
+inline bool is_misfit(const Status& status) {
+  return status.code() == StatusCode::kInvalidArgument;
+}
 
 // Describes outer values to a body, giving equal sizes equal names.
 class SignatureWriter {
@@ -43,8 +55,8 @@ class SignatureWriter {
   TensorInfo describe(const ir::Value& value) { return describe(value, value.dims); }
   TensorInfo describe(const ir::Value& value, const std::vector<Dim>& dims);
 
-  // The outer size that a dim of the body's program is known to equal.
-  std::optional<Dim> outer_dim(const Program& program, Dim inner) const;
+  // The outer size that an extent of a description stands for. None for one without a name.
+  std::optional<Dim> outer_dim(const Extent& extent) const;
 
  private:
   std::map<std::string, Dim> dims_;

@@ -146,8 +146,13 @@ class GraphBuilder {
       const auto* name = std::get_if<std::string>(&extent);
       fixed_part.push_back(name == nullptr ? std::get<int64_t>(extent) : 1);
 
-      value.dims.push_back(name == nullptr ? number(fixed_part.back())
-                                           : symbol(symbol_name(input, value.dims.size())));
+      if (name == nullptr) {
+        value.dims.push_back(number(fixed_part.back()));
+      } else if (name->empty()) {
+        value.dims.push_back(graph_.dims->add_symbol(symbol_name(input, value.dims.size())));
+      } else {
+        value.dims.push_back(symbol(*name));
+      }
     }
     byte_size(input.dtype, fixed_part).status().check();
   }

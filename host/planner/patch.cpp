@@ -106,14 +106,11 @@ const mi_node* Patch::add_quantized(const mi_node* original, const mi_value* con
                                     const mi_quantization* const* quantizations) {
   read_filled_constants();
 
-  ir::Node& node = planning_.graph.add_node();
-  const int id = node.id;
-  node = ir::from_handle(original);
-  if (node.is_late() || !node.quantizations.empty()) {
-    fail(static_cast<StatusCode>(MI_DECLINED), "{} cannot be quantised", node.describe());
+  const ir::Node& model = ir::from_handle(original);
+  if (model.is_late() || !model.quantizations.empty()) {
+    fail(static_cast<StatusCode>(MI_DECLINED), "{} cannot be quantised", model.describe());
   }
-  node.id = id;
-  node.linked = false;
+  ir::Node& node = planning_.graph.add_copy(model);
   node.sources.clear();
 
   // The type in which the port that was added last stores its value.

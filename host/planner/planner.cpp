@@ -33,23 +33,61 @@ size_t constant_bytes(const Graph& graph, const MemoryBudget& budget) {
   return total;
 }
 
-void describe_interface(const Graph& model, const ir::Graph& graph, Program& program) {
+void describe_inputs(const Graph& model, const ir::Graph& graph, Program& program) {
+  std::map<const mi_expression*, Program::InputAxis> first_axes;
+
   program.inputs = model.inputs;
   for (size_t place = 0; place < graph.inputs.size(); ++place) {
-    program.input_dims.push_back(graph.inputs[place]->dims);
+    const std::vector<Dim>& dims = program.input_dims.emplace_back(graph.inputs[place]->dims);
     program.input_places.emplace(model.inputs[place].name, place);
+
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      const Program::InputAxis here{place, axis};
+      const auto [first, is_new] = first_axes.try_emplace(dims[axis].expression, here);
+      if (!is_new && !is_number(dims[axis])) {
+        program.equal_input_axes.emplace_back(first->second, here);
+      }
+    }
+  }
+}
+
+// The sizes that the model has not named have names of the planner's own, such as "If_2#0".
+std::vector<bool> find_named_symbols(const Program& program) {
+  std::vector<bool> is_named(program.dims->symbol_count());
+  for (size_t place = 0; place < program.inputs.size(); ++place) {
+    const std::vector<Dim>& dims = program.input_dims[place];
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (!is_number(dims[axis]) && program.inputs[place].shape[axis] != Extent("")) {
+        is_named[last_symbol(dims[axis])] = true;
+      }
+    }
+  }
+  return is_named;
+}
+
+// Where planning cannot put a size in the model's words, it is what the model declares, or unnamed.
+void describe_outputs(const Graph& model, const ir::Graph& graph, Program& program) {
+  const std::vector<bool> is_named = find_named_symbols(program);
+  std::map<std::string, const TensorInfo*> declarations;
+  for (const TensorInfo& declared : model.declared_outputs) {
+    declarations.emplace(declared.name, &declared);
   }
 
   for (const auto& [name, value] : graph.outputs) {
     program.output_places.emplace(name, program.outputs.size());
-    program.outputs.push_back(describe_tensor(name, value->dtype, value->dims, value->boxed_type));
-  }
+    TensorInfo& output = program.outputs.emplace_back(
+        describe_tensor(name, value->dtype, value->dims, value->boxed_type));
 
-  for (const TensorInfo& declared : model.declared_outputs) {
-    const auto found = program.output_places.find(declared.name);
-    if (found != program.output_places.end() &&
-        graph.outputs[found->second].value->has_late_rank()) {
-      program.outputs[found->second] = declared;
+    const TensorInfo* declared = declarations[name];
+    if (declared != nullptr && value->has_late_rank()) {
+      output = *declared;
+    }
+    const bool has_sizes = declared != nullptr && declared->shape.size() == value->dims.size();
+    for (size_t axis = 0; axis < value->dims.size(); ++axis) {
+      if (!std::ranges::all_of(program.dims->symbols_in({value->dims[axis]}),
+                               [&](int symbol) { return is_named[symbol]; })) {
+        output.shape[axis] = has_sizes ? declared->shape[axis] : "";
+      }
     }
   }
 }
@@ -68,6 +106,9 @@ void Planner::optimise(const Graph& model) {
     const size_t constants = constant_bytes(model, program_->weight_memory);
     program_->folded_memory =
         program_->weight_memory.at_most(kFoldedBytesInAll + kFoldedGrowthInAll * constants);
+    if (repeats_a_name(model.inputs)) {
+      keep_model([model] { return model; });
+    }
   }
   planning_.folded_memory = program_->folded_memory;
 
@@ -80,9 +121,14 @@ void Planner::optimise(const Graph& model) {
   }
 }
 
+void Planner::keep_model(std::function<Graph()> load_model) {
+  program_->replanner = std::make_unique<Replanner>(*program_, std::move(load_model));
+}
+
 std::shared_ptr<const Program> Planner::finish(const Graph& model, std::vector<Choice> choices) {
   program_->dims = graph_.dims;
-  describe_interface(model, graph_, *program_);
+  describe_inputs(model, graph_, *program_);
+  describe_outputs(model, graph_, *program_);
   lower(planning_, std::move(choices), *program_);
   cut_into_segments(graph_.guards, *program_);
   stream_.synchronize();

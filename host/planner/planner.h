@@ -18,6 +18,9 @@ class Planner {
   // Makes the graph from a model, and runs every pass that changes it.
   void optimise(const Graph& model);
 
+  // For a plan that is not made by optimise(): where to get the model if it must be planned again.
+  void keep_model(std::function<Graph()> load_model);
+
   // Of the model, only the inputs and the declared outputs are read.
   std::shared_ptr<const Program> finish(const Graph& model, std::vector<Choice> choices);
 

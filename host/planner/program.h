@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/planner/control.h"
+#include "host/planner/size_names.h"
 #include "host/planner/sized_tactics.h"
 #include "host/registry/plugin.h"
 #include "mini_infer/runtime/inference_plan.h"
@@ -97,6 +98,14 @@ struct Program : Platform {
   std::vector<std::vector<Dim>> input_dims;  // Each is a number or a symbol.
   std::vector<TensorInfo> outputs;
   std::vector<int> output_slots;
+
+  // Axes that share a symbol, and for a whole model that has any, the way out if they differ.
+  struct InputAxis {
+    size_t input;
+    size_t axis;
+  };
+  std::vector<std::pair<InputAxis, InputAxis>> equal_input_axes;
+  std::unique_ptr<const Replanner> replanner;
 
   using Places = std::map<std::string, size_t, std::less<>>;
   Places input_places;

@@ -2,7 +2,6 @@
 #include "host/registry/containers_api.h"
 
 #include "host/core/abi_bridge.h"
-#include "host/core/alignment.h"
 #include "host/registry/inference.h"
 #include "host/registry/invocation.h"
 
@@ -70,28 +69,40 @@ mi_status item(const mi_call* call, int32_t input, int64_t index, const mi_tenso
   });
 }
 
-void count_item(const mi_call* call, size_t bytes) {
-  Invocation& invocation = Invocation::of(call);
-  invocation.item_bytes += sizeof(Tensor) + round_up_to_alignment(bytes);
-  invocation.budget->require_room(invocation.item_bytes);
+// A container counts in full, whatever it shares: the one that it was made from is soon let go.
+void require_room_for_outputs(const mi_call* call, size_t more_bytes) {
+  for (int output = 0; output < call->output_count; ++output) {
+    if (const Container* container = container_at(call, call->input_count + output)) {
+      more_bytes += container->items.bytes();
+    }
+  }
+  Invocation::of(call).budget->require_room(more_bytes);
 }
 
-const Tensor& append(Container& container, Tensor tensor) {
-  if (tensor.dtype() != container.dtype) {
-    refuse("an item of {} does not go into a container of {}", name_of(tensor.dtype()),
-           name_of(container.dtype));
-  }
-  return container.items.emplace_back(std::move(tensor));
+mi_status append_items(const mi_call* call, int32_t output, int32_t input, int64_t first,
+                       int64_t last) {
+  return guarded([&] {
+    Container& container = output_at(call, output);
+    if (first >= last) {
+      return;
+    }
+
+    const Tensor* shared = item_at(call, input, first);
+    item_at(call, input, last - 1);
+    const TensorList items = shared != nullptr ? container_at(call, input)->items.slice(first, last)
+                                               : TensorList{copy_of(*call->inputs[input])};
+    if (items.front().dtype() != container.dtype) {
+      refuse("an item of {} does not go into a container of {}", name_of(items.front().dtype()),
+             name_of(container.dtype));
+    }
+    require_room_for_outputs(call, items.bytes());
+    container.items.append(items);
+  });
 }
 
 mi_status append_item(const mi_call* call, int32_t output, int32_t input, int64_t index) {
-  return guarded([&] {
-    const Tensor* shared = item_at(call, input, index);
-    Container& container = output_at(call, output);
-    const Tensor tensor = shared != nullptr ? *shared : copy_of(*call->inputs[input]);
-    count_item(call, tensor.bytes());
-    append(container, tensor);
-  });
+  const mi_status status = guarded([&] { item_at(call, input, index); });
+  return status == MI_OK ? append_items(call, output, input, index, index + 1) : status;
 }
 
 mi_status append_new(const mi_call* call, int32_t output, int32_t rank, const int64_t* dims,
@@ -99,9 +110,10 @@ mi_status append_new(const mi_call* call, int32_t output, int32_t rank, const in
   return guarded([&] {
     Container& container = output_at(call, output);
     const Shape shape(dims, dims + rank);
-    count_item(call, byte_size(container.dtype, shape).value());
+    require_room_for_outputs(call, byte_size(container.dtype, shape).value());
     const Tensor tensor = Tensor::create(container.dtype, shape).value();
-    *result = Invocation::of(call).lend(append(container, tensor));
+    container.items.push_back(tensor);
+    *result = Invocation::of(call).lend(tensor);
   });
 }
 
@@ -123,6 +135,7 @@ const mi_containers_api kContainersApi = {sizeof(mi_containers_api),
                                           item,
                                           append_item,
                                           append_new,
-                                          set_absent};
+                                          set_absent,
+                                          append_items};
 
 }  // namespace mini_infer

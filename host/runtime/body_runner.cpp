@@ -4,8 +4,15 @@ namespace mini_infer {
 namespace {
 
 // A tensor of late rank is accepted by a model's input, but is the very thing to plan a body for.
+// A container's items are not visited, since every turn of a loop asks this.
 bool is_planned_for(const TensorInfo& input, const Datum& value) {
-  return (input.has_rank || input.kind != ValueKind::kTensor) && suits(input, value);
+  const auto* container = std::get_if<Container>(&value);
+  if (container == nullptr) {
+    return input.has_rank && suits(input, value);
+  }
+  return container->kind == input.kind && container->dtype == input.dtype &&
+         (!input.has_rank || container->items.empty() ||
+          container->items.common_rank() == input.shape.size());
 }
 
 TensorInfo most_general(std::string name, const Datum& value) {
@@ -17,27 +24,47 @@ TensorInfo most_general(std::string name, const Datum& value) {
       .name = std::move(name), .dtype = container.dtype, .kind = container.kind, .has_rank = false};
 }
 
-}  // namespace
-
-BodyRunner::Variant& BodyRunner::variant_for(const std::vector<Datum>& inputs) {
-  for (Variant& variant : variants_) {
-    const Signature& signature = variant.program->inputs;
-    if (std::equal(signature.begin(), signature.end(), inputs.begin(), is_planned_for)) {
-      return variant;
+Signature with_exact_sizes(Signature signature, const std::vector<Datum>& inputs) {
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (const auto* tensor = std::get_if<Tensor>(&inputs[index])) {
+      signature[index].shape.assign(tensor->shape().begin(), tensor->shape().end());
     }
   }
+  return signature;
+}
 
-  Signature signature = body_.signature();
+std::shared_ptr<const Program> plan_for(const Body& body, const std::vector<Datum>& inputs) {
+  Signature signature = body.signature();
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (!is_planned_for(signature[index], inputs[index])) {
       signature[index] = most_general(signature[index].name, inputs[index]);
     }
   }
+  signature = without_false_names(std::move(signature), inputs);
 
+  // A rank may depend on a size, such as the length of a shape.
+  const Body::Planned planned = body.program_for(signature);
+  if (planned.status().code() == StatusCode::kNotImplemented) {
+    return body.program_for(with_exact_sizes(signature, inputs)).value();
+  }
+  return planned.value();
+}
+
+}  // namespace
+
+BodyRunner::Variant& BodyRunner::variant_for(const std::vector<Datum>& inputs) {
+  for (Variant& variant : variants_) {
+    if (std::ranges::equal(variant.program->inputs, inputs, is_planned_for) &&
+        names_hold(*variant.program, inputs)) {
+      return variant;
+    }
+  }
+
+  std::shared_ptr<const Program> program = plan_for(body_, inputs);
   if (variants_.size() == Body::kMaxPrograms) {
     variants_.pop_back();
   }
-  return variants_.emplace_front(body_.program_for(signature), resources_);
+  return variants_.emplace_front(std::move(program), resources_);
 }
 
 std::vector<Datum> BodyRunner::call(const std::vector<Datum>& inputs) {

@@ -31,6 +31,17 @@ void check_result(const Slot& slot, const Datum& value) {
   }
 }
 
+// What planning, or else the model, says of one of a body's outputs.
+TensorInfo expected_output(const Body& body, size_t output) {
+  const Body::Planned planned = body.program();
+  if (planned.ok()) {
+    return planned.value()->outputs[output];
+  }
+  const std::vector<TensorInfo>& declared = body.graph().declared_outputs;
+  const auto found = std::ranges::find(declared, body.graph().outputs[output], &TensorInfo::name);
+  return found != declared.end() ? *found : TensorInfo();
+}
+
 }  // namespace
 
 ControlRunner::ControlRunner(Frame& frame, const Step& step)
@@ -99,7 +110,7 @@ ControlRunner::Values ControlRunner::run_loop(Values inputs) {
   Values results(carried.begin(), carried.end());
   for (const Stack& stack : stacks) {
     const size_t output = results.size();
-    results.push_back(stack.empty() ? empty_stack(output, output + 1) : stack.finish({}));
+    results.push_back(stack.empty() ? empty_stack(output, output + 1, {}) : stack.finish({}));
   }
   return results;
 }
@@ -136,7 +147,7 @@ ControlRunner::Values ControlRunner::run_scan(Values inputs, std::optional<int64
   Values results(carried.begin(), carried.end());
   for (size_t index = 0; index < stacks.size(); ++index) {
     const Control::Axis along = control_.stacked[index];
-    results.push_back(turns == 0 ? empty_stack(results.size(), results.size())
+    results.push_back(turns == 0 ? empty_stack(results.size(), results.size(), along)
                                  : stacks[index].finish(along, turns));
   }
   return results;
@@ -182,21 +193,36 @@ void ControlRunner::take_turn(std::span<const Datum> results, std::span<Datum> c
   }
 }
 
-// With no turn to give its slices' shape, it has the sizes that planning could tell, and else 0.
-Tensor ControlRunner::empty_stack(size_t output, size_t body_output) {
-  const std::shared_ptr<const Program> body = control_.bodies[0]->program();
-  const TensorInfo& slice = body->outputs[body_output];
+// With no turn to give its slices' shape, it has the sizes that planning or the model could tell.
+// Any other is 0.
+Tensor ControlRunner::empty_stack(size_t output, size_t body_output, Control::Axis along) {
+  const bool is_read = output < step_.outputs.size() && step_.outputs[output] != kNoSlot;
+  const TensorInfo slice = expected_output(*control_.bodies[0], body_output);
+  if (slice.dtype == DataType::kUndefined && is_read) {
+    refuse("it takes no turn, and its body declares no type for '{}'",
+           control_.bodies[0]->graph().outputs[body_output]);
+  }
 
-  Shape shape(slice.shape.size() + 1);
-  if (output < step_.outputs.size() && step_.outputs[output] != kNoSlot) {
-    const std::vector<Dim>& dims = frame_.program.slots[step_.outputs[output]].dims;
+  Shape shape;
+  for (const Extent& extent : slice.shape) {
+    const auto* size = std::get_if<int64_t>(&extent);
+    shape.push_back(size != nullptr ? *size : 0);
+  }
+  shape.insert(shape.begin() + (slice.has_rank ? checked_axis(along.axis, shape.size() + 1) : 0),
+               0);
+
+  if (is_read) {
+    const std::span<const Dim> dims = frame_.program.slots[step_.outputs[output]].dims;
     const std::vector<Dim>& late = step_.late->node.late_dims;
-    for (size_t index = 0; index < dims.size(); ++index) {
-      const bool is_late = std::find(late.begin(), late.end(), dims[index]) != late.end();
-      shape.at(index) = is_late ? 0 : frame_.evaluator()(dims[index]);
+    const size_t batch_axes = control_.is_batched ? 1 : 0;
+    for (size_t axis = batch_axes; axis < dims.size(); ++axis) {
+      if (std::ranges::find(late, dims[axis]) == late.end()) {
+        shape.at(axis - batch_axes) = frame_.evaluator()(dims[axis]);
+      }
     }
   }
-  return Tensor::create(slice.dtype, shape).value();
+  return Tensor::create(slice.dtype != DataType::kUndefined ? slice.dtype : DataType::kBool, shape)
+      .value();
 }
 
 Tensor ControlRunner::on_host(const Datum& value) {

@@ -24,7 +24,7 @@ class ControlRunner {
   void take_turn(std::span<const Datum> results, std::span<Datum> carried,
                  std::vector<Stack>& stacks);
 
-  Tensor empty_stack(size_t output, size_t body_output);
+  Tensor empty_stack(size_t output, size_t body_output, Control::Axis along);
   Tensor on_host(const Datum& value);
 
   template <class T>

@@ -41,13 +41,13 @@ def assert_close(actual, expected, precision="fp32", name="the output"):
     assert error <= tolerance, f"{name} is off by {error:.3g}, more than {tolerance}"
 
 
-def _onnx_runtime(model):
+def onnx_runtime(model):
     import onnxruntime  # Slow to import, and most tests do without it.
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    options.log_severity_level = 3
+    options.log_severity_level = 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, providers=["CPUExecutionProvider"]
@@ -57,7 +57,7 @@ def _onnx_runtime(model):
 def expected_outputs(model, sets, peer="reference"):
     """The peer's outputs for each set. It is "reference" (ONNX's evaluator) or "ort"."""
     model = model if isinstance(model, onnx.ModelProto) else onnx.load(model)
-    session = {"reference": ReferenceEvaluator, "ort": _onnx_runtime}[peer](model)
+    session = {"reference": ReferenceEvaluator, "ort": onnx_runtime}[peer](model)
     names = [output.name for output in model.graph.output]
 
     def evaluate(inputs):

@@ -47,6 +47,17 @@ class Containers {
     detail::check(api_.append_item(call_, output, input, index));
   }
 
+  // The input's items in [first, last).
+  void append_items(int output, int input, int64_t first, int64_t last) const {
+    if (api_.struct_size > offsetof(mi_containers_api, append_items) && api_.append_items) {
+      detail::check(api_.append_items(call_, output, input, first, last));
+      return;
+    }
+    for (int64_t index = first; index < last; ++index) {
+      append_item(output, input, index);
+    }
+  }
+
   OutputTensor append_new(int output, const std::vector<int64_t>& dims) const {
     const mi_tensor* item = nullptr;
     detail::check(

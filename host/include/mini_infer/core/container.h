@@ -3,7 +3,7 @@
 
 #include <variant>
 
-#include "mini_infer/core/tensor.h"
+#include "mini_infer/core/tensor_list.h"
 
 namespace mini_infer {
 
@@ -12,8 +12,8 @@ enum class ValueKind { kTensor, kSequence, kOptional, kOptionalSequence };
 struct Container {
   ValueKind kind = ValueKind::kSequence;
   DataType dtype = DataType::kUndefined;
-  std::vector<Tensor> items;  // In host memory. An optional tensor is the only one.
-  bool is_absent = false;     // For an optional without a value.
+  TensorList items;        // In host memory. An optional tensor is the only one.
+  bool is_absent = false;  // For an optional without a value.
 };
 
 using Datum = std::variant<Tensor, Container>;

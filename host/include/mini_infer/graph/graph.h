@@ -23,8 +23,8 @@ struct Constant {
   }
 };
 
-// A size, or the name of one that varies. Input dims with the same name have the same size; the
-// empty name is shared with none.
+// A size, or the name of one that varies. Input dims with the same name are planned as one size,
+// and planned again if a run gives them two. The empty name is shared with none.
 using Extent = std::variant<int64_t, std::string>;
 
 struct TensorInfo {
@@ -55,7 +55,8 @@ struct Node {
   std::map<std::string, Field> fields;
 
   // Of If, Loop and Scan. A name that a body does not define is looked up in the graphs around it.
-  // Of its inputs, only the names count.
+  // Its inputs take their types from the node, but a Loop's counter and condition have one axis if
+  // they are declared with one.
   std::map<std::string, std::shared_ptr<const Graph>> bodies;
 };
 
@@ -76,7 +77,7 @@ struct Graph {
   std::map<std::string, Constant> constants;
   std::vector<Node> nodes;  // In any order.
 
-  // What the file says of the outputs. It is reported only where planning cannot tell.
+  // What the file says of the outputs. It counts only where planning cannot tell.
   std::vector<TensorInfo> declared_outputs;
 
   ModelInfo info;

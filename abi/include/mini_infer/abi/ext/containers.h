@@ -41,6 +41,11 @@ typedef struct mi_containers_api {
   mi_status (*append_new)(const mi_call* call, int32_t output, int32_t rank, const int64_t* dims,
                           const mi_tensor** item);
   mi_status (*set_absent)(const mi_call* call, int32_t output);
+
+  /* From ABI 1.1; test struct_size, and for NULL. Appends the input's items in [first, last), in
+   * logarithmic time. */
+  mi_status (*append_items)(const mi_call* call, int32_t output, int32_t input, int64_t first,
+                            int64_t last);
 } mi_containers_api;
 
 #endif
