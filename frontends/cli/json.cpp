@@ -201,7 +201,35 @@ Json profiled_step_json(const ProfiledStep& step) {
   json["ms"] = step.ms;
   json["flops"] = step.flops;
   json["bytes"] = step.bytes;
+  json["calls"] = step.calls;
+  if (!step.body.empty()) {
+    json["body"] = list_of(step.body, profiled_step_json);
+  }
   return json;
+}
+
+// In nanoseconds. Perfetto drops a slice that overlaps the next or leaves the one around it, so
+// each gets a tiny gap, and a body's are cut off where medians do not add up.
+void add_slice(const ProfiledStep& step, int64_t start, int64_t length, Json& events) {
+  Json arguments = profiled_step_json(step);
+  arguments.erase("body");
+  events.push_back({{"ph", "X"},
+                    {"pid", 1},
+                    {"tid", 1},
+                    {"name", op_text(step.info)},
+                    {"cat", step.info.pack},
+                    {"ts", static_cast<double>(start) / 1e3},
+                    {"dur", static_cast<double>(length) / 1e3},
+                    {"args", arguments}});
+
+  const int64_t end = start + length - 2;
+  for (const ProfiledStep& inner : step.body) {
+    const int64_t inner_length = std::min(static_cast<int64_t>(inner.ms * 1e6), end - start);
+    if (inner_length >= 0) {
+      add_slice(inner, start, inner_length, events);
+      start += inner_length + 2;
+    }
+  }
 }
 
 Json compared_step_json(const ComparedStep& step) {
@@ -309,20 +337,12 @@ std::string trace_json(const Profile& profile) {
                     {"name", "process_name"},
                     {"args", {{"name", profile.config.model}}}});
 
-  // Perfetto drops a slice that rounding has made overlap the next, so each gets a tiny gap.
   int64_t start = 0;
   int64_t in_use = 0;
   for (const ProfiledStep& step : profile.steps) {
     const auto length = static_cast<int64_t>(step.ms * 1e6);
     in_use += change[step.index];
-    events.push_back({{"ph", "X"},
-                      {"pid", 1},
-                      {"tid", 1},
-                      {"name", op_text(step.info)},
-                      {"cat", step.info.pack},
-                      {"ts", static_cast<double>(start) / 1e3},
-                      {"dur", static_cast<double>(length) / 1e3},
-                      {"args", profiled_step_json(step)}});
+    add_slice(step, start, length, events);
     events.push_back({{"ph", "C"},
                       {"pid", 1},
                       {"name", "arena"},

@@ -1,4 +1,5 @@
 #include "frontends/cli/inputs.h"
+#include "frontends/cli/output_guard.h"
 #include "frontends/cli/timing.h"
 #include "frontends/cli/wording.h"
 #include "frontends/cli/workload.h"
@@ -22,13 +23,59 @@ double settle_ports(StepInfo& step, const std::vector<Shape>& shapes) {
   return bytes;
 }
 
+// Each step's time in each run, by its label.
+using Samples = std::map<std::string, std::vector<double>>;
+
+// Adds the steps of one run, with that run's times.
+void add_steps(const std::vector<StepInfo>& infos, const RunTimes& run, size_t calls,
+               const std::string& prefix, std::vector<ProfiledStep>& steps) {
+  const size_t first = steps.size();
+  for (size_t index = 0; index < infos.size(); ++index) {
+    ProfiledStep step{.index = steps.size(),
+                      .label = prefix + std::to_string(steps.size()),
+                      .info = infos[index],
+                      .calls = calls,
+                      .ms = run.step_seconds.at(index) * 1e3,
+                      .flops = run.step_operations.at(index)};
+    step.bytes = static_cast<double>(calls) * settle_ports(step.info, run.step_shapes.at(index));
+    steps.push_back(std::move(step));
+  }
+
+  for (const BodyTimes& body : run.bodies) {
+    ProfiledStep& step = steps.at(first + body.step);
+    add_steps(body.steps, body.times, body.calls, step.label + ".", step.body);
+  }
+}
+
+void add_samples(const std::vector<ProfiledStep>& steps, Samples& samples) {
+  for (const ProfiledStep& step : steps) {
+    samples[step.label].push_back(step.ms);
+    add_samples(step.body, samples);
+  }
+}
+
+void take_medians(const Samples& samples, std::vector<ProfiledStep>& steps) {
+  for (ProfiledStep& step : steps) {
+    step.ms = summarise(samples.at(step.label)).p50;
+    take_medians(samples, step.body);
+  }
+}
+
+double ms_outside_body(const ProfiledStep& step) {
+  double ms = step.ms;
+  for (const ProfiledStep& inner : step.body) {
+    ms -= inner.ms;
+  }
+  return std::max(ms, 0.0);
+}
+
 std::vector<OperatorTotal> totals_of(const std::vector<ProfiledStep>& steps) {
   std::map<std::string, OperatorTotal> by_name;
-  for (const ProfiledStep& step : steps) {
+  for (const ProfiledStep& step : with_bodies(steps)) {
     OperatorTotal& total = by_name[op_text(step.info)];
     total.op = op_text(step.info);
     total.steps += 1;
-    total.ms += step.ms;
+    total.ms += ms_outside_body(step);
     total.flops += step.flops;
   }
 
@@ -50,22 +97,19 @@ Profile measure(const Session& session, const Options& options) {
 
   Profile result{.config = session.config, .dims = workload.dims};
   const std::vector<StepInfo> steps = plan.steps();
-  std::vector<std::vector<double>> times(steps.size());
+  Samples samples;
   RunTimes run;
   repeat_runs(options, [&] {
     run = context.execute_timed(true).value();
-    for (size_t step = 0; step < times.size(); ++step) {
-      times[step].push_back(run.step_seconds.at(step) * 1e3);
-    }
+    result.steps.clear();
+    add_steps(steps, run, 1, "", result.steps);
+    add_samples(result.steps, samples);
     ++result.runs;
   });
 
-  for (size_t index = 0; index < steps.size(); ++index) {
-    ProfiledStep step{.index = index, .info = steps[index], .ms = summarise(times[index]).p50};
-    step.bytes = settle_ports(step.info, run.step_shapes.at(index));
-    step.flops = run.step_operations.at(index);
+  take_medians(samples, result.steps);
+  for (const ProfiledStep& step : result.steps) {
     result.total_ms += step.ms;
-    result.steps.push_back(std::move(step));
   }
   result.totals = totals_of(result.steps);
   result.arena = run.arena;
@@ -76,8 +120,22 @@ Profile measure(const Session& session, const Options& options) {
 
 }  // namespace
 
+std::vector<ProfiledStep> with_bodies(const std::vector<ProfiledStep>& steps) {
+  std::vector<ProfiledStep> all;
+  for (const ProfiledStep& step : steps) {
+    all.push_back(step);
+    std::ranges::move(with_bodies(step.body), std::back_inserter(all));
+  }
+  return all;
+}
+
 void profile(const Options& options) {
-  const Profile result = measure(Session(options), options);
+  const Session session(options);
+  OutputGuard guard(session, options);
+  guard.claim(options.trace);
+  guard.claim(options.html);
+
+  const Profile result = measure(session, options);
   if (options.json) {
     print_json(result);
   } else {

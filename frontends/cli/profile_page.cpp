@@ -4,6 +4,7 @@
 
 #include "frontends/cli/wording.h"
 #include "host/core/error.h"
+#include "host/core/unicode.h"
 
 namespace mini_infer::cli {
 namespace {
@@ -40,7 +41,7 @@ constexpr size_t kSourcesOnPage = 6;
 // Everything that comes from a model, a pack or a path goes through this.
 std::string escaped(std::string_view text) {
   std::string html;
-  for (const char letter : text) {
+  for (const char letter : printable(text)) {
     const bool is_special = std::string_view("&<>\"'").find(letter) != std::string_view::npos;
     html += is_special ? fmt::format("&#{};", +letter) : std::string(1, letter);
   }
@@ -54,7 +55,8 @@ class ProfilePage {
     add_timeline();
     add_totals();
 
-    std::vector<ProfiledStep> steps = profile.steps;
+    const std::vector<ProfiledStep> in_order = with_bodies(profile.steps);
+    std::vector<ProfiledStep> steps = in_order;
     std::stable_sort(steps.begin(), steps.end(), [](auto& a, auto& b) { return a.ms > b.ms; });
     add("<h2>Slowest steps</h2>");
     add_steps(std::span(steps).first(std::min(steps.size(), kSlowestShown)));
@@ -64,7 +66,7 @@ class ProfilePage {
     add_arena(false);
 
     add("<details><summary>All {} steps, in order</summary>", steps.size());
-    add_steps(profile.steps);
+    add_steps(in_order);
     add("</details></html>");
   }
 
@@ -142,11 +144,13 @@ class ProfilePage {
 
     add(R"(<div class="scroll"><table><tr><th class="number">Step<th>Operator<th class="number">ms)"
         R"(<th>Share<th class="number">GFLOP/s<th class="number">GB/s<th>Pack<th>Result<th>Nodes)");
-    for (const auto& [index, info, ms, flops, bytes] : steps) {
-      add(R"(<tr><td class="number">{}<td>{}<td class="number">{:.4f}{})", index,
-          escaped(op_text(info)), ms, share_cell(op_text(info), ms, longest_ms));
-      add(R"(<td class="number">{}<td class="number">{})", rate_text(flops, ms),
-          rate_text(bytes, ms));
+    for (const ProfiledStep& step : steps) {
+      const StepInfo& info = step.info;
+      add(R"(<tr><td class="number">{}<td>{}{}<td class="number">{:.4f}{})", step.label,
+          escaped(op_text(info)), calls_text(step), step.ms,
+          share_cell(op_text(info), step.ms, longest_ms));
+      add(R"(<td class="number">{}<td class="number">{})", rate_text(step.flops, step.ms),
+          rate_text(step.bytes, step.ms));
       add(R"(<td>{} {}<td>{}<td class="nodes">{})", escaped(info.pack), escaped(info.tactic),
           escaped(result_text(info)), escaped(sources_text(info, kSourcesOnPage)));
     }

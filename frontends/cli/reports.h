@@ -90,11 +90,17 @@ struct BenchResult {
 
 struct ProfiledStep {
   size_t index = 0;
-  StepInfo info;  // With the sizes of the run.
-  double ms = 0;  // The median.
+  std::string label;  // "4", or "4.1" for a step in a body of that one.
+  StepInfo info;      // With the sizes of the run.
+  size_t calls = 1;   // In one run. The figures are for all of them.
+  double ms = 0;      // The median.
   double flops = 0;
   double bytes = 0;
+  std::vector<ProfiledStep> body;  // Of an If, Loop or Scan, whose time includes theirs.
 };
+
+// Each step, followed by those of its body.
+std::vector<ProfiledStep> with_bodies(const std::vector<ProfiledStep>& steps);
 
 struct OperatorTotal {
   std::string op;

@@ -187,10 +187,12 @@ void print_text(const Profile& profile) {
 
   Table steps = {{"step", "       ms", "    %", "GFLOP/s", "   GB/s", "operator", "pack", "tactic",
                   "result", "nodes"}};
-  for (const auto& [index, info, ms, flops, bytes] : profile.steps) {
-    steps.push_back({std::to_string(index), time_text(ms), share_text(ms), speed_text(flops, ms),
-                     speed_text(bytes, ms), op_text(info), info.pack, info.tactic,
-                     result_text(info), sources_text(info, 1)});
+  for (const ProfiledStep& step : with_bodies(profile.steps)) {
+    const StepInfo& info = step.info;
+    steps.push_back({step.label, time_text(step.ms), share_text(step.ms),
+                     speed_text(step.flops, step.ms), speed_text(step.bytes, step.ms),
+                     op_text(info) + calls_text(step), info.pack, info.tactic, result_text(info),
+                     sources_text(info, 1)});
   }
 
   Table totals = {{"steps", "       ms", "    %", "GFLOP/s", "operator"}};

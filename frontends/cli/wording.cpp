@@ -21,6 +21,10 @@ std::string rate_text(double amount, double milliseconds) {
   return amount > 0 && milliseconds > 0 ? fmt::format("{:.1f}", amount / milliseconds / 1e6) : "";
 }
 
+std::string calls_text(const ProfiledStep& step) {
+  return step.calls > 1 ? fmt::format(" x{}", step.calls) : "";
+}
+
 std::string op_text(const StepInfo& step) {
   if (step.kind == StepInfo::Kind::kOperator || !step.op.empty()) {
     return step.op;

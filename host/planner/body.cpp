@@ -52,8 +52,12 @@ Body::Planned Body::program_for(const Signature& signature) const {
     }
   }
 
+  // Only a run asks for another signature than the body's own.
+  Platform platform = platform_;
+  platform.may_tune = platform.may_tune && key == key_of(signature_);
+
   // Other failures, such as a lack of memory, may pass.
-  Planned planned = capture([&] { return plan(graph_for(signature), platform_); });
+  Planned planned = capture([&] { return plan(graph_for(signature), platform); });
   if (planned.ok() || is_misfit(planned.status()) ||
       planned.status().code() == StatusCode::kNotImplemented) {
     remember(signature, planned);

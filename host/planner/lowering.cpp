@@ -85,7 +85,8 @@ class Lowering {
  private:
   void initialize(Choice& choice, Step& step) {
     const std::vector<Operand> operands = operands_of(step);
-    const bool tunes = !choice.tactic && planning_.config.optimize && !step.late;
+    const bool tunes =
+        !choice.tactic && planning_.config.optimize && program_.may_tune && !step.late;
     if (choice.tactic) {
       step.tactic = *choice.tactic;
     } else if (tunes && can_be_timed(step, operands, choice.plugin.on_device())) {

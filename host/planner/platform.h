@@ -14,7 +14,8 @@ struct Platform {
   EngineConfig config;
   MemoryBudget weight_memory;
   MemoryBudget folded_memory;
-  int depth = 0;  // Of a body, in the graphs around it.
+  int depth = 0;         // Of a body, in the graphs around it.
+  bool may_tune = true;  // No request waits for tactics to be timed.
 
   // Opens the device.
   static Platform open(const EngineConfig& config, std::shared_ptr<const Registry> registry);

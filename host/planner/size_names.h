@@ -13,7 +13,9 @@ namespace mini_infer {
 class Replanner {
  public:
   Replanner(Platform platform, std::function<Graph()> load_model)
-      : platform_(std::move(platform)), load_model_(std::move(load_model)) {}
+      : platform_(std::move(platform)), load_model_(std::move(load_model)) {
+    platform_.may_tune = false;
+  }
 
   std::shared_ptr<const Program> program_for(const Signature& inputs) const;
 

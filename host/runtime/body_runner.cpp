@@ -67,11 +67,15 @@ BodyRunner::Variant& BodyRunner::variant_for(const std::vector<Datum>& inputs) {
   return variants_.emplace_front(std::move(program), resources_);
 }
 
-std::vector<Datum> BodyRunner::call(const std::vector<Datum>& inputs) {
+std::vector<Datum> BodyRunner::call(const std::vector<Datum>& inputs, StepWatcher* watcher) {
   resources_.check_cancelled();
   auto& [program, executor] = variant_for(inputs);
   executor.set_inputs(inputs);
-  executor.run_steps();
+  if (watcher != nullptr) {
+    watcher->run_body(program, executor);
+  } else {
+    executor.run_steps();
+  }
 
   std::vector<Datum> outputs;
   outputs.reserve(program->output_slots.size());

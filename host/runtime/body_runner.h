@@ -11,7 +11,7 @@ class BodyRunner {
   BodyRunner(const Body& body, ContextResources& resources) : body_(body), resources_(resources) {}
 
   // Returns when the results exist, each wherever it was computed.
-  std::vector<Datum> call(const std::vector<Datum>& inputs);
+  std::vector<Datum> call(const std::vector<Datum>& inputs, StepWatcher* watcher);
 
  private:
   struct Variant {

@@ -51,7 +51,8 @@ ControlRunner::ControlRunner(Frame& frame, const Step& step)
   }
 }
 
-void ControlRunner::run() {
+void ControlRunner::run(StepWatcher* watcher) {
+  watcher_ = watcher;
   Evaluator evaluate = frame_.evaluator();
   Values inputs;
   for (const int slot : step_.inputs) {
@@ -71,7 +72,7 @@ void ControlRunner::run() {
           control_.is_batched ? run_batched_scan(std::move(inputs)) : run_scan(std::move(inputs));
       break;
     case Control::Kind::kRest:
-      results = bodies_[0].call(inputs);
+      results = bodies_[0].call(inputs, watcher_);
       break;
   }
 
@@ -85,7 +86,7 @@ void ControlRunner::run() {
 ControlRunner::Values ControlRunner::run_if(Values inputs) {
   const bool holds = scalar_of<bool>(inputs[0], "condition");
   inputs.erase(inputs.begin());
-  return bodies_[holds ? 0 : 1].call(inputs);
+  return bodies_[holds ? 0 : 1].call(inputs, watcher_);
 }
 
 ControlRunner::Values ControlRunner::run_loop(Values inputs) {
@@ -102,7 +103,7 @@ ControlRunner::Values ControlRunner::run_loop(Values inputs) {
   std::vector<Stack> stacks(control_.stacked.size(), Stack(frame_.resources.budget()));
   for (int64_t turn = 0; turn < limit && goes_on; ++turn) {
     std::get<Tensor>(inputs[0]).elements<int64_t>()[0] = turn;
-    Values results = bodies_[0].call(inputs);
+    Values results = bodies_[0].call(inputs, watcher_);
     goes_on = scalar_of<bool>(results[0], "body's condition");
     take_turn(std::span(results).subspan(1), carried, stacks);
   }
@@ -141,7 +142,7 @@ ControlRunner::Values ControlRunner::run_scan(Values inputs, std::optional<int64
       slices[index] =
           slice_of(sources[index], axis, reversed ? length.value_or(turns) - 1 - turn : turn);
     }
-    take_turn(bodies_[0].call(inputs), carried, stacks);
+    take_turn(bodies_[0].call(inputs, watcher_), carried, stacks);
   }
 
   Values results(carried.begin(), carried.end());

@@ -10,7 +10,7 @@ class ControlRunner {
  public:
   ControlRunner(Frame& frame, const Step& step);
 
-  void run();
+  void run(StepWatcher* watcher);
 
  private:
   using Values = std::vector<Datum>;
@@ -36,6 +36,7 @@ class ControlRunner {
   const Step& step_;
   const Control& control_;
   std::deque<BodyRunner> bodies_;
+  StepWatcher* watcher_ = nullptr;  // This run's.
 };
 
 }  // namespace mini_infer

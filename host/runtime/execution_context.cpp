@@ -62,12 +62,30 @@ struct ExecutionContext::Impl {
     static_cast<void>(attempt([&] { finish(); }));
   }
 
-  Executor& ready_executor() {
-    program->backend->activate();
-    if (!executor) {
-      executor.emplace(*program, resources);
+  Executor& use_executor_of(const std::shared_ptr<const Program>& chosen) {
+    Executor& wanted = executors.try_emplace(chosen, *chosen, resources).first->second;
+    if (executor != nullptr && executor != &wanted) {
+      executor->forget_inputs();
     }
-    return *executor;
+    executor = &wanted;
+    return wanted;
+  }
+
+  void drop_executors() {
+    executor = nullptr;
+    executors.clear();
+  }
+
+  // What is numbered by the plan's own steps and slots, such as a watcher's report or a state that
+  // grows in place, cannot move to another program.
+  std::shared_ptr<const Program> choose_program(bool is_watched) {
+    const auto grows = [](const StatePair& pair) { return pair.growth.has_value(); };
+    if (names_hold(*program, inputs) || is_watched ||
+        (state && std::ranges::any_of(*state->state().pairs, grows))) {
+      return program;
+    }
+    has_false_names = true;
+    return program_for_inputs(program, inputs);
   }
 
   // Null is for a run without one.
@@ -133,16 +151,17 @@ struct ExecutionContext::Impl {
     }
   }
 
-  void queue_inputs(const std::shared_ptr<StateData>& its_state) {
+  void queue_inputs(const std::shared_ptr<StateData>& its_state, bool is_watched) {
     outputs.clear();
     use_state(its_state);
-    Executor& ready = ready_executor();
+    program->backend->activate();
     resources.begin_run();
 
     if (state) {
       state->feed(inputs, resources);
     }
     fill_defaults();
+    Executor& ready = use_executor_of(choose_program(is_watched));
     ready.read_sizes(inputs);
 
     ready.outputs().lend(wishes, inputs);
@@ -160,7 +179,7 @@ struct ExecutionContext::Impl {
   }
 
   void queue_run(const std::shared_ptr<StateData>& its_state, StepWatcher* watcher = nullptr) {
-    queue_inputs(its_state);
+    queue_inputs(its_state, watcher != nullptr);
     executor->run_steps(watcher);
     queue_outputs();
   }
@@ -209,6 +228,7 @@ struct ExecutionContext::Impl {
   template <class Body>
   decltype(capture(std::declval<Body>())) attempt(const Body& body) {
     return capture([&] {
+      has_false_names = false;
       try {
         return body();
       } catch (...) {
@@ -221,6 +241,11 @@ struct ExecutionContext::Impl {
     resources.stream().drain();
     outputs.clear();
 
+    if (has_false_names && failure.code() != StatusCode::kCancelled) {
+      failure = {failure.code(),
+                 fmt::format("{}: {}", describe_disagreement(*program, inputs), failure.message())};
+    }
+
     may_lack_batch = state && state->could_assume_unnamed_batch();
     if (state) {
       failure = {failure.code(), failure.message() + state->describe_empty_starts()};
@@ -230,14 +255,18 @@ struct ExecutionContext::Impl {
 
     // What was kept for earlier shapes must not stand in the next run's way.
     if (failure.code() == StatusCode::kOutOfMemory) {
-      executor.reset();
+      drop_executors();
     }
     return failure;
   }
 
   std::shared_ptr<const Program> program;
   ContextResources resources;
-  std::optional<Executor> executor;
+
+  // For the plan's program, and for any that inputs have needed in its place.
+  std::map<std::shared_ptr<const Program>, Executor> executors;
+  Executor* executor = nullptr;  // The last run's.
+
   std::optional<StateBinder> state;  // Until its runs have been waited for.
 
   std::vector<Datum> inputs;
@@ -245,12 +274,14 @@ struct ExecutionContext::Impl {
   std::vector<OutputWish> wishes;
   std::vector<Datum> outputs;
   bool outputs_on_device = false;
-  bool may_lack_batch = false;  // Of the last run that failed.
+  bool has_false_names = false;  // This run's inputs give one name two sizes.
+  bool may_lack_batch = false;   // Of the last run that failed.
 };
 
 ExecutionContext::ExecutionContext(std::shared_ptr<const Program> program)
     : impl_(std::make_unique<Impl>(std::move(program))) {
-  Executor& executor = impl_->ready_executor();
+  impl_->program->backend->activate();
+  Executor& executor = impl_->use_executor_of(impl_->program);
   if (const auto sizes = largest_sizes(*impl_->program)) {
     executor.reserve(*sizes);
   }
@@ -321,20 +352,20 @@ Status ExecutionContext::synchronize() {
 Result<RunTimes> ExecutionContext::execute_timed(bool each_step) {
   return impl_->attempt([&] {
     Stream& stream = impl_->resources.stream();
-    StepTimer timer(*impl_->program, stream);
+    StepTimer timer(impl_->program, stream);
 
-    impl_->queue_inputs(nullptr);
+    impl_->queue_inputs(nullptr, each_step);
     const Stream::Object start = stream.record_event();
     impl_->executor->run_steps(each_step ? &timer : nullptr);
     const Stream::Object stop = stream.record_event();
     impl_->queue_outputs();
     impl_->finish();
 
-    RunTimes times{stream.seconds_between(start, stop)};
     if (each_step) {
-      times.step_seconds = timer.seconds();
-      impl_->executor->describe_run(times);
+      timer.add_run(*impl_->executor);
     }
+    RunTimes times = timer.times();
+    times.seconds = stream.seconds_between(start, stop);
     return times;
   });
 }
@@ -377,7 +408,7 @@ RunReport ExecutionContext::last_run() const {
 void ExecutionContext::release_memory() {
   static_cast<void>(synchronize());
   impl_->outputs.clear();
-  impl_->executor.reset();
+  impl_->drop_executors();
 }
 
 }  // namespace mini_infer

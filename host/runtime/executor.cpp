@@ -63,7 +63,7 @@ void Executor::watch_late_step(int index, StepWatcher& watcher) {
   std::vector<const mi_tensor*> outputs;
 
   watcher.watch(index, [&] {
-    run_late_step(index);
+    run_late_step(index, &watcher);
 
     Evaluator evaluate = frame_.evaluator();
     for (const int slot : frame_.program.steps[index].outputs) {
@@ -81,7 +81,7 @@ void Executor::watch_late_step(int index, StepWatcher& watcher) {
   });
 }
 
-void Executor::run_late_step(int index) {
+void Executor::run_late_step(int index, StepWatcher* watcher) {
   const Step& step = frame_.program.steps[index];
   frame_.resources.check_cancelled();
   frame_.resources.stream().synchronize();
@@ -97,7 +97,7 @@ void Executor::run_late_step(int index) {
                  if (!runner) {
                    runner = std::make_unique<ControlRunner>(frame_, step);
                  }
-                 runner->run();
+                 runner->run(watcher);
                });
 }
 

@@ -38,7 +38,7 @@ class Executor {
 
  private:
   SegmentRunner& runner_of(size_t segment);
-  void run_late_step(int index);
+  void run_late_step(int index, StepWatcher* watcher = nullptr);
   void watch_late_step(int index, StepWatcher& watcher);
 
   Frame frame_;

@@ -1,5 +1,10 @@
 #include "host/runtime/step_watcher.h"
 
+#include <chrono>
+
+#include "host/runtime/executor.h"
+#include "host/runtime/step_descriptions.h"
+
 namespace mini_infer {
 namespace {
 
@@ -21,19 +26,64 @@ Tensor from_channels_last(const Tensor& stored) {
 
 }  // namespace
 
-void StepTimer::watch(int step, const std::function<Outputs()>& run) {
-  const Stream::Range range(stream_, program_.steps[step].description);
-  Stream::Object start = stream_.record_event();
-  run();
-  intervals_.push_back({step, std::move(start), stream_.record_event()});
+void StepWatcher::run_body(const std::shared_ptr<const Program>& /*body*/, Executor& executor) {
+  executor.run_steps();
 }
 
-std::vector<double> StepTimer::seconds() const {
-  std::vector<double> seconds(program_.steps.size());
-  for (const auto& [step, start, stop] : intervals_) {
-    seconds[step] = stream_.seconds_between(start, stop);
+void StepTimer::watch(int step, const std::function<Outputs()>& run) {
+  const Stream::Range range(stream_, program_->steps[step].description);
+  const double own_seconds_before = own_seconds_;
+  watched_step_ = step;
+
+  Stream::Object start = stream_.record_event();
+  run();
+  intervals_.push_back(
+      {step, std::move(start), stream_.record_event(), own_seconds_ - own_seconds_before});
+}
+
+void StepTimer::run_body(const std::shared_ptr<const Program>& body, Executor& executor) {
+  auto found = std::ranges::find(bodies_, body, [](auto& each) { return each.second->program_; });
+  if (found == bodies_.end()) {
+    found = bodies_.emplace(found, watched_step_, std::make_unique<StepTimer>(body, stream_));
   }
-  return seconds;
+
+  StepTimer& timer = *found->second;
+  executor.run_steps(&timer);
+  stream_.synchronize();
+
+  const auto start = std::chrono::steady_clock::now();
+  timer.add_run(executor);
+  own_seconds_ += std::exchange(timer.own_seconds_, 0) +
+                  std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+void StepTimer::add_run(const Executor& executor) {
+  RunTimes run;
+  executor.describe_run(run);
+  sums_.step_shapes = std::move(run.step_shapes);
+  sums_.arena = std::move(run.arena);
+
+  sums_.step_operations.resize(program_->steps.size());
+  std::ranges::transform(sums_.step_operations, run.step_operations, sums_.step_operations.begin(),
+                         std::plus());
+
+  sums_.step_seconds.resize(program_->steps.size());
+  for (const auto& [step, start, stop, own_seconds] : intervals_) {
+    const double seconds = std::max(stream_.seconds_between(start, stop) - own_seconds, 0.0);
+    sums_.step_seconds[step] += seconds;
+    sums_.seconds += seconds;
+  }
+  intervals_.clear();
+  ++runs_;
+}
+
+RunTimes StepTimer::times() const {
+  RunTimes times = sums_;
+  for (const auto& [step, timer] : bodies_) {
+    times.bodies.push_back({static_cast<size_t>(step), timer->runs_,
+                            describe_steps(*timer->program_), timer->times()});
+  }
+  return times;
 }
 
 void StepReader::watch(int step, const std::function<Outputs()>& run) {

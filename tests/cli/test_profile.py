@@ -4,9 +4,11 @@ import itertools
 import json
 from html.parser import HTMLParser
 
+import numpy as np
 import onnx
 import pytest
-from support import PREFIX, cli, cli_json, make_model, node, randn
+from support import PREFIX, cli, cli_json, ints, make_model, node, randn
+from support.control_flow import branch, loop
 
 HOSTILE = """</title></svg><script>alert("x")</script><img src=x onerror='y'>&amp;"""
 
@@ -72,3 +74,44 @@ def test_the_page_shows_copies_and_the_devices_arena(tmp_path):
     text = Page(tmp_path / "page.html").text
     assert "(copy)" in text.partition("Conversions and copies")[2].partition("The arena")[0]
     assert "The arena in device memory" in text
+
+
+def test_the_steps_of_bodies_are_shown_under_their_nodes(tmp_path, target):
+    choice = branch("odd", "b", [node("Tanh", "p", "t")], [node("Erf", "p", "t")])
+    nodes = [
+        node("MatMul", "a w", "p", name="product"),
+        node("Mod", "turn two", "rest"),
+        node("Cast", "rest", "odd", to=onnx.TensorProto.BOOL),
+        choice,
+    ]
+    constants = {"five": ints(5), "two": ints(2), "w": randn(8, 8), "yes": np.array(True)}
+    path = tmp_path / "model.onnx"
+    onnx.save(
+        make_model(loop("five yes x", "y", nodes, "a", "b"), {"x": [3, 8]}, constants=constants),
+        path,
+    )
+
+    files = ["--trace", tmp_path / "trace.json", "--html", tmp_path / "page.html"]
+    report = cli_json("profile", path, "--runs", 1, *files, **target)
+    (outer,) = (step for step in report["steps"] if step["op"] == "Loop")
+    (product,) = (step for step in outer["body"] if step["source_nodes"] == ["product"])
+    (inner,) = (step for step in outer["body"] if step["op"] == "If")
+    assert (product["calls"], product["flops"]) == (5, 5 * 2 * 3 * 8 * 8)
+    assert {s["op"]: s["calls"] for s in inner["body"] if s["kind"] == "operator"} == {
+        "Erf": 3,
+        "Tanh": 2,
+    }
+
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    slices = {event["name"]: event for event in events if event["ph"] == "X"}
+    ends = {name: event["ts"] + event["dur"] for name, event in slices.items()}
+    assert slices["Loop"]["ts"] <= slices["If"]["ts"] <= ends["If"] <= ends["Loop"]
+    assert "Erf x3" in Page(tmp_path / "page.html").text
+    assert "Tanh x2" in cli("profile", path, "--runs", 1, **target).stdout
+
+
+@pytest.mark.parametrize("option", ["--html", "--trace"])
+def test_a_report_never_replaces_the_model(model, option):
+    before = model.read_bytes()
+    cli("profile", model, "--runs", 1, option, model, status=2)
+    assert model.read_bytes() == before

@@ -184,11 +184,11 @@ TEST_P(Context, RunsAgainAfterEachKindOfFailure) {
   EXPECT_THAT(context.set_input("x", Tensor::create(DataType::kInt64, {1}).value()).message(),
               HasSubstr("must be float32[n], but is int64[1]"));
 
-  context.set_input("x", floats({1})).check();
+  context.set_input("x", floats({1, 2, 3})).check();
   context.set_input("z", floats({1, 2})).check();
-  EXPECT_THAT(context.execute().message(), HasSubstr("n is 1 in an earlier input"));
+  EXPECT_THAT(context.execute().message(), HasSubstr("'n' is 3 in the input 'x' and 2 in 'z'"));
 
-  context.set_input("z", floats({1})).check();
+  context.set_input("z", floats({1, 2, 3})).check();
   context.set_cancellation([] { return true; });
   EXPECT_EQ(context.execute().code(), StatusCode::kCancelled);
   context.set_cancellation({});

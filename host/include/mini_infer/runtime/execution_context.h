@@ -5,6 +5,7 @@
 
 #include "mini_infer/core/container.h"
 #include "mini_infer/runtime/state.h"
+#include "mini_infer/runtime/step_info.h"
 
 namespace mini_infer {
 
@@ -27,6 +28,8 @@ struct ArenaBlock {
   int last_step = 0;
 };
 
+struct BodyTimes;
+
 struct RunTimes {
   double seconds = 0;  // From the first step to the last, on the device's clock.
 
@@ -35,6 +38,15 @@ struct RunTimes {
   std::vector<std::vector<Shape>> step_shapes;  // Each step's inputs', then its outputs'.
   std::vector<double> step_operations;          // Arithmetic; 0 where the schema does not say.
   std::vector<ArenaBlock> arena;
+  std::vector<BodyTimes> bodies;  // Their time is part of their step's.
+};
+
+// A branch or a loop's body that has run.
+struct BodyTimes {
+  size_t step = 0;  // Of the If, Loop or Scan.
+  size_t calls = 0;
+  std::vector<StepInfo> steps;
+  RunTimes times;  // Each step's time and operations are sums, and its shapes the last call's.
 };
 
 // Gets an index into the plan's steps(), and linear host copies of that step's outputs in their

@@ -8,25 +8,6 @@ namespace mini_infer {
 
 struct StatePair;
 
-// One of a step's tensors, as it is stored.
-struct PortInfo {
-  TensorInfo tensor;
-  std::string layout;  // "packed" for weights that the plugin has rearranged.
-};
-
-struct StepInfo {
-  enum class Kind { kOperator, kConversion, kCopy, kControlFlow };
-
-  Kind kind = Kind::kOperator;
-  std::string op;    // "Name" or "domain::Name".
-  std::string pack;  // Empty for a copy and for control flow.
-  Device device;
-  std::string tactic;
-  std::vector<PortInfo> inputs;
-  std::vector<PortInfo> outputs;
-  std::vector<std::string> source_nodes;  // The model's nodes that it came from.
-};
-
 // A model made ready for one device. It is immutable, owns the weights, and is cheap to copy and
 // safe to share between threads.
 class MINI_INFER_API InferencePlan {
