@@ -3,7 +3,11 @@ find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(yaml-cpp REQUIRED)
-find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(file_formats REQUIRED IMPORTED_TARGET
+  libexif libjpeg libpng libwebp libwebpdemux minizip)
+find_path(STB_INCLUDE_DIR stb_image_resize.h PATH_SUFFIXES stb REQUIRED)
 
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
@@ -33,7 +37,8 @@ target_include_directories(mini_infer PUBLIC
 target_include_directories(mini_infer SYSTEM PRIVATE ${generated} ${STB_INCLUDE_DIR})
 target_link_libraries(mini_infer
   PUBLIC MiniInfer::core
-  PRIVATE mini_infer_core_private protobuf::libprotobuf-lite ${YAML_CPP_LIBRARIES})
+  PRIVATE mini_infer_core_private protobuf::libprotobuf-lite ${YAML_CPP_LIBRARIES}
+    nlohmann_json::nlohmann_json PkgConfig::file_formats)
 mini_infer_export_symbols(mini_infer exports.map)
 set_target_properties(mini_infer PROPERTIES EXPORT_NAME host INSTALL_RPATH $ORIGIN)
 
@@ -41,7 +46,8 @@ set_target_properties(mini_infer PROPERTIES EXPORT_NAME host INSTALL_RPATH $ORIG
 # Images are decoded for every run, so those files keep the usual flags.
 target_compile_options(mini_infer PRIVATE $<$<CONFIG:Release>:-Og>)
 mini_infer_compile_by_folder(mini_infer importers config)
-set_source_files_properties(importers/image.cpp importers/picture.cpp importers/stb.c
+set_source_files_properties(
+  importers/image.cpp importers/jpeg.cpp importers/picture.cpp importers/stb.c importers/webp.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 # Likewise the validator, whose files all read the same headers and so compile as one.

@@ -30,7 +30,7 @@ BatchReader::BatchReader(const RunConfig& config, const std::vector<TensorInfo>&
     }
 
     if (is_tensor_file(source.path)) {
-      tensors_[name] = read_tensor(source.path).value().tensor;
+      tensors_[name] = read_tensor(source.path, name).value().tensor;
     } else {
       add_images(find_tensor(inputs, name, "input"), source, config.batch);
     }
@@ -45,6 +45,7 @@ void BatchReader::add_images(const TensorInfo& input, const InputConfig& source,
   }
   if (inputs_.empty()) {
     images_ = files;
+    has_searched_ = files.front() != source.path;
   }
   inputs_.push_back(
       {input.name, ImageReader::create(input, source.image).value(), std::move(files)});
@@ -57,6 +58,15 @@ void BatchReader::add_images(const TensorInfo& input, const InputConfig& source,
     batch_size_ = *size;
     fixed_batch_ = true;
   }
+}
+
+std::vector<std::string> BatchReader::files_of_row(size_t index) const {
+  std::vector<std::string> files;
+  files.reserve(inputs_.size());
+  for (const ImageInput& input : inputs_) {
+    files.push_back(input.files[index]);
+  }
+  return files;
 }
 
 std::optional<Batch> BatchReader::next() {
@@ -103,7 +113,7 @@ std::optional<Batch> BatchReader::next_images() {
     }
 
     if (const Status& status = row->images.status(); !status.ok()) {
-      if (on_error_ == OnError::kStop || images_.size() == 1) {
+      if (!skips_bad_images()) {
         status.check();
       }
       batch.skipped.push_back({row->path, status.message(), rows.size()});
@@ -119,7 +129,11 @@ std::optional<Batch> BatchReader::next_images() {
   if (rows.empty()) {
     return batch.skipped.empty() ? std::nullopt : std::optional(batch);
   }
+  fill(batch, std::move(rows));
+  return batch;
+}
 
+void BatchReader::fill(Batch& batch, std::vector<std::vector<Tensor>> rows) const {
   if (fixed_batch_) {
     batch.padding = static_cast<int64_t>(batch_size_ - rows.size());
     rows.resize(batch_size_, rows.back());
@@ -132,7 +146,24 @@ std::optional<Batch> BatchReader::next_images() {
     }
     batch.inputs[inputs_[input].name] = concatenate(parts);
   }
-  return batch;
+}
+
+std::vector<Batch> BatchReader::split(const Batch& batch) const {
+  std::vector<Batch> singles;
+  for (size_t row = 0; row < batch.images.size(); ++row) {
+    std::vector<Tensor> images;
+    images.reserve(inputs_.size());
+    for (const ImageInput& input : inputs_) {
+      images.push_back(copy_row(batch.inputs.at(input.name), row));
+    }
+    fill(singles.emplace_back(Batch{tensors_, {batch.images[row]}}), {images});
+  }
+
+  for (auto image = batch.skipped.rbegin(); image != batch.skipped.rend(); ++image) {
+    singles.insert(singles.begin() + static_cast<ptrdiff_t>(image->position),
+                   Batch{.skipped = {{image->path, image->problem}}});
+  }
+  return singles;
 }
 
 }  // namespace mini_infer::cli

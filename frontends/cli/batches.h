@@ -26,11 +26,22 @@ class BatchReader {
   // Those of the first input that is made of images.
   const std::vector<std::string>& images() const { return images_; }
 
+  // One for each input that is made of images.
+  std::vector<std::string> files_of_row(size_t index) const;
+
+  // Whether they come from a folder or a pattern, and not from one file that was named.
+  bool has_searched_for_images() const { return has_searched_; }
+
+  bool skips_bad_images() const { return on_error_ == OnError::kSkip && images_.size() > 1; }
+
   // Leaves out the first images. Call it before next().
   void start_at(size_t image) { submitted_ = image; }
 
   // Later images are decoded meanwhile, on other threads.
   std::optional<Batch> next();
+
+  // A batch for each image, also for a skipped one. Any thread may call it.
+  std::vector<Batch> split(const Batch& batch) const;
 
  private:
   struct ImageInput {
@@ -48,6 +59,7 @@ class BatchReader {
   Row decode(size_t index) const;
   std::optional<Row> take_row();
   std::optional<Batch> next_images();
+  void fill(Batch& batch, std::vector<std::vector<Tensor>> rows) const;
 
   TensorMap tensors_;
   std::vector<ImageInput> inputs_;
@@ -55,6 +67,7 @@ class BatchReader {
   OnError on_error_;
   size_t batch_size_;
   bool fixed_batch_ = false;
+  bool has_searched_ = false;
   size_t submitted_ = 0;
   std::optional<Row> held_back_;
   std::optional<OrderedWork<Row>> decoders_;

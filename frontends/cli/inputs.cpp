@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "frontends/cli/session.h"
+#include "frontends/importers/files.h"
 #include "host/core/error.h"
 
 namespace mini_infer::cli {
@@ -34,6 +35,35 @@ void set_inputs(ExecutionContext& context, const TensorMap& inputs) {
   for (const auto& [name, tensor] : inputs) {
     context.set_input(name, tensor).check();
   }
+}
+
+std::vector<std::string> name_archived_inputs(const std::vector<std::string>& flags) {
+  // Those that name their input come last, and so take the place of an archive's array.
+  std::vector<std::string> archived;
+  std::vector<std::string> others;
+  for (const std::string& flag : flags) {
+    std::error_code may_be_no_path;
+    const bool is_archive = extension_of(flag) == ".npz" && fs::exists(flag, may_be_no_path);
+    const auto names = is_archive ? npz_names(flag).value() : std::vector<std::string>();
+
+    // np.savez calls them arr_0, arr_1 and so on if it is given no names. A sole one needs none.
+    const bool is_unnamed = std::ranges::count(names, "arr_0") > 0;
+    if (is_unnamed && names.size() > 1) {
+      refuse("{}: its arrays need the names of the model's inputs: np.savez(file, NAME=array, ...)",
+             flag);
+    }
+
+    if (!is_archive || is_unnamed) {
+      others.push_back(flag);
+      continue;
+    }
+    for (const std::string& name : names) {
+      archived.push_back(fmt::format("{}={}", name, flag));
+    }
+  }
+
+  archived.insert(archived.end(), others.begin(), others.end());
+  return archived;
 }
 
 std::map<size_t, std::string> numbered_entries(const std::string& folder, std::string_view prefix) {

@@ -1,4 +1,4 @@
-// Folders of tensors in ONNX's test layout.
+// Tensors that come several at a time: in a .npz file, or in a folder in ONNX's test layout.
 #pragma once
 
 #include "frontends/cli/tensors.h"
@@ -8,6 +8,9 @@ namespace mini_infer::cli {
 
 // Forgets the context's earlier inputs.
 void set_inputs(ExecutionContext& context, const TensorMap& inputs);
+
+// The --input flags, with NAME=FILE for each array of a .npz file that was given without a name.
+std::vector<std::string> name_archived_inputs(const std::vector<std::string>& flags);
 
 // The entries named PREFIX_N, with or without an extension, in the order of N.
 std::map<size_t, std::string> numbered_entries(const std::string& folder, std::string_view prefix);

@@ -1,77 +1,71 @@
 #include "frontends/cli/journal.h"
 
-#include <sys/file.h>
-#include <unistd.h>
+#include <fmt/core.h>
 
-#include <cerrno>
-#include <cstring>
-#include <filesystem>
 #include <fstream>
 
 #include "frontends/cli/reports.h"
-#include "host/core/error.h"
 
 namespace mini_infer::cli {
+namespace {
 
-Journal::Journal(std::string path, size_t fingerprint)
-    : path_(std::move(path)),
-      draft_path_(fmt::format("{}.{:016x}.part", path_, fingerprint)),
-      draft_(std::fopen(draft_path_.c_str(), "ae"), std::fclose) {
-  if (!draft_) {
-    fail_to_write();
+void keep_first_lines(DraftFile& file, size_t lines) {
+  std::ifstream text(file.draft_path());
+  size_t bytes = 0;
+  for (std::string line; lines > 0 && std::getline(text, line); --lines) {
+    bytes += line.size() + 1;
   }
-  if (flock(fileno(draft_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    refuse("{}: another run is writing it", path_);
-  }
+  file.truncate(bytes);
 }
 
-Journal::~Journal() {
-  std::error_code may_be_finished;
-  if (std::filesystem::file_size(draft_path_, may_be_finished) == 0) {
-    std::remove(draft_path_.c_str());
-  }
+bool read_whole_line(std::istream& text, std::string& line) {
+  return std::getline(text, line) && !text.eof();
 }
 
-void Journal::fail_to_write() const {
-  fail(StatusCode::kRuntime, "{}: cannot be written: {}", path_, std::strerror(errno));
-}
+}  // namespace
 
-size_t Journal::count_done(const std::vector<std::string>& images) const {
-  const auto written = std::filesystem::last_write_time(draft_path_);
-  std::ifstream draft(draft_path_);
+Journal::Journal(const std::string& path, size_t settings)
+    : lines_(path, fmt::format(".{:016x}.part", settings)),
+      stamps_(path, fmt::format(".{:016x}.stamps", settings)) {}
 
-  size_t count = 0;
-  std::error_code may_be_unreadable;
-  for (std::string line; count < images.size() && std::getline(draft, line); ++count) {
-    const bool is_whole = !draft.eof();
-    if (!is_whole || !line.starts_with(json_line_start(images[count])) ||
-        std::filesystem::last_write_time(images[count], may_be_unreadable) > written) {
+std::vector<bool> Journal::valid_lines(std::span<const StampedImage> images) const {
+  std::ifstream lines(lines_.draft_path());
+  std::ifstream stamps(stamps_.draft_path());
+
+  std::vector<bool> is_result;
+  std::string line;
+  std::string stamp;
+  for (const StampedImage& image : images) {
+    const std::string start = json_line_start(image.path);
+    if (!read_whole_line(lines, line) || !line.starts_with(start) || !line.ends_with('}') ||
+        !read_whole_line(stamps, stamp) || stamp != std::to_string(image.stamp)) {
       break;
     }
+    is_result.push_back(!line.starts_with(start + R"("error")"));
   }
-  return count;
+  return is_result;
 }
 
 void Journal::keep_first(size_t lines) {
-  std::ifstream draft(draft_path_);
-  size_t bytes = 0;
-  for (std::string line; lines > 0 && std::getline(draft, line); --lines) {
-    bytes += line.size() + 1;
-  }
-  std::filesystem::resize_file(draft_path_, bytes);
+  keep_first_lines(stamps_, lines);
+  keep_first_lines(lines_, lines);
 }
 
-void Journal::append(const std::string& lines) {
-  if (std::fwrite(lines.data(), 1, lines.size(), draft_.get()) != lines.size() ||
-      std::fflush(draft_.get()) != 0) {
-    fail_to_write();
+void Journal::append(const std::string& lines, std::span<const StampedImage> images) {
+  lines_.append(lines);
+  lines_.flush();
+
+  for (const StampedImage& image : images) {
+    stamps_.append(fmt::format("{}\n", image.stamp));
   }
+  stamps_.flush();
 }
 
 void Journal::finish() {
-  if (fsync(fileno(draft_.get())) != 0 || std::rename(draft_path_.c_str(), path_.c_str()) != 0) {
-    fail_to_write();
-  }
+  lines_.commit();
+
+  // An empty draft is not kept.
+  stamps_.truncate(0);
 }
 
 }  // namespace mini_infer::cli

@@ -12,13 +12,38 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// Names come from models and files, and need not be valid UTF-8.
-std::string dump(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+// The library's own dump cannot keep the bytes of a name that is not UTF-8, so strings go through
+// json_string. A list of numbers stays on one line.
+void append_json(const Json& json, const std::string& indent, std::string& text) {
+  if (json.is_string()) {
+    text += json_string(json.get_ref<const std::string&>());
+    return;
+  }
+  const auto is_number = [](const Json& item) { return item.is_number(); };
+  if (!json.is_structured() || json.empty() ||
+      (json.is_array() && std::all_of(json.begin(), json.end(), is_number))) {
+    text += json.dump();
+    return;
+  }
+
+  const std::string inner = indent + "  ";
+  text += json.is_object() ? '{' : '[';
+  for (auto item = json.begin(); item != json.end(); ++item) {
+    text += (item == json.begin() ? "\n" : ",\n") + inner;
+    text += json.is_object() ? json_string(item.key()) + ": " : "";
+    append_json(item.value(), inner, text);
+  }
+  text += "\n" + indent + (json.is_object() ? '}' : ']');
+}
+
+std::string dump(const Json& json) {
+  std::string text;
+  append_json(json, "", text);
+  return text + "\n";
 }
 
 void print(const Json& json) {
-  fmt::print("{}\n", dump(json, 2));
+  fmt::print("{}", dump(json));
 }
 
 template <class Item>
@@ -350,11 +375,7 @@ std::string trace_json(const Profile& profile) {
                       {"args", {{"bytes", in_use}}}});
     start += length + 2;
   }
-  return dump({{"traceEvents", events}}, -1) + "\n";
-}
-
-std::string json_string(const std::string& text) {
-  return dump(text, -1);
+  return dump({{"traceEvents", events}});
 }
 
 }  // namespace mini_infer::cli

@@ -5,6 +5,7 @@
 #include "frontends/cli/tensors.h"
 #include "host/core/error.h"
 #include "host/core/text.h"
+#include "host/core/unicode.h"
 
 namespace mini_infer::cli {
 namespace {
@@ -59,6 +60,28 @@ std::string json_row(const OutputResult& output, size_t row, size_t rows) {
 }
 
 }  // namespace
+
+std::string json_string(std::string_view text) {
+  constexpr uint32_t kFirstStrayByte = 0xdc00;
+
+  std::string json = "\"";
+  while (!text.empty()) {
+    const std::string_view before = text;
+    const std::optional<char32_t> character = take_character(text);
+
+    if (!character) {
+      json += fmt::format("\\u{:04x}", kFirstStrayByte + static_cast<uint8_t>(before.front()));
+    } else if (character == '\n') {
+      json += "\\n";
+    } else if (is_control(*character)) {
+      json += fmt::format("\\u{:04x}", static_cast<uint32_t>(*character));
+    } else {
+      json += character == '"' || character == '\\' ? "\\" : "";
+      json += before.substr(0, before.size() - text.size());
+    }
+  }
+  return json + '"';
+}
 
 std::string json_line_start(const std::string& image) {
   return fmt::format(R"({{"image":{},)", json_string(image));

@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "frontends/cli/commands.h"
+#include "frontends/cli/inputs.h"
 #include "host/core/error.h"
 #include "host/core/unicode.h"
 
@@ -71,6 +72,7 @@ class CommandLine {
     add_settings_to_overrides();
     const ReadLog read_log;
     options_.read_log = &read_log;
+    options_.inputs = name_archived_inputs(options_.inputs);
     chosen_(options_);
     return 0;
   }
@@ -108,8 +110,9 @@ class CommandLine {
   }
 
   CLI::Option* add_inputs(CLI::App& command) {
-    return add_repeatable(command, "--input", options_.inputs, "NAME=FILE",
-                          "A .npy or .pb file, or images; a sole input needs no NAME=");
+    return add_repeatable(
+        command, "--input", options_.inputs, "NAME=FILE",
+        "A tensor file or images; a sole input, or a .npz of all, needs no NAME=");
   }
 
   void add_output_dir(CLI::App& command) {

@@ -4,56 +4,36 @@
 #include <filesystem>
 #include <set>
 
-#include "frontends/cli/tensors.h"
+#include "frontends/cli/stamps.h"
 #include "frontends/importers/draft_file.h"
 #include "frontends/importers/files.h"
 #include "host/core/error.h"
-#include "host/core/text.h"
+#include "host/core/unicode.h"
 
 namespace mini_infer::cli {
 namespace {
 
-std::string version_of(const std::string& path) {
-  std::error_code may_be_absent;
-  const auto time = std::filesystem::last_write_time(path, may_be_absent);
-  return fmt::format("{} {}", std::filesystem::file_size(path, may_be_absent),
-                     time.time_since_epoch().count());
-}
+std::string file_stem(std::string_view name) {
+  constexpr size_t kLongestStem = 200;
 
-// Changes with whatever gives an image another line. The device and the batch size do not.
-size_t fingerprint(const RunConfig& config, const std::string& name) {
-  const auto number = [](auto value) { return fmt::format("{}", value); };
-
-  const OutputConfig& output = config.outputs.at(name);
-  std::string facts =
-      fmt::format("{} {} {} {} {} {}", version_of(config.model), name_of(config.engine.precision),
-                  name, version_of(output.labels), output.top, output.softmax);
-
-  for (const auto& [input, source] : config.inputs) {
-    const ImageOptions& image = source.image;
-    facts += fmt::format(
-        "\n{} {} {} {} {} {} {} {} {} {}", input,
-        is_tensor_file(source.path) ? version_of(source.path) : source.path, image.resize,
-        image.crop, static_cast<int>(image.interpolation), static_cast<int>(image.channel_order),
-        image.layout ? static_cast<int>(*image.layout) : -1, image.scale.value_or(0),
-        join(image.mean, ",", number), join(image.std, ",", number));
+  std::string stem;
+  while (!name.empty() && stem.size() < kLongestStem) {
+    const std::string_view before = name;
+    const std::optional<char32_t> character = take_character(name);
+    const bool is_plain = character && character != '/' && !is_control(*character);
+    stem += is_plain ? before.substr(0, before.size() - name.size()) : "_";
   }
-  return std::hash<std::string>()(facts);
+  return stem;
 }
 
 }  // namespace
 
 std::vector<std::string> npy_paths(const std::string& folder,
                                    const std::vector<std::string>& names) {
-  constexpr size_t kLongestStem = 200;
-
   std::vector<std::string> paths;
   std::set<std::string> taken;
   for (const std::string& name : names) {
-    std::string stem = name.substr(0, kLongestStem);
-    std::replace_if(
-        stem.begin(), stem.end(), [](uint8_t letter) { return letter == '/' || letter < ' '; },
-        '_');
+    std::string stem = file_stem(name);
     while (!taken.insert(stem).second) {
       stem += '_';
     }
@@ -77,83 +57,105 @@ std::vector<std::string> output_names(const InferencePlan& plan) {
   return names;
 }
 
-OutputFiles::OutputFiles(const RunConfig& config) : config_(config) {
-  std::set<std::string> taken;
-  for (const auto& [name, output] : config.outputs) {
-    if (output.file.empty()) {
-      continue;
-    }
-    if (!taken.insert(output.file).second) {
-      refuse("{}: two outputs name this file, and each needs its own", output.file);
-    }
-
-    prepare_to_write(output.file);
+OutputFiles::OutputFiles(const Session& session, const Options& options,
+                         const std::vector<std::string>& outputs, bool lists_images)
+    : config_(session.config), prints_every_result_(options.json), guard_(session, options) {
+  for (const auto& [name, output] : config_.outputs) {
     if (extension_of(output.file) == ".jsonl") {
-      journals_.try_emplace(name, output.file, fingerprint(config, name));
+      guard_.claim(output.file);
+      journals_.try_emplace(name, output.file, settings_hash(config_, name));
+    } else if (!output.file.empty()) {
+      arrays_.try_emplace(name, output.file, lists_images, guard_);
+    }
+  }
+
+  if (options.output_dir.empty()) {
+    return;
+  }
+  if (options.input_sets.empty()) {
+    add_folder(options.output_dir, outputs, lists_images);
+  }
+  for (size_t set = 0; set < options.input_sets.size(); ++set) {
+    add_folder(fmt::format("{}/{}", options.output_dir, set), outputs, lists_images);
+  }
+}
+
+void OutputFiles::add_folder(const std::string& folder, const std::vector<std::string>& outputs,
+                             bool lists_images) {
+  Arrays& arrays = folders_.emplace_back();
+  const std::vector<std::string> paths = npy_paths(folder, outputs);
+
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const auto own = arrays_.find(outputs[index]);
+    if (own == arrays_.end() || write_target(own->second.path()) != write_target(paths[index])) {
+      arrays.try_emplace(outputs[index], paths[index], lists_images, guard_);
     }
   }
 }
 
-size_t OutputFiles::resume(const std::vector<std::string>& images) {
+Resumption OutputFiles::resume(std::vector<StampedImage> images) {
+  images_ = std::move(images);
+
   // Only lines are kept on the way, so whatever is printed or goes into an array starts again.
-  const auto has_journal = [&](const auto& entry) { return journals_.contains(entry.first); };
-  const bool can_resume = !journals_.empty() &&
-                          std::all_of(config_.outputs.begin(), config_.outputs.end(), has_journal);
+  const bool can_resume = !prints_every_result_ && folders_.empty() && !journals_.empty() &&
+                          journals_.size() == config_.outputs.size();
 
-  size_t done = can_resume ? images.size() : 0;
+  std::vector<bool> is_result(can_resume ? images_.size() : 0);
   for (const auto& entry : journals_) {
-    done = std::min(done, entry.second.count_done(images));
+    is_result = entry.second.valid_lines(std::span(images_).first(is_result.size()));
   }
+
+  // The last errors may have had the interruption's cause, so their images get another try.
+  if (config_.on_error == OnError::kStop) {
+    is_result.erase(std::find(is_result.begin(), is_result.end(), false), is_result.end());
+  }
+  while (!is_result.empty() && !is_result.back()) {
+    is_result.pop_back();
+  }
+
+  images_done_ = is_result.size();
   for (auto& entry : journals_) {
-    entry.second.keep_first(done);
+    entry.second.keep_first(images_done_);
   }
-  return done;
+  return {images_done_, static_cast<size_t>(std::count(is_result.begin(), is_result.end(), false))};
 }
 
-void OutputFiles::add(RunResult& result, const std::string& folder) {
-  for (auto& [name, journal] : journals_) {
-    journal.append(json_lines(result, name));
-  }
-
-  std::vector<std::string> names;
-  for (OutputResult& output : result.outputs) {
-    names.push_back(output.name);
-    const auto wanted = config_.outputs.find(output.name);
-    if (journals_.contains(output.name)) {
-      output.file = wanted->second.file;
-    } else if (wanted != config_.outputs.end() && !wanted->second.file.empty()) {
-      add_array(wanted->second.file, output);
+void OutputFiles::add(RunResult& result) {
+  const auto note_file = [&](const std::string& name, const std::string& path) {
+    const auto output = std::ranges::find(result.outputs, name, &OutputResult::name);
+    if (output != result.outputs.end()) {
+      output->file = path;
     }
-  }
+  };
+  const auto add_to = [&](Arrays& arrays) {
+    for (auto& [name, array] : arrays) {
+      array.add(result, name);
+      note_file(name, array.path());
+    }
+  };
 
-  const std::vector<std::string> paths = npy_paths(folder, names);
-  for (size_t index = 0; !folder.empty() && index < paths.size(); ++index) {
-    add_array(paths[index], result.outputs[index]);
+  const size_t count = result.images.size() + result.skipped.size();
+  for (auto& [name, journal] : journals_) {
+    journal.append(json_lines(result, name), std::span(images_).subspan(images_done_, count));
+    note_file(name, config_.outputs.at(name).file);
   }
-}
+  images_done_ += count;
 
-void OutputFiles::add_array(const std::string& path, OutputResult& output) {
-  const auto [entry, is_new] = arrays_.try_emplace(path, Array{output.name});
-  Array& array = entry->second;
-  if (is_new) {
-    prepare_to_write(path);
-  }
-  if (array.output != output.name) {
-    refuse("{}: cannot hold both '{}' and '{}'", path, array.output, output.name);
-  }
-
-  if (output.file != path) {
-    array.parts.push_back(output.tensor);
-    output.file = path;
+  add_to(arrays_);
+  if (!folders_.empty()) {
+    add_to(folders_[std::min(runs_++, folders_.size() - 1)]);
   }
 }
 
 void OutputFiles::finish() {
-  for (const auto& entry : arrays_) {
-    const std::vector<Tensor>& parts = entry.second.parts;
-    const auto whole = [&] { return parts.size() == 1 ? parts.front() : concatenate(parts); };
-    write_npy(entry.first, with_context([&] { return entry.first; }, whole)).check();
-  }
+  const auto write = [](const Arrays& arrays) {
+    for (const auto& entry : arrays) {
+      entry.second.finish();
+    }
+  };
+
+  write(arrays_);
+  std::ranges::for_each(folders_, write);
   for (auto& entry : journals_) {
     entry.second.finish();
   }

@@ -177,8 +177,9 @@ std::string trace_json(const Profile& profile);
 
 std::string profile_page(const Profile& profile);
 
-// With its quotes.
-std::string json_string(const std::string& text);
+// With its quotes. A byte that is no UTF-8 becomes one of U+DC80 to U+DCFF, which is how Python
+// spells it in a file's name.
+std::string json_string(std::string_view text);
 
 // A line for each image, also for a skipped one; or, without images, for each row of the output.
 std::string json_lines(const RunResult& result, const std::string& output);

@@ -19,16 +19,20 @@ std::vector<double> to_doubles(const Tensor& tensor, size_t most) {
   return values;
 }
 
+bool can_concatenate(const Tensor& first, const Tensor& second) {
+  const Shape& a = first.shape();
+  const Shape& b = second.shape();
+  return !a.empty() && a.size() == b.size() && std::equal(a.begin() + 1, a.end(), b.begin() + 1);
+}
+
 Tensor concatenate(const std::vector<Tensor>& parts) {
   Shape shape = parts.front().shape();
   for (size_t index = 1; index < parts.size(); ++index) {
-    const Shape& next = parts[index].shape();
-    if (shape.empty() || next.size() != shape.size() ||
-        !std::equal(next.begin() + 1, next.end(), shape.begin() + 1)) {
+    if (!can_concatenate(parts.front(), parts[index])) {
       refuse("{} and {} cannot be joined along their first axis", describe(parts.front()),
              describe(parts[index]));
     }
-    shape.front() += next.front();
+    shape.front() += parts[index].shape().front();
   }
 
   Tensor whole = Tensor::create(parts.front().dtype(), shape).value();
@@ -37,6 +41,16 @@ Tensor concatenate(const std::vector<Tensor>& parts) {
     end = std::copy_n(static_cast<const char*>(part.data()), part.bytes(), end);
   }
   return whole;
+}
+
+Tensor copy_row(const Tensor& tensor, size_t row) {
+  Shape shape = tensor.shape();
+  shape.front() = 1;
+
+  Tensor copy = Tensor::create(tensor.dtype(), shape).value();
+  std::copy_n(static_cast<const char*>(tensor.data()) + row * copy.bytes(), copy.bytes(),
+              static_cast<char*>(copy.data()));
+  return copy;
 }
 
 Tensor first_rows(const Tensor& tensor, int64_t rows) {

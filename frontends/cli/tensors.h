@@ -16,8 +16,13 @@ std::string describe(const Tensor& tensor);
 
 std::vector<double> to_doubles(const Tensor& tensor, size_t most = SIZE_MAX);
 
+bool can_concatenate(const Tensor& first, const Tensor& second);
+
 // A copy, joined along the first axis. A single part may also be a scalar.
 Tensor concatenate(const std::vector<Tensor>& parts);
+
+// That position of the first axis, which stays, with a size of 1.
+Tensor copy_row(const Tensor& tensor, size_t row);
 
 // A view of the start of the first axis.
 Tensor first_rows(const Tensor& tensor, int64_t rows);

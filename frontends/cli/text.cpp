@@ -11,6 +11,7 @@
 #include "frontends/cli/tensors.h"
 #include "frontends/cli/wording.h"
 #include "frontends/importers/files.h"
+#include "host/core/unicode.h"
 
 namespace mini_infer::cli {
 namespace {
@@ -18,11 +19,9 @@ namespace {
 using Table = std::vector<std::vector<std::string>>;
 
 // Names come from models and files, and must not reach the terminal as its commands.
-void print_line(std::string line) {
-  std::replace_if(
-      line.begin(), line.end(), [](uint8_t byte) { return byte < ' ' && byte != '\n'; }, '?');
-  line.erase(line.find_last_not_of(' ') + 1);
-  fmt::print("{}\n", line);
+void print_line(std::string_view line) {
+  fmt::print("{}\n",
+             printable(line.substr(0, line.find_last_not_of(' ') + 1), /*keep_lines=*/true));
 }
 
 template <class... Arguments>
@@ -30,11 +29,12 @@ void say(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
   print_line(fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
-void print_table(const Table& table) {
+void print_table(Table table) {
   std::vector<size_t> widths;
-  for (const auto& row : table) {
+  for (auto& row : table) {
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t column = 0; column < row.size(); ++column) {
+      row[column] = printable(row[column]);
       widths[column] = std::max(widths[column], row[column].size());
     }
   }
@@ -61,9 +61,10 @@ std::string first_values(const Tensor& tensor) {
 void print_top(const OutputResult& output, const RunResult& result) {
   for (size_t row = 0; row < output.top.size(); ++row) {
     if (output.top.size() != result.images.size()) {
-      say("{}[{}]", output.name, row);
+      say("{}[{}]", printable(output.name), row);
     } else {
-      say("{}{}", result.images[row], result.outputs.size() > 1 ? ": " + output.name : "");
+      print_line(
+          printable(result.images[row] + (result.outputs.size() > 1 ? ": " + output.name : "")));
     }
 
     Table table;
@@ -132,7 +133,7 @@ void print_list(const char* heading, const std::vector<std::string>& items) {
 }  // namespace
 
 void print_written(const std::string& what, const std::string& path) {
-  say("Wrote {} to {}", what, path);
+  say("Wrote {} to {}", printable(what), printable(path));
 }
 
 void print_text(const RunResult& result) {
@@ -143,8 +144,9 @@ void print_text(const RunResult& result) {
     if (!output.top.empty()) {
       print_top(output, result);
     } else {
-      say("{}{}: {} {}", result.images.empty() ? "" : join(result.images) + ": ", output.name,
-          describe(output.tensor), first_values(output.tensor));
+      const std::string images = result.images.empty() ? "" : join(result.images) + ": ";
+      say("{}: {} {}", printable(images + output.name), describe(output.tensor),
+          first_values(output.tensor));
     }
   }
 }
@@ -158,10 +160,11 @@ void print_text(const CaseVerdict& verdict) {
   }
 
   if (verdict.problem.empty()) {
-    say("ok    {}: {} set(s), relative error up to {:.2g}", verdict.folder, verdict.sets.size(),
-        worst);
+    say("ok    {}: {} set(s), relative error up to {:.2g}", printable(verdict.folder),
+        verdict.sets.size(), worst);
   } else {
-    say("FAIL  {}: {}", verdict.folder, verdict.problem);
+    say("FAIL  {}: {}", printable(verdict.folder),
+        join(split(verdict.problem, "\n"), "\n        "));
   }
   std::fflush(stdout);
 }

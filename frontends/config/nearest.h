@@ -35,20 +35,24 @@ inline size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-// A sentence that names the nearest choice, or all of them if none is near.
-inline std::string suggestion(std::string_view given, const std::vector<std::string>& choices) {
-  const std::string* nearest = nullptr;
+// Null if none is near enough to have been meant.
+inline const std::string* nearest(std::string_view given, const std::vector<std::string>& choices) {
+  const std::string* best = nullptr;
   size_t shortest = std::max<size_t>(given.size() * 2 / 5, 2) + 1;
   for (const std::string& choice : choices) {
     const size_t distance = edit_distance(lower_case(given), lower_case(choice));
     if (distance < shortest) {
       shortest = distance;
-      nearest = &choice;
+      best = &choice;
     }
   }
+  return best;
+}
 
-  if (nearest != nullptr) {
-    return "Did you mean '" + *nearest + "'?";
+// A sentence that names the nearest choice, or all of them if none is near.
+inline std::string suggestion(std::string_view given, const std::vector<std::string>& choices) {
+  if (const std::string* meant = nearest(given, choices)) {
+    return "Did you mean '" + *meant + "'?";
   }
   return choices.empty() ? "There are none." : "Choose from: " + join(choices) + ".";
 }

@@ -4,37 +4,13 @@
 #include <cmath>
 #include <numeric>
 
-#include "frontends/importers/files.h"
+#include "frontends/config/labels.h"
 #include "host/core/error.h"
-#include "host/core/text.h"
 
 namespace mini_infer {
 namespace {
 
 constexpr int kDefaultTop = 5;
-
-std::vector<std::string> read_labels(const std::string& path) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  constexpr std::string_view kBlanks = " \t";
-
-  const FileBytes file = FileBytes::map(path);
-  std::string_view text = file.bytes();
-  if (text.find('\0') != std::string_view::npos) {
-    refuse("is not UTF-8 text: save it as UTF-8");
-  }
-  text.remove_prefix(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
-
-  std::vector<std::string> labels;
-  for (const std::string& line : split(text, "\r\n")) {
-    if (const size_t first = line.find_first_not_of(kBlanks); first != std::string::npos) {
-      labels.push_back(line.substr(first, line.find_last_not_of(kBlanks) + 1 - first));
-    }
-  }
-  if (labels.empty()) {
-    refuse("holds no labels");
-  }
-  return labels;
-}
 
 // Classes lie along the last axis, but a pooled [N, C, 1, 1] counts as [N, C].
 size_t class_count(Shape shape) {
@@ -66,6 +42,18 @@ void softmax(std::span<double> scores) {
   }
 }
 
+const char* likely_cause(size_t labels, size_t classes) {
+  if (labels + 1 == classes) {
+    return "Many models have an extra class 0 for the background: if this one does, put a label "
+           "`background` first";
+  }
+  if (labels == classes + 1) {
+    return "If the first label is a heading, or a background class that this model lacks, remove "
+           "it";
+  }
+  return "Give the labels that came with this model";
+}
+
 }  // namespace
 
 Ranking::Ranking(OutputConfig config) : config_(std::move(config)) {
@@ -86,8 +74,9 @@ Result<std::vector<std::vector<Prediction>>> Ranking::rank(const Tensor& scores)
   return capture([&] {
     const size_t classes = class_count(scores.shape());
     if (!labels_.empty() && labels_.size() != classes) {
-      refuse("{}: has {} labels, but the output of shape {} has {} classes: write one on each line",
-             config_.labels, labels_.size(), to_string(scores.shape()), classes);
+      refuse("{}: has {} labels, but the output of shape {} has {} classes. {}", config_.labels,
+             labels_.size(), to_string(scores.shape()), classes,
+             likely_cause(labels_.size(), classes));
     }
 
     std::vector<std::vector<Prediction>> rows;
@@ -95,6 +84,30 @@ Result<std::vector<std::vector<Prediction>>> Ranking::rank(const Tensor& scores)
       rows.push_back(best_of(row_of(scores, start, classes)));
     }
     return rows;
+  });
+}
+
+Result<Tensor> Ranking::scores(const Tensor& output) const {
+  return capture([&] {
+    if (!config_.softmax) {
+      return output;
+    }
+
+    const bool is_double = output.dtype() == DataType::kFloat64;
+    Tensor result =
+        Tensor::create(is_double ? DataType::kFloat64 : DataType::kFloat32, output.shape()).value();
+
+    const size_t classes = class_count(output.shape());
+    for (size_t start = 0; start < output.size(); start += classes) {
+      std::vector<double> row = row_of(output, start, classes);
+      softmax(row);
+      if (is_double) {
+        std::ranges::copy(row, &result.elements<double>()[start]);
+      } else {
+        std::ranges::copy(row, &result.elements<float>()[start]);
+      }
+    }
+    return result;
   });
 }
 

@@ -7,6 +7,7 @@
 #include "frontends/importers/files.h"
 #include "host/core/error.h"
 #include "host/core/limits.h"
+#include "mini_infer/importers/tensor_file.h"
 #include "mini_infer/plan_file.h"
 
 namespace mini_infer {
@@ -87,6 +88,22 @@ void read_input(const Setting& entry, std::map<std::string, InputConfig>& inputs
     entry.read_keys(input_keys(input));
   } else {
     input.path = entry.path();
+  }
+}
+
+// A .npz file may stand in for the whole map.
+void read_inputs(const Setting& setting, std::map<std::string, InputConfig>& inputs) {
+  if (!setting.is_text() || extension_of(setting.text()) != ".npz") {
+    store_entries(inputs, read_input)(setting);
+    return;
+  }
+
+  const Result<std::vector<std::string>> names = npz_names(setting.path());
+  if (!names.ok()) {
+    setting.reject(names.status().message());
+  }
+  for (const std::string& name : names.value()) {
+    inputs[name].path = setting.path();
   }
 }
 
@@ -171,7 +188,7 @@ void read_config(const Setting& root, RunConfig& config) {
       {"seed", store(engine.seed, &Setting::natural)},
       {"memory_limit", store(engine.memory_limit, &Setting::bytes)},
       {"cache_dir", store(engine.cache_dir, &Setting::path)},
-      {"inputs", store_entries(config.inputs, read_input)},
+      {"inputs", [&](const Setting& setting) { read_inputs(setting, config.inputs); }},
       {"batch", store_integer(config.batch, 1)},
       {"outputs", store_entries(config.outputs, read_output)},
       {"log_level",

@@ -37,35 +37,44 @@ std::optional<std::string_view> parse_number(std::string_view text, Number& numb
   return std::string_view(parsed.ptr, end);
 }
 
-struct ContentDetector : YAML::EventHandler {
+// What a tree of nodes does not tell about its file.
+struct DocumentScan : YAML::EventHandler {
   using Anchor = YAML::anchor_t;
   using Mark = const YAML::Mark&;
   using Style = YAML::EmitterStyle::value;
   using Text = const std::string&;
 
-  void OnScalar(Mark, Text, Anchor, Text) override { found = true; }
-  void OnSequenceStart(Mark, Text, Anchor, Style) override { found = true; }
-  void OnMapStart(Mark, Text, Anchor, Style) override { found = true; }
+  // YAML::Load ignores whatever follows the first document, and YAML::LoadAll never returns from a
+  // stray comma.
+  explicit DocumentScan(const std::string& text) {
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    has_second_document =
+        parser.HandleNextDocument(*this) && parser.HandleNextDocument(*this) && has_content;
+  }
 
-  void OnDocumentStart(Mark) override { found = false; }
+  void note(Mark mark, Anchor anchor) {
+    has_content = true;
+    if (anchor != YAML::NullAnchor) {
+      anchors.insert(mark.pos);
+    }
+  }
+
+  void OnScalar(Mark mark, Text, Anchor anchor, Text) override { note(mark, anchor); }
+  void OnSequenceStart(Mark mark, Text, Anchor anchor, Style) override { note(mark, anchor); }
+  void OnMapStart(Mark mark, Text, Anchor anchor, Style) override { note(mark, anchor); }
+
+  void OnDocumentStart(Mark) override { has_content = false; }
   void OnDocumentEnd() override {}
   void OnNull(Mark, Anchor) override {}
   void OnAlias(Mark, Anchor) override {}
   void OnSequenceEnd() override {}
   void OnMapEnd() override {}
 
-  bool found = false;
+  std::set<int> anchors;
+  bool has_content = false;
+  bool has_second_document = false;
 };
-
-// YAML::Load ignores whatever follows the first document, and YAML::LoadAll never returns from a
-// stray comma.
-bool has_second_document(const std::string& text) {
-  std::istringstream stream(text);
-  YAML::Parser parser(stream);
-
-  ContentDetector content;
-  return parser.HandleNextDocument(content) && parser.HandleNextDocument(content) && content.found;
-}
 
 std::string read_text(const std::string& path) {
   const FileBytes file = FileBytes::map(path);
@@ -100,7 +109,9 @@ Setting Setting::from_file(const std::string& path) {
   root.file_ = path;
   try {
     root = root.child(YAML::Load(text), 1);
-    if (has_second_document(text)) {
+    const DocumentScan scan(text);
+    root.anchors_ = std::make_shared<const std::set<int>>(scan.anchors);
+    if (scan.has_second_document) {
       refuse("{}: holds more than one YAML document: remove the `---` between them", path);
     }
   } catch (const YAML::Exception& error) {
@@ -144,6 +155,10 @@ void Setting::reject(const std::string& problem) const {
 
 bool Setting::is_map() const {
   return node_->IsMap();
+}
+
+bool Setting::is_text() const {
+  return node_->IsScalar();
 }
 
 bool Setting::is_empty() const {
@@ -250,27 +265,67 @@ std::vector<Setting> Setting::items() const {
 }
 
 std::vector<Setting> Setting::entries() const {
-  if (!is_map() && !is_empty()) {
-    reject("expected lines of `key: value`, with a space after the colon");
-  }
+  size_t budget = limits::kConfigMapEntries;
+  return merged_entries(budget, 0);
+}
 
-  if (node_->size() > limits::kConfigMapEntries) {
+// The budget counts every entry that is looked at, since aliases can merge one map many times.
+std::vector<Setting> Setting::merged_entries(size_t& budget, int depth) const {
+  if (!is_map() && !is_empty()) {
+    reject(depth > 0 ? "`<<` takes a map or a list of maps, as in `<<: *defaults`"
+                     : "expected lines of `key: value`, with a space after the colon");
+  }
+  if (depth > limits::kConfigMergeDepth) {
+    reject(fmt::format("`<<` merges a map into itself, or more than {} deep",
+                       limits::kConfigMergeDepth));
+  }
+  if (node_->size() + (depth > 0 ? 1 : 0) > budget) {
     reject(fmt::format("has more than {} entries", limits::kConfigMapEntries));
   }
+  budget -= node_->size() + (depth > 0 ? 1 : 0);
 
-  std::vector<Setting> entries;
+  std::vector<Setting> own;
+  std::vector<Setting> sources;
   std::set<std::string> names;
   for (const auto& pair : *node_) {
     const int line = pair.first.Mark().line + 1;
     Setting entry = child(pair.second, line);
-    entry.name_ = child(pair.first, line).text();
-    entry.keys_ += (keys_.empty() ? "" : ".") + entry.name_;
-    if (!names.insert(entry.name_).second) {
+    const std::string name = child(pair.first, line).text();
+
+    // In quotes, which the tag "!" stands for, it is a key like any other.
+    if (name == "<<" && pair.first.Tag() != "!") {
+      std::ranges::move(entry.items(), std::back_inserter(sources));
+      continue;
+    }
+
+    entry.name_ = name;
+    entry.keys_ += (keys_.empty() ? "" : ".") + name;
+    if (!names.insert(name).second) {
       entry.reject("is set twice");
     }
-    entries.push_back(std::move(entry));
+    own.push_back(std::move(entry));
   }
+
+  std::vector<Setting> entries;
+  for (const Setting& source : sources) {
+    for (Setting& entry : source.merged_entries(budget, depth + 1)) {
+      if (names.insert(entry.name_).second) {
+        entries.push_back(std::move(entry));
+      }
+    }
+  }
+  std::ranges::move(own, std::back_inserter(entries));
   return entries;
+}
+
+// On the value itself, or on one of its items.
+bool Setting::holds_an_anchor() const {
+  const auto is_anchored = [&](const YAML::Node& node) {
+    return anchors_ && anchors_->contains(node.Mark().pos) && node.Mark().line + 1 >= line_;
+  };
+  return is_anchored(*node_) || std::any_of(node_->begin(), node_->end(), [&](const auto& item) {
+           return is_map() ? is_anchored(item.second) : is_anchored(item);
+         });
 }
 
 void Setting::read_keys(const std::vector<Key>& keys) const {
@@ -283,6 +338,10 @@ void Setting::read_keys(const std::vector<Key>& keys) const {
   for (const Setting& entry : entries()) {
     const auto known = std::find(names.begin(), names.end(), entry.name_);
     if (known == names.end()) {
+      // A top-level key of the user's own may hold what other keys refer to.
+      if (keys_.empty() && entry.holds_an_anchor() && nearest(entry.name_, names) == nullptr) {
+        continue;
+      }
       entry.reject("unknown key. " + suggestion(entry.name_, names));
     }
     if (!entry.is_empty()) {

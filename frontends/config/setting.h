@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,7 @@ class Setting {
   const std::string& name() const { return name_; }
 
   bool is_map() const;
+  bool is_text() const;
   bool is_empty() const;
 
   std::string text() const;
@@ -50,7 +52,7 @@ class Setting {
   // A single value counts as a list of one.
   std::vector<Setting> items() const;
 
-  // A map whose keys are the user's.
+  // A map whose keys are the user's. What `<<` merges in comes first, unless the map has that key.
   std::vector<Setting> entries() const;
 
   // A map with only these keys. A key without a value keeps its default.
@@ -60,10 +62,13 @@ class Setting {
   Setting() = default;
 
   Setting child(const YAML::Node& node, int line) const;
+  std::vector<Setting> merged_entries(size_t& budget, int depth) const;
+  bool holds_an_anchor() const;
   size_t index_in(const std::vector<std::string>& words) const;
 
   std::shared_ptr<const YAML::Node> node_;
-  std::string file_;  // Empty for a value from elsewhere.
+  std::shared_ptr<const std::set<int>> anchors_;  // Their positions in the file.
+  std::string file_;                              // Empty for a value from elsewhere.
   int line_ = 0;
   std::string keys_;  // Joined by dots.
   std::string name_;

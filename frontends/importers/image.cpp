@@ -82,7 +82,7 @@ void normalise(const Picture& picture, const ImageOptions& options, std::span<T>
 Result<ImageReader> ImageReader::create(const TensorInfo& input, ImageOptions options) {
   const auto make = [&] {
     if (input.shape.size() != 4 || !ImageTypes::contains(input.dtype)) {
-      refuse("images need an input of rank 4, of floats or uint8: give a .npy or .pb file instead");
+      refuse("images need an input of rank 4, of floats or uint8: give a tensor file instead");
     }
 
     const bool looks_interleaved =

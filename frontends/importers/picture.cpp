@@ -1,66 +1,80 @@
 #include "frontends/importers/picture.h"
 
-#include <stb_image.h>
+#include <libexif/exif-data.h>
 #include <stb_image_resize.h>
 
 #include <algorithm>
-#include <climits>
 #include <cmath>
 #include <memory>
 
+#include "frontends/importers/decoders.h"
 #include "host/core/error.h"
 #include "host/core/limits.h"
 
 namespace mini_infer {
 namespace {
 
-using namespace std::string_view_literals;
-
-constexpr std::string_view kJpegMagic = "\xff\xd8";
-constexpr std::string_view kPngMagic = "\x89PNG";
 constexpr int kUpright = 1;
 
-// 0 beyond the end, so that damaged metadata reads as absent.
-uint32_t number_at(std::string_view bytes, size_t offset, size_t size, bool big_endian = true) {
-  uint32_t number = 0;
-  for (size_t index = 0; index < size && offset + size <= bytes.size(); ++index) {
-    const size_t position = offset + (big_endian ? index : size - 1 - index);
-    number = number << 8 | static_cast<uint8_t>(bytes[position]);
+// The contents decide, since many a picture has another format's extension.
+StoredPicture decode_any_format(std::string_view file) {
+  if (file.starts_with("\xff\xd8")) {
+    return decode_jpeg(file);
   }
-  return number;
-}
-
-int orientation_in_tiff(std::string_view tiff) {
-  constexpr uint32_t kOrientationTag = 0x0112;
-  constexpr size_t kEntryBytes = 12;
-
-  const bool big_endian = tiff.starts_with("MM");
-  const size_t directory = number_at(tiff, 4, 4, big_endian);
-  const size_t entries = number_at(tiff, directory, 2, big_endian);
-  for (size_t index = 0; index < entries; ++index) {
-    const size_t entry = directory + 2 + index * kEntryBytes;
-    if (number_at(tiff, entry, 2, big_endian) == kOrientationTag) {
-      return static_cast<int>(number_at(tiff, entry + 8, 2, big_endian));
-    }
+  if (file.starts_with("\x89PNG")) {
+    return decode_png(file);
   }
-  return kUpright;
+  if (file.starts_with("RIFF") && file.size() >= 12 && file.substr(8, 4) == "WEBP") {
+    return decode_webp(file);
+  }
+  refuse("is neither a PNG or JPEG nor a WebP image, nor a tensor file (.npy, .npz or .pb)");
 }
 
 // Cameras store the sensor's rows, and note in EXIF how to turn them.
-int orientation_of_jpeg(std::string_view file) {
-  constexpr std::string_view kExif = "Exif\0\0"sv;
-  constexpr uint32_t kStartOfScan = 0xffda;
+int orientation_in(std::string exif) {
+  if (exif.empty()) {
+    return kUpright;
+  }
+  if (!exif.starts_with(kExifHeading)) {
+    exif.insert(0, kExifHeading);
+  }
 
-  size_t segment = kJpegMagic.size();
-  while (segment + 4 < file.size() && number_at(file, segment, 2) != kStartOfScan) {
-    const size_t length = number_at(file, segment + 2, 2);
-    const std::string_view body = file.substr(segment + 4, length);
-    if (body.starts_with(kExif)) {
-      return orientation_in_tiff(body.substr(kExif.size()));
-    }
-    segment += 2 + length;
+  const std::unique_ptr<ExifData, void (*)(ExifData*)> data(exif_data_new(), exif_data_unref);
+  if (!data) {
+    throw std::bad_alloc();
+  }
+  exif_data_unset_option(data.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
+  exif_data_load_data(data.get(), reinterpret_cast<const uint8_t*>(exif.data()), exif.size());
+
+  const ExifEntry* entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+  const ExifByteOrder order = exif_data_get_byte_order(data.get());
+  if (entry != nullptr && entry->format == EXIF_FORMAT_SHORT && entry->size >= 2) {
+    return exif_get_short(entry->data, order);
+  }
+  if (entry != nullptr && entry->format == EXIF_FORMAT_LONG && entry->size >= 4) {
+    return static_cast<int>(exif_get_long(entry->data, order));
   }
   return kUpright;
+}
+
+Picture with_channels(Picture picture, int channels) {
+  if (picture.channels == channels) {
+    return picture;
+  }
+
+  Picture result{picture.size, channels};
+  const size_t count = picture.pixels.size() / picture.channels;
+  result.pixels.resize(count * channels);
+  for (size_t pixel = 0; pixel < count; ++pixel) {
+    if (channels == 3) {
+      std::fill_n(&result.pixels[pixel * 3], 3, picture.pixels[pixel]);
+    } else {
+      // The luma of ITU-R BT.601, in 16 bits of fixed point.
+      const uint8_t* rgb = &picture.pixels[pixel * 3];
+      result.pixels[pixel] = (rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16;
+    }
+  }
+  return result;
 }
 
 Picture upright(Picture stored, int orientation) {
@@ -95,31 +109,29 @@ int64_t margin(int64_t whole, int64_t part) {
 
 }  // namespace
 
+Picture start_picture(PictureSize size, int channels) {
+  if (size.height * size.width > limits::kImagePixels) {
+    refuse("is {}x{}, and the limit is {} pixels", size.width, size.height, limits::kImagePixels);
+  }
+
+  Picture picture{size, channels};
+  picture.pixels.reserve(size.height * size.width * channels);
+  return picture;
+}
+
+uint8_t* picture_row(Picture& picture, int64_t row) {
+  const size_t row_bytes = picture.size.width * picture.channels;
+  picture.pixels.resize(std::max(picture.pixels.size(), (row + 1) * row_bytes));
+  return &picture.pixels[row * row_bytes];
+}
+
+void refuse_damaged(std::string_view reason) {
+  refuse("is truncated or damaged: {}", reason);
+}
+
 Picture decode_picture(std::string_view file, int channels) {
-  const bool is_jpeg = file.starts_with(kJpegMagic);
-  if (!is_jpeg && !file.starts_with(kPngMagic)) {
-    refuse("is neither a PNG or JPEG image, nor a tensor file ending in .npy or .pb");
-  }
-
-  int width = 0;
-  int height = 0;
-  const auto* bytes = reinterpret_cast<const uint8_t*>(file.data());
-  const auto size = static_cast<int>(std::min<size_t>(file.size(), INT_MAX));
-  if (stbi_info_from_memory(bytes, size, &width, &height, nullptr) != 0 &&
-      int64_t{width} * height > limits::kImagePixels) {
-    refuse("is {}x{}, and the limit is {} pixels", width, height, limits::kImagePixels);
-  }
-
-  const std::unique_ptr<uint8_t, void (*)(void*)> pixels(
-      stbi_load_from_memory(bytes, size, &width, &height, nullptr, channels), stbi_image_free);
-  if (!pixels) {
-    const char* reason = stbi_failure_reason();
-    refuse("is truncated or damaged: {}", reason != nullptr ? reason : "it cannot be decoded");
-  }
-
-  Picture picture{{height, width}, channels};
-  picture.pixels.assign(pixels.get(), pixels.get() + size_t{1} * height * width * channels);
-  return upright(std::move(picture), is_jpeg ? orientation_of_jpeg(file) : kUpright);
+  auto [picture, exif] = decode_any_format(file);
+  return upright(with_channels(std::move(picture), channels), orientation_in(std::move(exif)));
 }
 
 Picture resize_and_crop(const Picture& picture, PictureSize resized, PictureSize crop,

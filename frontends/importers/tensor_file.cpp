@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <functional>
 
+#include "frontends/config/nearest.h"
 #include "frontends/importers/draft_file.h"
 #include "frontends/importers/files.h"
 #include "frontends/importers/onnx_tensors.h"
+#include "frontends/importers/zip_archive.h"
 #include "host/core/error.h"
 #include "host/core/text.h"
 
@@ -85,20 +88,36 @@ void copy_from_fortran_order(const char* source, const Tensor& tensor) {
   }
 }
 
-Tensor decode(const NpyHeader& header, std::string_view data) {
+// The bytes of a .npy file, which may come out of an archive.
+struct NpyStream {
+  size_t bytes_left = 0;
+  std::function<void(char* target, size_t count)> read;
+
+  std::string take(size_t count) {
+    if (count > bytes_left) {
+      refuse("is truncated in its header");
+    }
+    std::string taken(count, '\0');
+    read(taken.data(), count);
+    bytes_left -= count;
+    return taken;
+  }
+};
+
+Tensor read_elements(const NpyHeader& header, NpyStream& stream) {
   const size_t bytes = byte_size(header.dtype, header.shape).value();
-  if (data.size() != bytes) {
+  if (stream.bytes_left != bytes) {
     refuse("{}: {}{} needs {} bytes, but {} are stored",
-           data.size() < bytes ? "is truncated" : "holds more than one array",
-           sdk::name_of(header.dtype), to_string(header.shape), bytes, data.size());
+           stream.bytes_left < bytes ? "is truncated" : "holds more than one array",
+           sdk::name_of(header.dtype), to_string(header.shape), bytes, stream.bytes_left);
   }
 
   Tensor tensor = Tensor::create(header.dtype, header.shape).value();
   auto* elements = static_cast<char*>(tensor.data());
   if (header.fortran_order) {
-    copy_from_fortran_order(data.data(), tensor);
+    copy_from_fortran_order(stream.take(bytes).data(), tensor);
   } else {
-    std::memcpy(elements, data.data(), bytes);
+    stream.read(elements, bytes);
   }
 
   const size_t size = sdk::size_of(header.dtype);
@@ -111,29 +130,58 @@ Tensor decode(const NpyHeader& header, std::string_view data) {
   return tensor;
 }
 
-Tensor read_npy(const std::string& path) {
-  const FileBytes file = FileBytes::map(path);
-  std::string_view rest = file.bytes();
-  if (!rest.starts_with(kMagic)) {
-    refuse("is not a .npy file{}", rest.starts_with("PK") ? ", but an archive such as .npz" : "");
+Tensor read_npy(NpyStream stream) {
+  const std::string magic = stream.take(std::min(kMagic.size(), stream.bytes_left));
+  if (magic != kMagic) {
+    refuse("is not a .npy file{}", magic.starts_with("PK") ? ", but an archive such as .npz" : "");
   }
 
-  const auto take = [&](size_t size) {
-    if (size > rest.size()) {
-      refuse("is truncated in its header");
-    }
-    const std::string_view taken = rest.substr(0, size);
-    rest.remove_prefix(size);
-    return taken;
-  };
-
-  take(kMagic.size());
-  const size_t length_bytes = take(2).front() == 1 ? 2 : 4;
+  const size_t length_bytes = stream.take(2).front() == 1 ? 2 : 4;
   uint32_t length = 0;
-  std::memcpy(&length, take(length_bytes).data(), length_bytes);
+  std::memcpy(&length, stream.take(length_bytes).data(), length_bytes);
 
-  const NpyHeader header = parse_header(take(length));
-  return decode(header, rest);
+  const NpyHeader header = parse_header(stream.take(length));
+  return read_elements(header, stream);
+}
+
+Tensor read_npy_file(const std::string& path) {
+  const FileBytes file = FileBytes::map(path);
+  std::string_view rest = file.bytes();
+  const auto read = [&](char* target, size_t count) {
+    rest.remove_prefix(rest.copy(target, count));
+  };
+  return read_npy({rest.size(), read});
+}
+
+std::vector<std::string> array_names(const ZipArchive& archive) {
+  constexpr std::string_view kSuffix = ".npy";
+
+  std::vector<std::string> names;
+  for (const std::string& member : archive.names()) {
+    names.push_back(member.ends_with(kSuffix) ? member.substr(0, member.rfind(kSuffix)) : member);
+  }
+  if (names.empty()) {
+    refuse("holds no arrays");
+  }
+  return names;
+}
+
+NamedTensor read_from_npz(const std::string& path, const std::string& wanted) {
+  ZipArchive archive(path);
+  const std::vector<std::string> names = array_names(archive);
+  const size_t index = names.size() == 1 ? 0 : std::ranges::find(names, wanted) - names.begin();
+  if (index == names.size()) {
+    refuse("has no array '{}'. {}", wanted, suggestion(wanted, names));
+  }
+
+  const auto read_array = [&] {
+    const auto read = [&](char* target, size_t count) { archive.read(target, count); };
+    Tensor tensor = read_npy({archive.open_member(index), read});
+    archive.close_member();
+    return tensor;
+  };
+  const auto describe = [&] { return fmt::format("array '{}'", names[index]); };
+  return {names[index], with_context(describe, read_array)};
 }
 
 std::string npy_header(const Tensor& tensor) {
@@ -158,17 +206,33 @@ std::string npy_header(const Tensor& tensor) {
 
 bool is_tensor_file(const std::string& path) {
   const std::string extension = extension_of(path);
-  return extension == ".npy" || extension == ".pb";
+  return extension == ".npy" || extension == ".npz" || extension == ".pb";
 }
 
 Result<NamedTensor> read_tensor(const std::string& path) {
+  return read_tensor(path, "");
+}
+
+Result<NamedTensor> read_tensor(const std::string& path, const std::string& array) {
   const auto read = [&]() -> NamedTensor {
-    if (!is_tensor_file(path)) {
-      refuse("is no tensor file: those end in .npy or .pb");
+    const std::string extension = extension_of(path);
+    if (extension == ".npy") {
+      return {"", read_npy_file(path)};
     }
-    return extension_of(path) == ".pb" ? read_onnx_tensor(path) : NamedTensor{"", read_npy(path)};
+    if (extension == ".npz") {
+      return read_from_npz(path, array);
+    }
+    if (extension == ".pb") {
+      return read_onnx_tensor(path);
+    }
+    refuse("is no tensor file: those end in .npy, .npz or .pb");
   };
   return capture([&] { return with_context([&] { return path; }, read); });
+}
+
+Result<std::vector<std::string>> npz_names(const std::string& path) {
+  const auto list = [&] { return array_names(ZipArchive(path)); };
+  return capture([&] { return with_context([&] { return path; }, list); });
 }
 
 Status write_npy(const std::string& path, const Tensor& tensor) {

@@ -32,10 +32,14 @@ inline constexpr int kExpressionDepth = 1000;
 inline constexpr size_t kConfigBytes = size_t{1} << 20;
 inline constexpr size_t kConfigListItems = 256;
 inline constexpr size_t kConfigMapEntries = 4096;
+inline constexpr int kConfigMergeDepth = 16;
 
-// Both keep a picture's bytes within the int that its decoder counts them in.
+// Both keep a picture's bytes within the int that the resizer counts them in.
 inline constexpr int64_t kImagePixels = int64_t{1} << 28;
 inline constexpr int64_t kImageSide = 16384;  // After resizing.
+
+// Each scan of a progressive JPEG passes over the whole picture, and may take only a few bytes.
+inline constexpr int kJpegScans = 256;
 
 inline constexpr int kThreads = 1024;
 

@@ -34,6 +34,25 @@ def test_verify_tells_a_right_answer_from_a_wrong_one(tmp_path):
     assert cli("verify", folders[1], "--tolerance", 0.01).stdout.startswith("ok")
 
 
+def test_verify_takes_the_model_that_is_set(tmp_path):
+    x = randn(3)
+    models = {name: make_model(node(name, "x", "y"), {"x": [3]}) for name in ("Neg", "Exp")}
+    folder = write_case(tmp_path / "case", models["Neg"], [({"x": x}, {"y": -x})])
+
+    for name, status in (("Neg", 0), ("Exp", 1)):
+        onnx.save(models[name], tmp_path / "other.onnx")
+        cli("build", tmp_path / "other.onnx", "-o", tmp_path / "other.plan", optimize=False)
+        for other in ("other.onnx", "other.plan"):
+            done = cli("verify", folder, model=tmp_path / other, status=status)
+            assert "warning" not in done.stderr
+
+    assert "absent.plan" in cli("verify", folder, model="absent.plan", status=1).stdout
+    assert (
+        "no use for `inputs`" in cli("verify", folder, "--set", "inputs.x=a.npy", status=2).stderr
+    )
+    assert "nowhere" in cli("verify", folder, devices=["cpu", "nowhere"], status=1).stdout
+
+
 def test_bench_measures_each_case(tmp_path):
     flags = ["--dims", "batch=1", "--dims", "batch=8", "--runs", 4, "--streams", 2]
     report = cli_json("bench", LENET, *flags, "--output-dir", tmp_path)

@@ -1,4 +1,4 @@
-"""Configs and label files: as people save them, and as they get them wrong."""
+"""Configs: as people save them, and as they get them wrong."""
 
 import shutil
 
@@ -54,30 +54,27 @@ def test_a_config_as_people_save_it_reads_like_a_clean_one(folder, text, encodin
 
 
 @pytest.mark.parametrize(
-    "change",
+    "text",
     [
-        lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"),
-        lambda text: text.replace(b"\n", b" \r"),
-        lambda text: text.rstrip(),
-        lambda text: text + b"\n\n",
+        "x-image: &image {mean: 0.286, std: 9}\n" + CONFIG.replace("mean: [0.286]", "<<: *image"),
+        "shared:\n  a: &a {mean: 0.286}\n  b: &b {mean: 7, std: 0.353}\n"
+        + CONFIG.replace("mean: [0.286]\n    std: [0.353]", "<<: [*a, *b]"),
+        "one: &one {top: 2}\ntwo: &two {<<: *one, softmax: true}\n"
+        + CONFIG.replace("top: 2, softmax: true", "<<: *two"),
+        "base: &base\n  model: lenet5.onnx\n  precision: bf16\n"
+        + CONFIG.replace("model: lenet5.onnx", "<<: *base"),
     ],
-    ids=["bom and crlf", "spaces and cr", "no last newline", "empty lines at the end"],
+    ids=["own keys win", "earlier maps win", "nested", "top level"],
 )
-def test_labels_as_people_save_them(folder, change):
-    labels = folder / "classes.txt"
-    clean = labels.read_bytes()
-    labels.write_bytes(change(clean))
-    top = best(write(folder, CONFIG), "--set", "outputs.logits.top=10")
-    assert {item["index"]: item["label"] for item in top} == dict(
-        enumerate(clean.decode().splitlines())
-    )
+def test_merge_keys(folder, text):
+    assert best(write(folder, text)) == best(write(folder, CONFIG))
 
 
-def test_labels_of_another_model_are_refused(folder):
-    (folder / "classes.txt").write_text("cat\ndog\n")
-    message = cli("run", write(folder, CONFIG), status=1).stderr
-    assert "classes.txt: has 2 labels" in message
-    assert "10 classes" in message
+def test_merges_cannot_take_forever(folder):
+    text = "x0: &x0 {}\n"
+    for level in range(1, 12):
+        text += f"x{level}: &x{level} {{<<: [{', '.join([f'*x{level - 1}'] * 9)}]}}\n"
+    assert "more than 4096" in cli("run", write(folder, text + "<<: *x11"), status=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -94,6 +91,12 @@ def test_labels_of_another_model_are_refused(folder):
         ("device: cpu", "device: cpu\ndevices: [cpu]", "either `device` or `devices`"),
         ("device: cpu", "devices: []", ":2: devices: needs at least one"),
         ("device: cpu", "device: cuda:x", ":2: device: "),
+        ("device: cpu", "<<: cpu", ":2: `<<` takes a map"),
+        ("device: cpu", "nodes: &self {<<: *self}", "merges a map into itself"),
+        ("device: cpu", "x: &x {thread: 1}\n<<: *x", ":2: thread: unknown key"),
+        ("device: cpu", "devise: &typo cpu", "Did you mean 'device'?"),
+        ("device: cpu", "extra: {a: 1}", ":2: extra: unknown key"),
+        ("device: cpu", "state: {hn: [h]}", ":2: state.hn: expected one value"),
         ("device: cpu", "seed: -1", ":2: seed: expected a whole number"),
         ("device: cpu", "memory_limit: lots", ":2: memory_limit: expected a size"),
         ("device: cpu", "dims: {batch: {opt: 8, max: 4}}", "above the max of 4"),

@@ -1,22 +1,11 @@
-"""Tensor files and images as inputs. A model that changes nothing shows what was read."""
+"""Tensor files as inputs. A model that changes nothing shows what was read."""
+
+import zipfile
 
 import numpy as np
 import onnx
 import pytest
-from PIL import Image, ImageOps
-from support import cli, make_model, node, randn, refusal
-
-
-@pytest.fixture
-def through(tmp_path):
-    def run(path, spec, status=0, **options):
-        onnx.save(make_model(node("Identity", "x", "y"), {"x": spec}), tmp_path / "model.onnx")
-        settings = {f"inputs.x.{key}": value for key, value in options.items()}
-        arguments = [tmp_path / "model.onnx", "--input", path, "--output-dir", tmp_path / "out"]
-        done = cli("run", *arguments, status=status, **settings)
-        return done.stderr if status else np.load(tmp_path / "out/y.npy")
-
-    return run
+from support import cli, cli_json, make_model, node, randn, refusal
 
 
 @pytest.mark.parametrize(
@@ -57,61 +46,61 @@ def test_a_wrong_input_is_named_with_what_was_expected(given, expected):
         assert part in message
 
 
-def picture(width, height):
-    """Smooth, and different in every corner and channel."""
-    pixels = np.clip(randn(5, 4, 3) * 60 + 128, 0, 255).astype(np.uint8)
-    return Image.fromarray(pixels).resize((width, height), Image.BICUBIC)
+@pytest.fixture
+def subtract(tmp_path):
+    onnx.save(make_model(node("Sub", "a b", "y"), {"a": [2], "b": [2]}), tmp_path / "m.onnx")
+
+    def run(*arguments, status=0):
+        if status:
+            return cli("run", *arguments, cwd=tmp_path, status=status).stderr
+        return cli_json("run", *arguments, cwd=tmp_path)["runs"][0]["outputs"][0]["values"]
+
+    return run
 
 
-PIXELS = (np.uint8, [1, "height", "width", 3])
+A, B = np.float32([5, 7]), np.float32([1, 2])
 
 
-@pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "LA", "P", "1"])
-def test_every_kind_of_png(through, tmp_path, mode):
-    image = picture(13, 9).convert(mode)
-    image.save(tmp_path / "image.png")
-    np.testing.assert_array_equal(through(tmp_path / "image.png", PIXELS)[0], image.convert("RGB"))
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_npz_file_holds_all_inputs(subtract, tmp_path, save):
+    save(tmp_path / "all.npz", b=B, a=A)
+    np.save(tmp_path / "other.npy", A)
+    (tmp_path / "c.yaml").write_text("model: m.onnx\ninputs: all.npz\n")
+
+    assert subtract("m.onnx", "--input", "all.npz") == [4, 5]
+    assert subtract("c.yaml") == [4, 5]
+    assert subtract("m.onnx", "--input", "a=all.npz", "--input", "b=all.npz") == [4, 5]
+    assert subtract("m.onnx", "--input", "b=other.npy", "--input", "all.npz") == [0, 0]
 
 
-@pytest.mark.parametrize("orientation", range(1, 9))
-def test_a_photo_is_turned_upright(through, tmp_path, orientation):
-    exif = Image.Exif()
-    exif[0x0112] = orientation
-    picture(48, 32).save(tmp_path / "photo.JPG", exif=exif, quality=95, subsampling=0)
-
-    expected = np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "photo.JPG")), float)
-    np.testing.assert_allclose(through(tmp_path / "photo.JPG", PIXELS)[0], expected, atol=3)
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_sole_array_needs_no_name(through, tmp_path, save):
+    x = randn(300, 70)
+    save(tmp_path / "x.npz", np.asfortranarray(x))
+    np.testing.assert_array_equal(through(tmp_path / "x.npz", x), x)
 
 
-@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
-@pytest.mark.parametrize("size", [(301, 200), (37, 59)])
-def test_resize_crop_and_normalise_as_pillow_does(through, tmp_path, interpolation, size):
-    image = picture(*size)
-    image.save(tmp_path / "image.png")
-    mean, std = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+def test_npz_files_that_do_not_fit(subtract, tmp_path):
+    def refused(*flags):
+        return subtract("m.onnx", *(flags or ("--input", "x.npz")), status=1)
 
-    width, height = (side * 64 // min(size) for side in size)
-    resized = image.resize((width, height), getattr(Image, interpolation.upper()))
-    left, top = round((width - 56) / 2), round((height - 56) / 2)
-    expected = (np.asarray(resized)[top : top + 56, left : left + 56] / 255 - mean) / std
+    np.savez(tmp_path / "x.npz", A, B)
+    assert "need the names of the model's inputs" in refused()
+    assert "x.npz: has no array 'a'" in refused("--input", "a=x.npz")
+    np.savez(tmp_path / "x.npz", a=A, bb=B)
+    assert "no input 'bb'. Did you mean 'b'?" in refused()
+    np.savez(tmp_path / "x.npz", a=A)
+    assert "input 'b'" in refused()
+    np.savez(tmp_path / "x.npz", a=A, b=np.array([None]))
+    assert "array 'b': holds elements of the NumPy type" in refused()
 
-    options = {"resize": 64, "interpolation": interpolation, "mean": mean, "std": std}
-    actual = through(tmp_path / "image.png", [1, 3, 56, 56], **options)
-    np.testing.assert_allclose(actual[0].transpose(1, 2, 0), expected, atol=2.01 / 255 / min(std))
+    np.savez(tmp_path / "x.npz", a=A, b=B)
+    whole = (tmp_path / "x.npz").read_bytes()
+    (tmp_path / "x.npz").write_bytes(whole.replace(A.tobytes(), B.tobytes()))
+    assert "array 'a': is damaged: its checksum is wrong" in refused()
+    (tmp_path / "x.npz").write_bytes(whole[:-30])
+    assert "x.npz: is truncated or damaged" in refused()
 
-
-def test_channel_order_and_scale(through, tmp_path):
-    image = picture(6, 5)
-    image.save(tmp_path / "image.png")
-    actual = through(tmp_path / "image.png", [1, 5, 6, 3], channel_order="BGR", scale=1)
-    np.testing.assert_array_equal(actual[0], np.asarray(image)[..., ::-1])
-
-
-def test_broken_images(through, tmp_path):
-    path = tmp_path / "image.png"
-    picture(64, 64).save(path)
-    path.write_bytes(path.read_bytes()[:200])
-    assert "image.png: is truncated or damaged" in through(path, PIXELS, status=1)
-
-    picture(8, 8).save(path, format="GIF")
-    assert "neither a PNG or JPEG" in through(path, PIXELS, status=1)
+    with zipfile.ZipFile(tmp_path / "x.npz", "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("a.npy", b"")
+    assert "not compressed as np.savez_compressed does" in refused()

@@ -19,6 +19,9 @@ class MINI_INFER_API Ranking {
   // The best classes of each row. Empty if the config asks for none.
   Result<std::vector<std::vector<Prediction>>> rank(const Tensor& scores) const;
 
+  // The output as it is, or with `softmax` its probabilities: in float32, unless it is float64.
+  Result<Tensor> scores(const Tensor& output) const;
+
  private:
   explicit Ranking(OutputConfig config);
 

@@ -11,18 +11,18 @@
 namespace mini_infer {
 
 struct InputConfig {
-  std::string path;  // A tensor file; or else an image, or a folder or a glob of images.
+  std::string path;  // A tensor file; or else an image, or a folder or a pattern of images.
   ImageOptions image;
 };
 
 struct OutputConfig {
-  std::string labels;  // A file with a class name on each line.
+  std::string labels;  // A file that names the classes; see docs/config.md.
   int top = 0;         // How many classes to report. 0: five if labels or softmax is set.
   bool softmax = false;
   std::string file;  // Ends in .jsonl or .npy.
 };
 
-// What to do when one image of several cannot be read.
+// What to do when one image of several cannot be read or run.
 enum class OnError { kStop, kSkip };
 
 struct MINI_INFER_API RunConfig {

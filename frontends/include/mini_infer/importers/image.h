@@ -1,4 +1,4 @@
-// PNG and JPEG files as a model's input.
+// PNG, JPEG and WebP files as a model's input.
 #pragma once
 
 #include <optional>

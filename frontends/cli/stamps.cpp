@@ -1,0 +1,98 @@
+#include "frontends/cli/stamps.h"
+
+#include <fmt/ranges.h>
+#include <sys/stat.h>
+
+#include <set>
+
+namespace mini_infer::cli {
+namespace {
+
+// `mv` and `cp -p` keep a file's modification time, but no program can keep its change time.
+std::string version_of(const struct stat& file) {
+  return fmt::format("{} {} {}.{} {}.{}\n", file.st_ino, file.st_size, file.st_mtim.tv_sec,
+                     file.st_mtim.tv_nsec, file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
+}
+
+std::string version_at(const std::string& path) {
+  struct stat file{};
+  return stat(path.c_str(), &file) == 0 ? version_of(file) : "absent\n";
+}
+
+std::string engine_settings(const EngineConfig& engine) {
+  std::string text = fmt::format("{} {} {} {} {} {} {}\n", engine.device.to_string(),
+                                 name_of(engine.precision), engine.optimize, engine.prefer_packs,
+                                 engine.packs.value_or(std::vector<std::string>()), engine.state,
+                                 engine.seed ? std::to_string(*engine.seed) : "");
+  for (const NodeOverride& node : engine.nodes) {
+    text += fmt::format("{} {} {}\n", node.pattern, node.precision ? name_of(*node.precision) : "",
+                        node.pack);
+  }
+  return text;
+}
+
+std::string image_settings(const ImageOptions& image) {
+  return fmt::format("{} {} {} {} {} {} {} {}\n", image.resize, image.crop,
+                     static_cast<int>(image.interpolation), static_cast<int>(image.channel_order),
+                     image.layout ? static_cast<int>(*image.layout) : -1,
+                     image.scale ? fmt::format("{}", *image.scale) : "", image.mean, image.std);
+}
+
+// In the order of their rank, which decides who gets a node.
+std::string pack_versions(const Session& session) {
+  std::string text;
+  std::set<std::string> device_types;
+  for (const EngineConfig& engine : session.config.replicas()) {
+    if (!device_types.insert(engine.device.type).second) {
+      continue;
+    }
+
+    const bool is_loaded = engine.device.type == session.config.engine.device.type;
+    const PluginRegistry registry =
+        is_loaded ? session.registry : PluginRegistry::load(engine).value();
+    for (const PackInfo& pack : registry.packs()) {
+      text += version_at(pack.path);
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+size_t settings_hash(const RunConfig& config, const std::string& output) {
+  const OutputConfig& wanted = config.outputs.at(output);
+  std::string text = fmt::format("{} {} {} {} {}\n", config.model, output, wanted.labels,
+                                 wanted.top, wanted.softmax);
+
+  for (const EngineConfig& engine : config.replicas()) {
+    text += engine_settings(engine);
+  }
+  for (const auto& [name, input] : config.inputs) {
+    text += fmt::format("{} {} {}", name, input.path, image_settings(input.image));
+  }
+  return std::hash<std::string>()(text);
+}
+
+std::vector<StampedImage> stamp_images(const Session& session, const Options& options,
+                                       const BatchReader& batches) {
+  std::string shared = version_at("/proc/self/exe") + pack_versions(session);
+  for (const auto& [path, file] : options.read_log->files()) {
+    // Of the config, only the settings count.
+    if (path != options.target || path == session.config.model) {
+      shared += version_of(file);
+    }
+  }
+  const size_t shared_hash = std::hash<std::string>()(shared);
+
+  std::vector<StampedImage> images;
+  for (size_t index = 0; index < batches.images().size(); ++index) {
+    std::string versions = fmt::format("{}\n", shared_hash);
+    for (const std::string& file : batches.files_of_row(index)) {
+      versions += version_at(file);
+    }
+    images.push_back({batches.images()[index], std::hash<std::string>()(versions)});
+  }
+  return images;
+}
+
+}  // namespace mini_infer::cli
