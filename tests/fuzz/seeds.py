@@ -17,6 +17,7 @@ import numpy as np
 import onnx
 import test_cpu_low_precision as low_precision
 from onnx import numpy_helper
+from PIL import Image
 from support import ROOT, reseed
 from support.quantization import quantize
 from test_random_graphs import RandomImageGraph, RandomTextGraph
@@ -41,7 +42,10 @@ memory_limit: 1.5 GiB
 cache_dir: *name
 log_level: info
 on_error: stop
+state: {"present.*": "past.*"}
+x-image: &image {mean: 0.5}
 inputs:
+  other: {<<: [*image, {std: 2}], crop: 8}
   ids: ids.npy
   input: {image: a.png, crop: 224, scale: 0.5, channel_order: bgr, layout: nhwc}
 """
@@ -102,6 +106,11 @@ def tensor_files():
             np.save(file, stored)
             yield file.getvalue()
 
+        for save in (np.savez, np.savez_compressed):
+            file = io.BytesIO()
+            save(file, x=array, y=array.T)
+            yield file.getvalue()
+
         native = array.astype(array.dtype.newbyteorder("="))
         code = onnx.helper.np_dtype_to_tensor_dtype(native.dtype)
         yield numpy_helper.from_array(native, "x").SerializeToString()
@@ -112,6 +121,27 @@ def configs():
     yield from (path.read_bytes() for path in sorted((ROOT / "configs").glob("*.yaml")))
     yield from (EVERY_KEY.encode(), EVERY_KEY.encode("utf-16"))
     yield from (b"dims.batch.opt=8", b"inputs.input.1.mean=[0.5, 1]")
+
+
+def labels():
+    yield from (b"cat\r\ndog\r\n", "cat\ndog".encode("utf-16"), b"1: 'b',\n0: 'a',\n")
+    yield from (b"x = {0: 'a\\'s', 1: \"\\xe9\",}  # c", b'{"id2label": {"0": ["n", "a"]}}')
+    yield from (b'[{"id": 1, "name": "a"}, [2, "b"]]', b"names:\n  0: &a a\n  1: *a\n")
+    yield from (b'Title\nindex;mid;name\n1;x;"a""b"\n0;y;c\n', b"a\t1\nb\t0\n")
+
+
+def images():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    picture = Image.radial_gradient("L").resize((19, 11))
+    forms = [("PNG", mode, {}) for mode in ("1", "P", "LA", "RGBA", "I;16")]
+    forms += [("JPEG", mode, {}) for mode in ("L", "RGB", "CMYK")]
+    forms += [("JPEG", "RGB", {"progressive": True})]
+    forms += [("WEBP", "RGB", {}), ("WEBP", "RGBA", {"lossless": True})]
+    for kind, mode, options in forms:
+        file = io.BytesIO()
+        picture.convert(mode).save(file, kind, exif=exif, **options)
+        yield file.getvalue()
 
 
 def plan_files(models, command):
@@ -141,6 +171,8 @@ def main(folder, command):
 
     write(folder / "model", small)
     write(folder / "config", configs())
+    write(folder / "labels", labels())
+    write(folder / "image", images())
     write(folder / "tensor_file", tensor_files())
     planned = small[::MODELS_FOR_A_PLAN] + with_bodies[::2] + small[-12:]
     write(folder / "plan_file", plan_files(planned, command))

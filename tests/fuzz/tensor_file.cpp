@@ -1,6 +1,6 @@
-// The same bytes as a .npy file and as a .pb file.
+// The same bytes as a .npy, a .pb and a .npz file.
 #include <cstdlib>
-#include <cstring>
+#include <tuple>
 
 #include "tests/fuzz/harness.h"
 
@@ -15,6 +15,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     if (read.ok() && read.value().tensor.size() > size) {
       std::abort();
     }
+  }
+
+  const std::string archive = fuzz::scratch_file("tensors.npz", fuzz::bytes_at(data, size));
+  if (const auto names = npz_names(archive); names.ok()) {
+    std::ignore = read_tensor(archive, names.value().back());
   }
   return 0;
 }
