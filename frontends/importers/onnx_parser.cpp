@@ -36,16 +36,16 @@ std::string_view guess_at(std::string_view bytes) {
   return "";
 }
 
-onnx::ModelProto parse_model(const FileBytes& file) {
-  const std::string_view bytes = file.bytes();
+onnx::ModelProto parse_model(const InputFile& file) {
+  const std::string bytes = file.head(16);
   if (bytes.empty()) {
     refuse("is empty");
   }
 
   // Writers put ir_version first. Without it, a failure says nothing about where a model broke.
   const bool starts_like_model = bytes.front() == '\x08';
-  const auto slim = capture([&] { return without_raw_data(bytes, OnnxMessage::kModel); });
-  file.evict(bytes);
+  const auto slim = capture([&] { return without_raw_data(file, OnnxMessage::kModel); });
+  file.require_unchanged();
 
   onnx::ModelProto model;
   const bool parsed = slim.ok() && model.ParseFromString(slim.value());
@@ -82,12 +82,12 @@ bool is_constant(const Node& node) {
 
 Extent extent_of(const onnx::TensorShapeProto::Dimension& dim) {
   // Exporters write these for any size, with no promise that two of them are equal.
-  static const std::set<std::string> kPlaceholders = {"?", "*", "-1", "None", "none", "null"};
+  constexpr std::string_view kPlaceholders[] = {"?", "*", "-1", "None", "none", "null"};
 
   if (dim.has_dim_value() && dim.dim_value() >= 0) {
     return dim.dim_value();
   }
-  return kPlaceholders.contains(dim.dim_param()) ? "" : dim.dim_param();
+  return std::ranges::count(kPlaceholders, dim.dim_param()) > 0 ? "" : dim.dim_param();
 }
 
 // A value of no declared type counts as a tensor.
@@ -382,13 +382,13 @@ Result<Graph> OnnxParser::parse_file(const std::string& path) {
 
 Result<Graph> OnnxParser::parse_bytes(std::string bytes, const std::string& data_folder) {
   return reading("the model", [&] {
-    return ModelImporter({FileBytes::hold(std::move(bytes)), data_folder}).import();
+    return ModelImporter({InputFile::hold(std::move(bytes)), data_folder}).import();
   });
 }
 
 Result<Graph> OnnxParser::outline_file(const std::string& path) {
   return reading(path, [&] {
-    const onnx::ModelProto model = parse_model(FileBytes::map(path));
+    const onnx::ModelProto model = parse_model(open_file(path));
 
     Graph outline;
     add_outline(flatten(model), outline);

@@ -22,28 +22,31 @@ Shape shape_of(const onnx::TensorProto& proto) {
   return {proto.dims().begin(), proto.dims().end()};
 }
 
-Constant in_file(const onnx::TensorProto& proto, const FileBytes& file, std::string_view part) {
+// Reads nothing yet.
+Constant in_file(const onnx::TensorProto& proto, const InputFile& file, uint64_t offset,
+                 uint64_t stored) {
   const DataType dtype = data_type_of(proto.data_type());
   const Shape shape = shape_of(proto);
 
   const size_t bytes = byte_size(dtype, shape).value();
-  if (part.size() != bytes) {
+  if (stored != bytes) {
     refuse("{}{} needs {} bytes, but {} are stored", sdk::name_of(dtype), to_string(shape), bytes,
-           part.size());
+           stored);
   }
 
-  const auto load = [=] {
-    if (dtype != DataType::kBool) {
-      return Tensor::create(dtype, shape, file.load(part, sdk::size_of(dtype))).value();
-    }
+  const auto read = shared_while_held([=] {
+    Storage storage = Storage::allocate(bytes).value();
+    auto* data = static_cast<char*>(storage.data());
+    with_context([&] { return file.path(); }, [&] { file.read(offset, bytes, data); });
 
     // Any byte but 0 is true in a file, while a C++ bool must be 0 or 1.
-    Tensor tensor = Tensor::create(dtype, shape).value();
-    std::transform(part.begin(), part.end(), tensor.elements<bool>().begin(),
-                   [](char byte) { return byte != 0; });
-    return tensor;
-  };
-  return {dtype, shape, [load] { return capture(load); }};
+    if (dtype == DataType::kBool) {
+      std::replace_if(data, data + bytes, [](char byte) { return byte != 0; }, 1);
+    }
+    return storage;
+  });
+  return {dtype, shape,
+          [=] { return capture([&] { return Tensor::create(dtype, shape, read()).value(); }); }};
 }
 
 // A narrow element is the low bytes of the number that stores it.
@@ -97,6 +100,20 @@ bool lies_in(const fs::path& file, const fs::path& folder) {
   return !relative.empty() && *relative.begin() != "..";
 }
 
+// Hugging Face's cache keeps links in CACHE/REPOSITORY/snapshots. They lead into REPOSITORY/blobs,
+// and from there perhaps into the subfolders of CACHE/blobs, which repositories share.
+bool lies_in_hub_cache(const fs::path& file, fs::path folder) {
+  for (; folder.has_relative_path(); folder = folder.parent_path()) {
+    const fs::path repository = folder.parent_path();
+    if (folder.filename() == "snapshots" &&
+        repository.filename().native().find("--") != std::string::npos) {
+      return lies_in(file, repository / "blobs") ||
+             lies_in(file, repository.parent_path() / "blobs");
+    }
+  }
+  return false;
+}
+
 // Indices are positions in the flattened tensor, or else rows of coordinates.
 std::vector<size_t> sparse_positions(const Tensor& indices, int64_t count, const Shape& dense) {
   if (indices.shape() != Shape{count} && indices.shape() != Shape{count, std::ssize(dense)}) {
@@ -133,7 +150,7 @@ Tensor scattered(const Tensor& values, const std::vector<size_t>& positions, con
 }  // namespace
 
 OnnxSource OnnxSource::open(const std::string& path) {
-  FileBytes file = FileBytes::map(path);
+  InputFile file = open_file(path);
   return {std::move(file), fs::absolute(path).parent_path(), fs::canonical(path).parent_path()};
 }
 
@@ -161,12 +178,11 @@ Constant OnnxTensors::constant(const onnx::TensorProto& proto) {
 
   if (proto.has_segment()) {
     const auto& segment = proto.segment();
-    return in_file(proto, source_.file,
-                   source_.file.bytes().substr(segment.begin(), segment.end() - segment.begin()));
+    return in_file(proto, source_.file, segment.begin(), segment.end() - segment.begin());
   }
 
-  const FileBytes held = FileBytes::hold(bytes_in_message(proto, dtype));
-  return in_file(proto, held, held.bytes());
+  const InputFile held = InputFile::hold(bytes_in_message(proto, dtype));
+  return Constant::of(in_file(proto, held, 0, held.size()).load().value());
 }
 
 // The dense form waits for a plan, which knows how much memory it may take.
@@ -199,17 +215,17 @@ Constant OnnxTensors::external(const onnx::TensorProto& proto, size_t bytes) {
 
   const auto describe = [&] { return fmt::format("its data file '{}'", location); };
   return with_context(describe, [&] {
-    const FileBytes& file = data_file(location);
-    const size_t size = file.bytes().size();
+    const InputFile& file = data_file(location);
+    const size_t size = file.size();
     if (offset > size || length > size - offset) {
       refuse("is truncated: it has {} bytes, and the tensor takes {} from byte {}", size, length,
              offset);
     }
-    return in_file(proto, file, file.bytes().substr(offset, length));
+    return in_file(proto, file, offset, length);
   });
 }
 
-const FileBytes& OnnxTensors::data_file(const std::string& location) {
+const InputFile& OnnxTensors::data_file(const std::string& location) {
   if (const auto known = data_files_.find(location); known != data_files_.end()) {
     return known->second;
   }
@@ -229,26 +245,33 @@ const FileBytes& OnnxTensors::data_file(const std::string& location) {
   }
 
   const fs::path real = fs::canonical(path);
-  if (!lies_in(real, fs::canonical(source_.data_folder)) && !lies_in(real, source_.real_folder)) {
+  const fs::path folder = fs::canonical(source_.data_folder);
+  if (!lies_in(real, folder) && !lies_in(real, source_.real_folder) &&
+      !lies_in_hub_cache(real, folder)) {
     refuse("is a link to {}, outside the model's folder", real.string());
   }
-  return data_files_.emplace(location, FileBytes::map(real)).first->second;
+
+  // A model may have a file for each of its thousands of tensors.
+  constexpr size_t kFilesKeptOpen = 16;
+  const InputFile file = open_file(real);
+
+  // If the model has been saved again meanwhile, this may be the data of the new one.
+  with_subject("belongs to a model that", [&] { source_.file.require_unchanged(); });
+  return data_files_
+      .emplace(location, data_files_.size() < kFilesKeptOpen ? file : file.without_descriptor())
+      .first->second;
 }
 
 NamedTensor read_onnx_tensor(const std::string& path) {
   const OnnxSource source = OnnxSource::open(path);
 
   onnx::TensorProto proto;
-  if (!proto.ParseFromString(without_raw_data(source.file.bytes(), OnnxMessage::kTensor)) ||
+  if (!proto.ParseFromString(without_raw_data(source.file, OnnxMessage::kTensor)) ||
       !proto.has_data_type()) {
     refuse("does not hold an ONNX tensor");
   }
 
-  // The caller may write to the tensor, and to the file.
-  const Tensor stored = OnnxTensors(source).constant(proto).load().value();
-  const Tensor copy = Tensor::create(stored.dtype(), stored.shape()).value();
-  std::memcpy(copy.data(), stored.data(), stored.bytes());
-  return {proto.name(), copy};
+  return {proto.name(), OnnxTensors(source).constant(proto).load().value()};
 }
 
 }  // namespace mini_infer

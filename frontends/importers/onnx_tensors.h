@@ -16,10 +16,10 @@ class TensorProto;
 
 // The file that tensors were parsed from, and where their external data may lie.
 struct OnnxSource {
-  FileBytes file;
+  InputFile file;
   std::string data_folder;  // Empty if there is none.
 
-  // Where the file really lies. In a hub's cache the model and its data are both links into it.
+  // Where the file really lies. The model and its data may both be links into one folder.
   std::string real_folder;
 
   static OnnxSource open(const std::string& path);
@@ -36,10 +36,10 @@ class OnnxTensors {
 
  private:
   Constant external(const onnx::TensorProto& proto, size_t bytes);
-  const FileBytes& data_file(const std::string& location);
+  const InputFile& data_file(const std::string& location);
 
   OnnxSource source_;
-  std::map<std::string, FileBytes> data_files_;
+  std::map<std::string, InputFile> data_files_;
 };
 
 // Fails as not implemented for strings and other types that a Tensor cannot hold.

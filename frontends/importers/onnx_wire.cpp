@@ -1,5 +1,6 @@
 #include "frontends/importers/onnx_wire.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -68,22 +69,60 @@ void put_message(std::string& out, uint64_t field, const std::string& message) {
   out += message;
 }
 
+struct Range {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+
+  uint64_t size() const { return end - begin; }
+};
+
+// The part of the file around the last byte that was asked for.
+class Window {
+ public:
+  explicit Window(const InputFile& file) : file_(file) {}
+
+  uint64_t file_size() const { return file_.size(); }
+
+  uint8_t byte_at(uint64_t offset) {
+    if (offset - start_ >= bytes_.size()) {
+      start_ = offset;
+      bytes_ = file_.read(offset, std::min(kWindowBytes, file_.size() - offset));
+    }
+    return bytes_[offset - start_];
+  }
+
+  void append_to(std::string& out, Range range) const {
+    if (range.begin >= start_ && range.end <= start_ + bytes_.size()) {
+      out.append(bytes_, range.begin - start_, range.size());
+    } else {
+      out.resize(out.size() + range.size());
+      file_.read(range.begin, range.size(), out.data() + out.size() - range.size());
+    }
+  }
+
+ private:
+  static constexpr uint64_t kWindowBytes = uint64_t{16} << 10;
+
+  const InputFile& file_;
+  uint64_t start_ = 0;
+  std::string bytes_;
+};
+
 struct WireField {
   uint64_t number = 0;
-  std::string_view whole;
-  std::optional<std::string_view> payload;  // Of a string or a nested message.
+  Range whole;
+  std::optional<Range> payload;  // Of a string or a nested message.
 };
 
 class FieldReader {
  public:
-  FieldReader(std::string_view file, std::string_view message) : file_(file), rest_(message) {
-    is_whole_file_ = message.size() == file.size();
-  }
+  FieldReader(Window& file, Range message)
+      : file_(file), rest_(message), is_whole_file_(message.size() == file.file_size()) {}
 
-  bool done() const { return rest_.empty(); }
+  bool done() const { return rest_.size() == 0; }
 
   WireField next() {
-    const char* start = rest_.data();
+    const uint64_t start = rest_.begin;
     const uint64_t tag = varint();
 
     WireField field{.number = tag >> 3};
@@ -107,34 +146,31 @@ class FieldReader {
       damaged();
     }
 
-    field.whole = {start, rest_.data()};
+    field.whole = {start, rest_.begin};
     return field;
   }
 
  private:
-  [[noreturn]] void damaged() const {
-    refuse("is damaged near byte {}", rest_.data() - file_.data());
-  }
+  [[noreturn]] void damaged() const { refuse("is damaged near byte {}", rest_.begin); }
 
-  std::string_view take(uint64_t size) {
+  Range take(uint64_t size) {
     if (size > rest_.size()) {
       if (!is_whole_file_) {
         damaged();
       }
       refuse(
           "is truncated: it has {} bytes, and at least {} more are missing. Copy or fetch it again",
-          file_.size(), size - rest_.size());
+          file_.file_size(), size - rest_.size());
     }
 
-    const std::string_view taken = rest_.substr(0, size);
-    rest_.remove_prefix(size);
-    return taken;
+    rest_.begin += size;
+    return {rest_.begin - size, rest_.begin};
   }
 
   uint64_t varint() {
     uint64_t value = 0;
     for (int shift = 0; shift < 64; shift += 7) {
-      const auto byte = static_cast<uint8_t>(take(1).front());
+      const uint8_t byte = file_.byte_at(take(1).begin);
       value |= static_cast<uint64_t>(byte & 0x7f) << shift;
       if (byte < 0x80) {
         return value;
@@ -143,12 +179,12 @@ class FieldReader {
     damaged();
   }
 
-  std::string_view file_;
-  std::string_view rest_;
+  Window& file_;
+  Range rest_;
   bool is_whole_file_;
 };
 
-std::string slim(std::string_view file, std::string_view message, OnnxMessage kind, int depth) {
+std::string slim(Window& file, Range message, OnnxMessage kind, int depth) {
   // The main graph is no body.
   if (kind == OnnxMessage::kGraph && depth++ > limits::kBodyDepth) {
     refuse("nests its graphs more than {} deep", limits::kBodyDepth);
@@ -163,15 +199,14 @@ std::string slim(std::string_view file, std::string_view message, OnnxMessage ki
     }
 
     if (in_tensor && field.number == kRawDataField && field.payload->size() >= kLargeBytes) {
-      const size_t begin = field.payload->data() - file.data();
       std::string segment;
-      put_number(segment, kSegmentBeginField, begin);
-      put_number(segment, kSegmentEndField, begin + field.payload->size());
+      put_number(segment, kSegmentBeginField, field.payload->begin);
+      put_number(segment, kSegmentEndField, field.payload->end);
       put_message(out, kSegmentField, segment);
     } else if (const auto child = child_of(kind, field.number); child && field.payload) {
       put_message(out, field.number, slim(file, *field.payload, *child, depth));
     } else {
-      out += field.whole;
+      file.append_to(out, field.whole);
     }
   }
   return out;
@@ -179,8 +214,9 @@ std::string slim(std::string_view file, std::string_view message, OnnxMessage ki
 
 }  // namespace
 
-std::string without_raw_data(std::string_view file, OnnxMessage root) {
-  return slim(file, file, root, 0);
+std::string without_raw_data(const InputFile& file, OnnxMessage root) {
+  Window window(file);
+  return slim(window, {0, file.size()}, root, 0);
 }
 
 }  // namespace mini_infer

@@ -3,7 +3,8 @@
 #pragma once
 
 #include <string>
-#include <string_view>
+
+#include "host/core/input_file.h"
 
 namespace mini_infer {
 
@@ -11,6 +12,6 @@ enum class OnnxMessage { kModel, kFunction, kGraph, kNode, kAttribute, kSparseTe
 
 // The message again, with each large raw_data replaced by a `segment` that gives its byte offsets
 // in the file. Refuses a file that is truncated or damaged, or has segments of its own.
-std::string without_raw_data(std::string_view file, OnnxMessage root);
+std::string without_raw_data(const InputFile& file, OnnxMessage root);
 
 }  // namespace mini_infer

@@ -10,7 +10,7 @@
 
 namespace mini_infer {
 
-// Lists the files that FileBytes opens on this thread while it lives.
+// Lists the files that open_file opens on this thread while it lives.
 class MINI_INFER_API ReadLog {
  public:
   ReadLog();

@@ -1,8 +1,10 @@
 #include "frontends/plan_file/archive.h"
 
 #include <bit>
+#include <set>
 
 #include "frontends/plan_file/checksum.h"
+#include "host/core/alignment.h"
 #include "host/core/error.h"
 
 namespace mini_infer {
@@ -22,13 +24,6 @@ struct Trailer {
 template <class T>
 std::string_view bytes_of(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof(value)};
-}
-
-template <class T>
-T read_at(std::string_view bytes, size_t offset) {
-  T value{};
-  std::memcpy(&value, bytes.data() + offset, sizeof(value));
-  return value;
 }
 
 }  // namespace
@@ -66,29 +61,33 @@ void ArchiveWriter::finish(const saved::Index& index) {
 
 ArchiveReader::ArchiveReader(std::string path)
     : path_(std::move(path)),
-      file_(with_context([&] { return path_; }, [&] { return FileBytes::map(path_); })) {}
+      file_(with_context([&] { return path_; }, [&] { return open_file(path_); })) {}
 
 void ArchiveReader::refuse_as_damaged(std::string_view finding) const {
   refuse("{}: the plan file is damaged ({}): copy it or build it again", path_, finding);
 }
 
 void ArchiveReader::read_index(saved::Index& index) const {
-  const std::string_view bytes = file_.bytes();
-  if (!bytes.starts_with(kPlanMagic)) {
+  if (with_context([&] { return path_; }, [&] { return file_.head(kPlanMagic.size()); }) !=
+      kPlanMagic) {
     refuse("{}: is not a plan file", path_);
   }
-  if (bytes.size() < kHeaderBytes + sizeof(Trailer)) {
+  if (file_.size() < kHeaderBytes + sizeof(Trailer)) {
     refuse_as_damaged("it is cut short");
   }
-  if (const auto version = read_at<uint64_t>(bytes, kPlanMagic.size()); version != kFormatVersion) {
+
+  uint64_t version = 0;
+  read_bytes(kPlanMagic.size(), sizeof(version), &version);
+  if (version != kFormatVersion) {
     refuse(
         "{}: the plan file has format version {}, and this Mini-Infer reads up to {}: use a newer "
         "one",
         path_, version, kFormatVersion);
   }
 
-  const auto trailer = read_at<Trailer>(bytes, bytes.size() - sizeof(Trailer));
-  if (trailer.offset + trailer.bytes + sizeof(Trailer) != bytes.size()) {
+  Trailer trailer{};
+  read_bytes(file_.size() - sizeof(trailer), sizeof(trailer), &trailer);
+  if (trailer.offset + trailer.bytes + sizeof(Trailer) != file_.size()) {
     refuse_as_damaged("it is cut short, or its end has changed");
   }
 
@@ -99,30 +98,103 @@ void ArchiveReader::read_index(saved::Index& index) const {
   read(section, index);
 }
 
-std::string_view ArchiveReader::checked(const saved::Section& section) const {
-  const std::string_view all = file_.bytes();
-  if (section.offset() > all.size() || section.bytes() > all.size() - section.offset()) {
+ArchiveReader::SectionKey ArchiveReader::key_of(const saved::Section& section) {
+  return {section.offset(), section.bytes(), section.checksum()};
+}
+
+void ArchiveReader::read_bytes(uint64_t offset, size_t bytes, void* destination) const {
+  with_context([&] { return path_; }, [&] { file_.read(offset, bytes, destination); });
+}
+
+void ArchiveReader::require_in_file(const saved::Section& section) const {
+  if (section.offset() > file_.size() || section.bytes() > file_.size() - section.offset()) {
     refuse_as_damaged("a section lies past its end");
   }
+}
 
-  const std::string_view bytes = all.substr(section.offset(), section.bytes());
-  if (mi_checksum_of(bytes.data(), bytes.size()).low != section.checksum()) {
+void ArchiveReader::read_checked(const saved::Section& section, void* destination) const {
+  read_bytes(section.offset(), section.bytes(), destination);
+  if (mi_checksum_of(destination, section.bytes()).low != section.checksum()) {
     refuse_as_damaged(fmt::format("the section at byte {} fails its checksum", section.offset()));
   }
-  return bytes;
 }
 
 void ArchiveReader::read(const saved::Section& section,
                          google::protobuf::MessageLite& message) const {
-  const std::string_view bytes = checked(section);
-  if (bytes.size() > INT32_MAX ||
-      !message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+  const Storage bytes = load(section);
+  if (bytes.bytes() > INT32_MAX ||
+      !message.ParseFromArray(bytes.data(), static_cast<int>(bytes.bytes()))) {
     refuse_as_damaged("a section cannot be parsed");
   }
 }
 
 Storage ArchiveReader::load(const saved::Section& section) const {
-  return file_.load(checked(section), Allocator::kAlignment);
+  if (loaded_ && loaded_->contains(key_of(section))) {
+    return loaded_->at(key_of(section));
+  }
+
+  require_in_file(section);
+  Storage storage = Storage::allocate(section.bytes()).value();
+  read_checked(section, storage.data());
+  return storage;
+}
+
+size_t ArchiveReader::padded_bytes(const std::vector<saved::Section>& sections) const {
+  std::set<SectionKey> seen;
+  size_t total = 0;
+  for (const saved::Section& section : sections) {
+    require_in_file(section);
+    total += seen.insert(key_of(section)).second ? round_up_to_alignment(section.bytes()) : 0;
+    if (total > file_.size()) {
+      refuse_as_damaged("its sections overlap");
+    }
+  }
+  return total;
+}
+
+ArchiveReader ArchiveReader::with_loaded(const std::vector<saved::Section>& together,
+                                         const std::vector<saved::Section>& apart, ThreadPool& pool,
+                                         const MemoryBudget& budget) const {
+  struct Read {
+    const saved::Section* section;
+    void* destination;
+    Status status;
+  };
+
+  const size_t block_bytes = padded_bytes(together);
+  budget.require_room(block_bytes + padded_bytes(apart));
+  const Storage block = Storage::allocate(block_bytes).value();
+
+  auto loaded = std::make_shared<std::map<SectionKey, Storage>>();
+  std::vector<Read> reads;
+  size_t used = 0;
+  for (const auto* sections : {&apart, &together}) {
+    for (const saved::Section& section : *sections) {
+      const auto [entry, is_new] = loaded->try_emplace(key_of(section));
+      if (!is_new) {
+        continue;
+      }
+      if (sections == &together) {
+        entry->second = block.slice(used, section.bytes());
+        used += round_up_to_alignment(section.bytes());
+      } else {
+        entry->second = Storage::allocate(section.bytes()).value();
+      }
+      reads.push_back({&section, entry->second.data()});
+    }
+  }
+
+  pool.for_each(std::ssize(reads), [&](int64_t index) {
+    Read& read = reads[index];
+    read.status = capture([&] { read_checked(*read.section, read.destination); });
+  });
+  for (const Read& read : reads) {
+    read.status.check();
+  }
+
+  ArchiveReader reader = *this;
+  reader.loaded_ = std::move(loaded);
+  return reader;
 }
 
 }  // namespace mini_infer

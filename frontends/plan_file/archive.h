@@ -13,6 +13,8 @@
 
 #include "frontends/importers/draft_file.h"
 #include "frontends/importers/files.h"
+#include "host/backends/thread_pool.h"
+#include "host/core/memory_budget.h"
 
 namespace mini_infer {
 
@@ -48,16 +50,29 @@ class ArchiveReader {
   void read_index(saved::Index& index) const;
   void read(const saved::Section& section, google::protobuf::MessageLite& message) const;
 
-  // Mapped, and read-only.
+  // In memory of its own, which is not to be written.
   Storage load(const saved::Section& section) const;
+
+  // A reader for which these sections are already in memory, read by all of the pool's threads.
+  // Those that will live equally long lie together, and so in huge pages.
+  ArchiveReader with_loaded(const std::vector<saved::Section>& together,
+                            const std::vector<saved::Section>& apart, ThreadPool& pool,
+                            const MemoryBudget& budget) const;
 
   [[noreturn]] void refuse_as_damaged(std::string_view finding) const;
 
  private:
-  std::string_view checked(const saved::Section& section) const;
+  using SectionKey = std::tuple<uint64_t, uint64_t, uint64_t>;
+
+  static SectionKey key_of(const saved::Section& section);
+  void read_bytes(uint64_t offset, size_t bytes, void* destination) const;
+  void require_in_file(const saved::Section& section) const;
+  size_t padded_bytes(const std::vector<saved::Section>& sections) const;
+  void read_checked(const saved::Section& section, void* destination) const;
 
   std::string path_;
-  FileBytes file_;
+  InputFile file_;
+  std::shared_ptr<const std::map<SectionKey, Storage>> loaded_;
 };
 
 }  // namespace mini_infer

@@ -18,6 +18,27 @@ Graph interface_of(const Graph& model) {
           .info = model.info};
 }
 
+// A plan on the CPU keeps its weights as they are stored. One on a device passes them on one by
+// one.
+ArchiveReader with_weights_loaded(const ArchiveReader& archive, const saved::Plan& plan,
+                                  const Platform& platform) {
+  if (!platform.config.device.is_cpu()) {
+    return archive;
+  }
+
+  std::vector<saved::Section> packed;
+  for (const saved::Plan::Packed& weight : plan.weights()) {
+    packed.push_back(weight.data());
+  }
+  std::vector<saved::Section> constants;
+  for (const saved::Plan::Value& value : plan.values()) {
+    if (value.constant().has_data()) {
+      constants.push_back(value.constant().data());
+    }
+  }
+  return archive.with_loaded(packed, constants, *platform.pool, platform.weight_memory);
+}
+
 }  // namespace
 
 struct PlanFile::Contents {
@@ -72,8 +93,8 @@ struct PlanFile::Contents {
 };
 
 bool PlanFile::is_plan_file(const std::string& path) {
-  const Result<FileBytes> file = capture([&] { return FileBytes::map(path); });
-  return file.ok() && file.value().bytes().starts_with(kPlanMagic);
+  const auto head = capture([&] { return open_file(path).head(kPlanMagic.size()); });
+  return head.ok() && head.value() == kPlanMagic;
 }
 
 Result<InferencePlan> PlanFile::build(const std::string& path, const Graph& graph,
@@ -125,13 +146,15 @@ Result<InferencePlan> PlanFile::load(const EngineConfig& config,
 
     std::optional<std::string> reason = contents_->mismatch(config, platform);
     if (!reason) {
-      saved::Plan written;
-      archive.read(contents_->index.plan(), written);
-
       const auto load_model = [file = *this] { return file.model().value(); };
-      const auto program =
-          capture([&] { return read_plan(written, interface(), platform, archive, load_model); });
+      const auto program = capture([&] {
+        saved::Plan written;
+        archive.read(contents_->index.plan(), written);
+        return read_plan(written, interface(), platform,
+                         with_weights_loaded(archive, written, platform), load_model);
+      });
       if (program.status().code() != StatusCode::kNotImplemented) {
+        program.value()->weights->withdraw_offers();
         return InferencePlan(program.value());
       }
       reason = program.status().message();

@@ -27,17 +27,19 @@ EngineConfig config_with(const std::filesystem::path& path, EngineConfig config)
 
 Environment::Environment(const std::string& path, EngineConfig settings)
     : config(config_with(path, std::move(settings))),
-      registry(load_packs(config, PackScope::kConfigDevice)),
+      platform(Platform::open(
+          config, std::make_shared<Registry>(load_packs(config, PackScope::kConfigDevice)))),
+      registry(*platform.registry),
       pack(*registry.loaded().packs.front()),
-      backend(registry.open_backend(config.device)),
-      pool(ThreadPool::shared(config.threads > 0 ? config.threads : available_cores())) {
+      backend(platform.backend),
+      pool(platform.pool) {
   for (std::unique_ptr<Stream>& stream : streams) {
     stream = std::make_unique<Stream>(*backend);
   }
 }
 
 Planning Environment::planning(ir::Graph& graph, WeightStore& weights) const {
-  return {config, registry, backend, *pool, *streams[0], weights, graph};
+  return {config, registry, backend, *pool, *streams[0], weights, graph, &platform};
 }
 
 }  // namespace mini_infer::validator

@@ -15,7 +15,8 @@ struct Environment {
   Planning planning(ir::Graph& graph, WeightStore& weights) const;
 
   EngineConfig config;
-  Registry registry;
+  Platform platform;  // For planning the bodies of If, Loop and Scan.
+  const Registry& registry;
   const Pack& pack;
   std::shared_ptr<DeviceBackend> backend;
   std::shared_ptr<ThreadPool> pool;

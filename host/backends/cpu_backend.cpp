@@ -34,9 +34,11 @@ mi_status open(int32_t id, void** /*device*/) {
   return id == 0 ? MI_OK : set_last_error(MI_INVALID_ARGUMENT, "there is only one CPU device");
 }
 
+// Not a local static: a child that was forked during its first use would wait for it for ever.
+const std::string processor_name = read_processor_name();
+
 const char* describe(void* /*device*/) {
-  static const std::string name = read_processor_name();
-  return name.c_str();
+  return processor_name.c_str();
 }
 
 mi_status allocate(void* /*device*/, mi_memory /*memory*/, uint64_t bytes, void** data) {

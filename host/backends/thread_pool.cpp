@@ -7,10 +7,11 @@
 
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 #include <map>
-#include <mutex>
 #include <thread>
+
+#include "host/core/cgroup.h"
+#include "host/core/fork_safe_mutex.h"
 
 namespace mini_infer {
 namespace {
@@ -21,7 +22,7 @@ constexpr std::chrono::microseconds kSpinTime{1000};
 // After so many pauses, a waiting thread lets others have its core.
 constexpr int kSpinsPerYield = 256;
 
-std::mutex pools_mutex;
+ForkSafeMutex pools_mutex;
 std::map<int, std::weak_ptr<ThreadPool>> pools;
 
 // std::atomic's own wait keeps a table for the whole process, which a fork would leave stale.
@@ -42,22 +43,21 @@ void relax(int spin) {
 
 int available_cores() {
   cpu_set_t allowed;
-  int cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                  ? CPU_COUNT(&allowed)
-                  : static_cast<int>(std::thread::hardware_concurrency());
+  const int cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
+                        ? CPU_COUNT(&allowed)
+                        : static_cast<int>(std::thread::hardware_concurrency());
+  return static_cast<int>(
+      std::max<int64_t>(std::min<int64_t>(cores, cgroup_cores().value_or(cores)), 1));
+}
 
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    cores = static_cast<int>(std::min<int64_t>(cores, (quota + period - 1) / period));
-  }
-  return std::max(cores, 1);
+const int ThreadPool::fork_handler_ = pthread_atfork(nullptr, nullptr, forget_workers_after_fork);
+
+// With room for every worker, the list is whole at any moment at which a fork may copy it.
+ThreadPool::ThreadPool(int size) : shares_(size) {
+  workers_.reserve(size);
 }
 
 std::shared_ptr<ThreadPool> ThreadPool::shared(int size) {
-  [[maybe_unused]] static const int registered = pthread_atfork(
-      [] { pools_mutex.lock(); }, [] { pools_mutex.unlock(); }, forget_workers_after_fork);
-
   const std::scoped_lock lock(pools_mutex);
   std::shared_ptr<ThreadPool> pool = pools[size].lock();
   if (!pool) {
@@ -75,7 +75,6 @@ void ThreadPool::forget_workers_after_fork() {
       pool->open_ = pool->busy_ = false;
     }
   }
-  pools_mutex.unlock();
 }
 
 // Where the system gives fewer threads, the others take over the shares that are left.

@@ -44,10 +44,12 @@ class ThreadPool {
     int64_t end = 0;
   };
 
-  explicit ThreadPool(int size) : shares_(size) {}
+  explicit ThreadPool(int size);
 
   // A child process has none of its parent's threads, so it starts its own at its first job.
   static void forget_workers_after_fork();
+  static const int fork_handler_;
+
   void start();
   void announce_job();
   void serve(int worker);

@@ -55,4 +55,15 @@ decltype(auto) with_context(const Describe& describe, const Body& body) {
   }
 }
 
+// The same for a message that lacks its subject, such as "cannot be opened".
+template <class Body>
+decltype(auto) with_subject(std::string_view subject, const Body& body) {
+  try {
+    return body();
+  } catch (...) {
+    const Status status = current_status();
+    fail(status.code(), "{} {}", subject, status.message());
+  }
+}
+
 }  // namespace mini_infer

@@ -4,22 +4,29 @@
 
 #include <algorithm>
 
+#include "host/core/cgroup.h"
 #include "host/core/error.h"
 
 namespace mini_infer {
 
-MemoryBudget::MemoryBudget(const EngineConfig& config) : is_configured_(config.memory_limit > 0) {
-  if (is_configured_) {
+MemoryBudget::MemoryBudget(const EngineConfig& config) {
+  if (config.memory_limit > 0) {
     limit_ = config.memory_limit;
+    limit_origin_ = "memory_limit is";
   } else if (config.device.is_cpu()) {
     limit_ = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    if (const std::optional<int64_t> granted = cgroup_memory_bytes();
+        granted && *granted < limit_) {
+      limit_ = *granted;
+      limit_origin_ = "this container's share of what this machine has is";
+    }
   }
 }
 
 MemoryBudget MemoryBudget::at_most(size_t bytes) const {
   MemoryBudget part;
   part.limit_ = std::min(limit_, bytes);
-  part.is_configured_ = is_configured_;
+  part.limit_origin_ = limit_origin_;
   return part;
 }
 
@@ -46,7 +53,7 @@ void MemoryBudget::require_within_limit(DataType dtype, const Shape& shape) cons
 }
 
 std::string MemoryBudget::describe_limit() const {
-  return fmt::format("{} {}", is_configured_ ? "memory_limit is" : "this machine has", limit_);
+  return fmt::format("{} {}", limit_origin_, limit_);
 }
 
 MemoryBudget::Charge MemoryBudget::charge(size_t bytes) const {

@@ -18,7 +18,7 @@ class MemoryBudget {
 
   MemoryBudget() = default;
 
-  // The config's memory_limit, or else for a plan on the CPU the machine's memory.
+  // The config's memory_limit, or else for a plan on the CPU the machine's or container's memory.
   explicit MemoryBudget(const EngineConfig& config);
 
   // A new count, with a limit no higher than this one's.
@@ -37,7 +37,7 @@ class MemoryBudget {
   std::string describe_limit() const;
 
   size_t limit_ = SIZE_MAX;
-  bool is_configured_ = false;
+  const char* limit_origin_ = "this machine has";  // For messages.
   std::shared_ptr<std::atomic<size_t>> in_use_ = std::make_shared<std::atomic<size_t>>();
 };
 

@@ -33,11 +33,13 @@ class HostAllocator : public Allocator {
   void deallocate(void* data) override { std::free(data); }
 };
 
+// It has no state, and must serve storage that is freed while the process ends.
+HostAllocator* const host_allocator = new HostAllocator;
+
 }  // namespace
 
 std::shared_ptr<Allocator> Allocator::host() {
-  static const auto allocator = std::make_shared<HostAllocator>();
-  return allocator;
+  return {std::shared_ptr<Allocator>(), host_allocator};
 }
 
 Result<Storage> Storage::allocate(size_t bytes, const std::shared_ptr<Allocator>& allocator) {

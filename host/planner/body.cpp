@@ -1,6 +1,7 @@
 #include "host/planner/body.h"
 
 #include "host/core/text.h"
+#include "host/graph/ownership.h"
 #include "host/planner/planner.h"
 
 namespace mini_infer {
@@ -63,6 +64,11 @@ Body::Planned Body::program_for(const Signature& signature) const {
     remember(signature, planned);
   }
   return planned;
+}
+
+void Body::own_constants() const {
+  const std::scoped_lock lock(mutex_);
+  mini_infer::own_constants(graph_);
 }
 
 size_t Body::weight_bytes() const {

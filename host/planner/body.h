@@ -2,8 +2,7 @@
 // ranks that it meets: while its model is planned if they are known, and otherwise by a run.
 #pragma once
 
-#include <mutex>
-
+#include "host/core/fork_safe_mutex.h"
 #include "host/planner/platform.h"
 
 namespace mini_infer {
@@ -28,6 +27,9 @@ class Body {
   Planned program_for(const Signature& signature) const;
   size_t weight_bytes() const;
 
+  // For a body that a run may plan, when the model's file may have been overwritten.
+  void own_constants() const;
+
   static constexpr size_t kMaxPrograms = 8;
 
  private:
@@ -37,10 +39,10 @@ class Body {
   void remember(const Signature& signature, const Planned& planned) const;
 
   Platform platform_;
-  Graph graph_;
+  mutable Graph graph_;
   Signature signature_;
 
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   mutable std::list<std::pair<std::string, Planned>> programs_;
 };
 

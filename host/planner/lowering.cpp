@@ -18,6 +18,14 @@ ir::Node without_ports(ir::Node node) {
   return node;
 }
 
+// A body is planned ahead only for the ranks that are known ahead.
+bool may_be_planned_by_a_run(const ir::Node& node) {
+  const auto has_late_rank = [](const ir::Value* value) { return value && value->has_late_rank(); };
+  return std::ranges::any_of(node.inputs, has_late_rank) ||
+         (node.control->kind != Control::Kind::kIf &&
+          std::ranges::any_of(node.outputs, has_late_rank));
+}
+
 class Lowering {
  public:
   Lowering(const Planning& planning, Program& program)
@@ -60,6 +68,12 @@ class Lowering {
   }
 
   void add_control_flow(const ir::Node& node) {
+    if (may_be_planned_by_a_run(node)) {
+      for (const auto& body : node.control->bodies) {
+        body->own_constants();
+      }
+    }
+
     Step step{.kind = StepInfo::Kind::kControlFlow,
               .late = std::make_unique<LateRule>(LateRule{without_ports(node)}),
               .description = node.describe(),

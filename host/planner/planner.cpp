@@ -1,5 +1,6 @@
 #include "host/planner/planner.h"
 
+#include "host/graph/ownership.h"
 #include "host/planner/analysis.h"
 #include "host/planner/duplicates.h"
 #include "host/planner/graph_builder.h"
@@ -13,6 +14,9 @@ namespace {
 // Folding must not turn a small file into a large plan. What it leaves is computed in each run.
 constexpr size_t kFoldedBytesInAll = size_t{256} << 20;
 constexpr size_t kFoldedGrowthInAll = 8;
+
+// Few models are ever planned again, so only small ones keep a second copy of their weights for it.
+constexpr size_t kOwnedModelBytes = size_t{16} << 20;
 
 // Fails for a constant that could not even be loaded.
 size_t constant_bytes(const Graph& graph, const MemoryBudget& budget) {
@@ -132,6 +136,11 @@ std::shared_ptr<const Program> Planner::finish(const Graph& model, std::vector<C
   lower(planning_, std::move(choices), *program_);
   cut_into_segments(graph_.guards, *program_);
   stream_.synchronize();
+
+  own_default_values(program_->inputs);
+  if (program_->replanner && program_->weight_bytes() <= kOwnedModelBytes) {
+    program_->replanner->own_model();
+  }
   return program_;
 }
 

@@ -105,7 +105,7 @@ struct Program : Platform {
     size_t axis;
   };
   std::vector<std::pair<InputAxis, InputAxis>> equal_input_axes;
-  std::unique_ptr<const Replanner> replanner;
+  std::unique_ptr<Replanner> replanner;
 
   using Places = std::map<std::string, size_t, std::less<>>;
   Places input_places;

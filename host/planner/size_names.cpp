@@ -3,6 +3,7 @@
 #include <set>
 
 #include "host/core/text.h"
+#include "host/graph/ownership.h"
 #include "host/planner/program.h"
 
 namespace mini_infer {
@@ -45,6 +46,12 @@ std::shared_ptr<const Program> Replanner::program_for(const Signature& inputs) c
     model_.emplace(platform_, load_model_(), inputs);
   }
   return model_->program_for(inputs).value();
+}
+
+void Replanner::own_model() {
+  Graph model = load_model_();
+  own_constants(model);
+  load_model_ = [model = std::move(model)] { return model; };
 }
 
 bool repeats_a_name(const Signature& signature) {

@@ -19,11 +19,14 @@ class Replanner {
 
   std::shared_ptr<const Program> program_for(const Signature& inputs) const;
 
+  // Without this, planning again fails once the model's file has been overwritten.
+  void own_model();
+
  private:
   Platform platform_;
   std::function<Graph()> load_model_;
 
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   mutable std::optional<Body> model_;
 };
 

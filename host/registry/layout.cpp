@@ -13,15 +13,16 @@ uint64_t chw4_size(mi_dtype dtype, int32_t rank, const int64_t* dims) {
   return bytes;
 }
 
+const std::array<Layout, 3> built_in_layouts = {{
+    {.name = MI_LAYOUT_LINEAR},
+    {.name = MI_LAYOUT_CHANNELS_LAST, .min_rank = 3},
+    {.name = MI_LAYOUT_CHW4, .alignment = 16, .min_rank = 3, .padded_size = chw4_size},
+}};
+
 }  // namespace
 
 std::span<const Layout> Layout::built_in() {
-  static const std::array<Layout, 3> layouts = {{
-      {.name = MI_LAYOUT_LINEAR},
-      {.name = MI_LAYOUT_CHANNELS_LAST, .min_rank = 3},
-      {.name = MI_LAYOUT_CHW4, .alignment = 16, .min_rank = 3, .padded_size = chw4_size},
-  }};
-  return layouts;
+  return built_in_layouts;
 }
 
 size_t Layout::byte_size(DataType dtype, const Shape& shape) const {

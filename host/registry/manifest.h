@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "host/registry/elf_file.h"
+
 namespace mini_infer {
 
 struct Manifest {
@@ -15,6 +17,9 @@ struct Manifest {
 };
 
 // Fails, with the reason, for a file that is no pack or one of another major ABI version.
+Manifest read_manifest(const ElfFile& file);
+
+// The same, with messages that start with "it".
 Manifest read_manifest(const std::string& path);
 
 }  // namespace mini_infer

@@ -1,17 +1,13 @@
 #include "host/registry/pack.h"
 
 #include <bit>
-#include <boost/dll/shared_library.hpp>
-#include <filesystem>
-#include <mutex>
 
 #include "host/core/abi_bridge.h"
 #include "host/registry/host_table.h"
+#include "host/registry/pack_library.h"
 
 namespace mini_infer {
 namespace {
-
-constexpr const char* kEntryPoint = "mini_infer_pack_init";
 
 template <class... Members>
 void require_members(const std::string& what, Members... members) {
@@ -32,37 +28,14 @@ Creator read_creator(const Pack* pack, const mi_creator* creator) {
   return {pack, operator_of(table), table.device, table};
 }
 
-std::shared_ptr<boost::dll::shared_library> open_library(const std::string& path) {
-  try {
-    return std::make_shared<boost::dll::shared_library>(path, boost::dll::load_mode::rtld_now);
-  } catch (const std::system_error& error) {
-    // The loader's own words stand in brackets, between Boost's and an error code's.
-    std::string_view reason = error.what();
-    constexpr std::string_view kOpening = "(dlerror: ";
-    if (const size_t start = reason.find(kOpening); start != std::string_view::npos) {
-      reason = reason.substr(0, reason.rfind(')')).substr(start + kOpening.size());
-    }
-    fail(StatusCode::kRuntime, "it cannot be loaded: {}", reason);
-  }
-}
-
 }  // namespace
 
 void Pack::load() {
-  // Entry points need not be safe against themselves.
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
-
-  const auto opened = open_library(path);
+  const auto opened = with_subject("it", [&] { return PackLibrary::open(path); });
   library = opened;
-  build = !manifest.build_id.empty()
-              ? manifest.build_id
-              : std::to_string(std::filesystem::last_write_time(path).time_since_epoch().count());
-
-  if (!opened->has(kEntryPoint)) {
-    refuse("it is no pack: the library does not export {}", kEntryPoint);
-  }
-  check(opened->get<decltype(mini_infer_pack_init)>(kEntryPoint)(&kHostTable, this));
+  manifest = opened->manifest();
+  build = opened->build();
+  opened->initialize(kHostTable, *this);
 }
 
 void Pack::add_schema(const mi_schema* schema) {

@@ -123,6 +123,8 @@ void Plugin::initialize(Invocation& call, const ir::Node& node, WeightStore& sto
   }
   if ((creator_->table.flags & MI_CREATOR_PACKS_LATE) == 0) {
     weights_->forget_originals();
+  } else {
+    weights_->own_originals();
   }
 }
 

@@ -1,7 +1,11 @@
 #include "host/registry/weights.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "host/core/alignment.h"
 #include "host/core/error.h"
+#include "host/graph/ownership.h"
 #include "mini_infer/abi/ext/weights.h"
 
 namespace mini_infer {
@@ -56,17 +60,23 @@ Storage WeightStore::filled(const Key& key, size_t bytes, const Fill& fill) {
   return storage;
 }
 
-// The end of a slab that is never reached costs only addresses.
+// The end of a slab that is never reached costs addresses, which `ulimit -v` counts. So a new slab
+// is no larger than all before it.
 Storage WeightStore::take_from_slab(size_t bytes) {
-  constexpr size_t kSlabBytes = size_t{128} << 20;
+  constexpr size_t kSmallestSlab = size_t{256} << 10;
+  constexpr size_t kLargestSlab = size_t{128} << 20;
 
-  if (slab_used_ + bytes >= slab_.bytes()) {
-    slab_ = Storage::allocate(std::max(bytes, kSlabBytes)).value();
+  const size_t padded = round_up_to_alignment(bytes);
+  if (slab_used_ + padded >= slab_.bytes()) {
+    const size_t slab_bytes = std::clamp(bytes_in_slabs_, kSmallestSlab, kLargestSlab);
+    bytes_in_slabs_ += std::max(slab_bytes, padded);
+    if (padded >= slab_bytes) {
+      return Storage::allocate(bytes).value();
+    }
+    slab_ = Storage::allocate(slab_bytes).value();
     slab_used_ = 0;
   }
-  const size_t offset = slab_used_;
-  slab_used_ += round_up_to_alignment(bytes);
-  return slab_.slice(offset, bytes);
+  return slab_.slice(std::exchange(slab_used_, slab_used_ + padded), bytes);
 }
 
 std::map<WeightStore::Key, std::shared_ptr<const Storage>> WeightStore::entries() const {
@@ -105,6 +115,12 @@ const NodeWeights::Original& NodeWeights::constant_at(int input) const {
            input);
   }
   return found->second;
+}
+
+void NodeWeights::own_originals() {
+  for (auto& [input, original] : constants_) {
+    own(original.constant);
+  }
 }
 
 Tensor NodeWeights::original(int input) const {

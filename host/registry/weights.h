@@ -2,9 +2,9 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
 #include "host/backends/device_backend.h"
+#include "host/core/fork_safe_mutex.h"
 #include "host/core/memory_budget.h"
 #include "host/graph/ir.h"
 
@@ -40,6 +40,7 @@ class WeightStore {
   // For plan files. Offered bytes take the place of a fill.
   std::map<Key, std::shared_ptr<const Storage>> entries() const;
   void offer(const Key& key, std::function<Storage()> load) { offers_[key] = std::move(load); }
+  void withdraw_offers() { offers_.clear(); }
   bool is_filling() const { return fills_ > 0; }
 
  private:
@@ -48,7 +49,7 @@ class WeightStore {
 
   std::shared_ptr<Backend> backend_;
   MemoryBudget budget_;
-  mutable std::recursive_mutex mutex_;  // A fill may ask for another packing.
+  mutable ForkSafeMutex mutex_;
   std::map<Key, std::weak_ptr<const Storage>> entries_;
   std::map<Key, std::function<Storage()>> offers_;
   int fills_ = 0;
@@ -56,6 +57,7 @@ class WeightStore {
   bool is_lasting_ = false;
   Storage slab_;
   size_t slab_used_ = 0;
+  size_t bytes_in_slabs_ = 0;
 };
 
 // One node's way to its constants and packed weights, which its plugin's clones share.
@@ -70,6 +72,9 @@ class NodeWeights {
   // Lets the constants that were computed during planning leave memory.
   void forget_originals() { constants_.clear(); }
 
+  // For a plugin that packs during a run, when the model's file may have been overwritten.
+  void own_originals();
+
  private:
   struct Original {
     int id;
@@ -82,7 +87,7 @@ class NodeWeights {
   WeightStore::Key node_key_;
   std::map<int, Original> constants_;
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::map<WeightStore::Key, std::shared_ptr<const Storage>> held_;
 };
 

@@ -37,6 +37,19 @@ def half_a_pack(path):
     return "cut short"
 
 
+def tail_of_zeros(path):
+    whole = (PACK_DIR / "cpu_conv.so").read_bytes()
+    path.write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
+    return "still zeros"
+
+
+def gap_of_zeros(path):
+    content = bytearray((PACK_DIR / "cpu_conv.so").read_bytes())
+    content[100_000:250_000] = bytes(150_000)
+    path.write_bytes(content)
+    return "still zeros"
+
+
 def missing_library(path):
     helper = path.with_name("libhelper.so")
     compile_library(helper, "int helper(void) { return 0; }")
@@ -55,7 +68,16 @@ def other_major_version(path):
 
 
 @pytest.mark.parametrize(
-    "make", [text_file, other_library, half_a_pack, missing_library, other_major_version]
+    "make",
+    [
+        text_file,
+        other_library,
+        half_a_pack,
+        tail_of_zeros,
+        gap_of_zeros,
+        missing_library,
+        other_major_version,
+    ],
 )
 def test_it_is_named_with_the_reason(tmp_path, make):
     reason = make(tmp_path / "broken.so")
@@ -72,3 +94,23 @@ def test_it_is_named_with_the_reason(tmp_path, make):
     packs = {pack["name"]: pack for pack in cli_json("packs", "--pack-dir", tmp_path)["packs"]}
     assert reason in packs["broken"]["problem"]
     assert packs["cpu_conv"]["loaded"]
+
+
+@pytest.mark.parametrize("filler", [b"", b"\0"], ids=["cut", "zeros"])
+def test_a_copy_that_stopped_anywhere_is_refused(tmp_path, filler):
+    compile_library(tmp_path / "whole.so", PACK_SOURCE + "int helper(void) { return 0; }")
+    whole = (tmp_path / "whole.so").read_bytes()
+
+    # The last section header says nothing that a loader needs.
+    for size in range(0, len(whole) - 64, 97):
+        (tmp_path / f"part_{size}.so").write_bytes(whole[:size] + filler * (len(whole) - size))
+
+    packs = cli_json("packs", "--pack-dir", tmp_path)["packs"]
+    loaded = [pack["name"] for pack in packs if pack["loaded"] and str(tmp_path) in pack["path"]]
+    assert loaded == ["whole"]
+
+
+def test_a_missing_symbol_is_reported_with_the_packs_own_path(tmp_path):
+    compile_library(tmp_path / "broken.so", PACK_SOURCE)
+    stderr = cli("run", CONFIG, "--pack-dir", tmp_path).stderr
+    assert f"{tmp_path}/broken.so: undefined symbol: helper" in stderr

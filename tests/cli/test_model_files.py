@@ -9,6 +9,7 @@ from onnx import TensorProto, helper
 from support import (
     ROOT,
     check,
+    cli,
     cli_json,
     ints,
     make_model,
@@ -112,6 +113,46 @@ def test_a_hub_cache_where_model_and_data_are_links(external, tmp_path):
     check_answer(snapshot / "model.onnx")
 
 
+def hub_cache(cache, files):
+    """Each file is a link to its repository's blob, which links to one that repositories share."""
+    repository = cache / "models--acme--net"
+    snapshot = repository / "snapshots/0a1b/onnx"
+    snapshot.mkdir(parents=True)
+    (repository / "blobs").mkdir()
+    for file, digest in zip(files, ("11aa", "22bb"), strict=True):
+        (cache / "blobs" / digest[:2]).mkdir(parents=True)
+        file.rename(cache / "blobs" / digest[:2] / digest)
+        (repository / "blobs" / digest).symlink_to(f"../../blobs/{digest[:2]}/{digest}")
+        (snapshot / file.name).symlink_to(f"../../../blobs/{digest}")
+    return snapshot
+
+
+@pytest.mark.parametrize("unshared", [None, "11aa", "22bb"])
+def test_a_hub_cache_whose_blobs_lie_in_different_folders(external, tmp_path, unshared):
+    path, check_answer = external
+    snapshot = hub_cache(tmp_path / "hub", [path, path.with_name("weights.bin")])
+    if unshared:
+        blob = tmp_path / "hub/models--acme--net/blobs" / unshared
+        blob.resolve().rename(blob)
+    check_answer(snapshot / "model.onnx")
+
+    (tmp_path / "current").symlink_to(snapshot)
+    check_answer(tmp_path / "current/model.onnx")
+
+
+@pytest.mark.parametrize("way", ["beside the blobs", "outside the cache", "linked blobs"])
+def test_a_link_out_of_a_hub_cache_is_refused(external, tmp_path, way):
+    path, _ = external
+    cache = tmp_path / "hub"
+    snapshot = hub_cache(cache, [path, path.with_name("weights.bin")])
+    if way == "linked blobs":
+        (cache / "blobs").symlink_to((cache / "blobs").rename(tmp_path / "private"))
+    else:
+        secret = (cache if way == "beside the blobs" else tmp_path) / "token"
+        (cache / "blobs/22/22bb").symlink_to((cache / "blobs/22/22bb").rename(secret))
+    assert "model's folder" in refusal(snapshot / "model.onnx")
+
+
 @pytest.mark.parametrize("way", ["relative", "absolute", "link"])
 def test_data_outside_the_models_folder_is_refused(external, tmp_path, way):
     path, _ = external
@@ -125,26 +166,43 @@ def test_data_outside_the_models_folder_is_refused(external, tmp_path, way):
     assert "model's folder" in refusal(path)
 
 
-@measures_memory
-def test_weights_beyond_four_gigabytes_are_mapped_and_not_read(tmp_path):
-    rows, width = 1_200_000, 1024
-    picked = [0, 600_000, rows - 1]
-    values = randn(len(picked), width)
-    with (tmp_path / "table.bin").open("wb") as sparse_file:
-        for row, value in zip(picked, values, strict=True):
-            sparse_file.seek(row * width * 4)
-            sparse_file.write(value.tobytes())
-
+def table_model(folder, rows, width, offset=0):
+    """Looks rows up in a table that lies in table.bin."""
     table = TensorProto(name="table", data_type=TensorProto.FLOAT, dims=[rows, width])
     table.data_location = TensorProto.EXTERNAL
     table.external_data.add(key="location", value="table.bin")
+    table.external_data.add(key="offset", value=str(offset))
     model = make_model(node("Gather", "table ids", "y"), {"ids": (np.int64, ["n"])})
     model.graph.initializer.append(table)
-    path = tmp_path / "model.onnx"
+    path = folder / "model.onnx"
     path.write_bytes(model.SerializeToString())
+    return path
 
+
+def test_weights_that_lie_beyond_four_gigabytes(tmp_path):
+    rows, width, offset = 1000, 1024, 5 << 30
+    picked = [0, 300, rows - 1]
+    values = randn(len(picked), width)
+    with (tmp_path / "table.bin").open("wb") as sparse_file:
+        for row, value in zip(picked, values, strict=True):
+            sparse_file.seek(offset + row * width * 4)
+            sparse_file.write(value.tobytes())
+
+    path = table_model(tmp_path, rows, width, offset)
     np.testing.assert_array_equal(run(path, {"ids": ints(picked)})["y"], values)
-    assert cli_json("bench", path, "--runs", 1)["peak_rss_bytes"] < 200 << 20
+
+
+@measures_memory
+def test_weights_are_in_memory_once(tmp_path):
+    table = randn(1024, 1024)
+    with (tmp_path / "table.bin").open("wb") as file:
+        for _ in range(50):
+            file.write(table.tobytes())
+    path = table_model(tmp_path, 50 * 1024, 1024)
+    cli("build", path, "-o", tmp_path / "model.plan")
+
+    for model in path, tmp_path / "model.plan":
+        assert cli_json("bench", model, "--runs", 1)["peak_rss_bytes"] < (200 + 50) << 20
 
 
 def function(name, inputs, outputs, nodes, **more):

@@ -2,6 +2,7 @@
 
 import functools
 
+import numpy as np
 import pytest
 from pack_support import example, findings, fixture, passed
 from support import (
@@ -16,6 +17,7 @@ from support import (
     randn,
     write_case,
 )
+from support.control_flow import branch, loop
 
 FAULTS = [
     ("faulty::ReadsHalfAsFloat", "formats", "float16 linear to float16 linear"),
@@ -121,6 +123,34 @@ def test_a_cases_nodes_are_checked_as_the_rewrites_leave_them(tmp_path):
     )
     report = findings(PACK_DIR / "cpu_conv.so", "--case", case)
     assert {"guards", "aliases", "tactics"} <= passed(report, "(mini_infer.cpu::FusedConv)")
+
+
+@pytest.mark.parametrize(
+    "control",
+    [
+        branch("flag", "y", [node("Neg", "a", "then")], [node("Abs", "a", "otherwise")]),
+        loop("turns flag a", "y", [node("Neg", "value", "next")], "value", "next"),
+        branch(
+            "flag",
+            "y",
+            [node("Neg", "a", "then")],
+            [node("ReduceSum", "a", "otherwise", keepdims=0)],
+        ),
+    ],
+    ids=["If", "Loop", "late rank"],
+)
+def test_a_case_with_control_flow(tmp_path, control):
+    inputs = {
+        "x": randn(6),
+        "flag": np.bool_(True),
+        "turns": np.int64(3),
+    }
+    nodes = [node("Tanh", "x", "a"), control, node("Exp", "y", "z")]
+    model = make_model(nodes, inputs)
+    case = case_of(tmp_path, model, inputs)
+
+    report = findings(example("plain_c") / "custom_hard_shrink.so", "--case", case)
+    assert {"answers", "nodes"} <= passed(report, str(case))
 
 
 def our_packs():

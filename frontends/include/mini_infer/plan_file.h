@@ -5,7 +5,8 @@
 
 namespace mini_infer {
 
-// A handle to the mapped file, which plans and graphs that come from it keep open.
+// A handle to the open file. A plan that comes from it owns its weights. Once the file has been
+// overwritten, loading another plan or the model's constants fails.
 class MINI_INFER_API PlanFile {
  public:
   // Whether the file starts as a plan file does.

@@ -12,7 +12,8 @@
 
 namespace mini_infer {
 
-// A tensor that takes memory only while somebody holds what load() returned.
+// A tensor that takes memory only while somebody holds what load() returned. One that lies in a
+// file fails to load once that has been overwritten.
 struct Constant {
   DataType dtype = DataType::kUndefined;
   Shape shape;
