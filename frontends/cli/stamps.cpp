@@ -3,10 +3,13 @@
 #include <fmt/ranges.h>
 #include <sys/stat.h>
 
+#include <chrono>
 #include <set>
 
 namespace mini_infer::cli {
 namespace {
+
+const auto kCommandStart = std::chrono::system_clock::now().time_since_epoch();
 
 // `mv` and `cp -p` keep a file's modification time, but no program can keep its change time.
 std::string version_of(const struct stat& file) {
@@ -17,6 +20,17 @@ std::string version_of(const struct stat& file) {
 std::string version_at(const std::string& path) {
   struct stat file{};
   return stat(path.c_str(), &file) == 0 ? version_of(file) : "absent\n";
+}
+
+// Code that has changed since the command started may not be the code that runs, so it gets a
+// version that no later run will see.
+std::string version_of_code(const std::string& path) {
+  struct stat file{};
+  const bool exists = stat(path.c_str(), &file) == 0;
+  const auto changed =
+      std::chrono::seconds(file.st_ctim.tv_sec) + std::chrono::nanoseconds(file.st_ctim.tv_nsec);
+  return exists && changed < kCommandStart ? version_of(file)
+                                           : fmt::format("{}\n", kCommandStart.count());
 }
 
 std::string engine_settings(const EngineConfig& engine) {
@@ -51,7 +65,7 @@ std::string pack_versions(const Session& session) {
     const PluginRegistry registry =
         is_loaded ? session.registry : PluginRegistry::load(engine).value();
     for (const PackInfo& pack : registry.packs()) {
-      text += version_at(pack.path);
+      text += pack.problem.empty() ? version_of_code(pack.path) : "";
     }
   }
   return text;

@@ -95,6 +95,13 @@ bool are_counted(const std::vector<NumberedLabel>& labels) {
   return labels.size() > 1 && numbers.size() * 4 > labels.size() * 3;
 }
 
+// Counting by position instead would give the wrong classes if the lines are out of order.
+void require_no_stray_line(size_t numbered, const std::vector<std::string>& strays) {
+  if (!strays.empty() && numbered >= 4 * strays.size()) {
+    refuse("the line '{}' has no class number, though {} others do", strays.front(), numbered);
+  }
+}
+
 // "0 tench", "0: tench", "0,tench", "0. tench", "0) tench", "0 - tench", "[0] tench" and the like.
 std::optional<NumberedLabel> numbered_line(std::string_view line) {
   line = without_blanks(line);
@@ -126,13 +133,14 @@ std::optional<Labels> numbered_lines(std::span<const std::string> lines) {
 
   std::vector<NumberedLabel> labels;
   std::set<std::string> names;
+  std::vector<std::string> strays;
   for (const std::string& line : lines) {
-    const std::optional<NumberedLabel> label = numbered_line(line);
-    if (!label) {
-      return std::nullopt;
+    if (const std::optional<NumberedLabel> label = numbered_line(line)) {
+      labels.push_back(*label);
+      names.insert(label->name);
+    } else {
+      strays.push_back(line);
     }
-    labels.push_back(*label);
-    names.insert(label->name);
   }
 
   // In "1 star", "2 stars", "3 stars" it is the number that tells the names apart.
@@ -140,7 +148,8 @@ std::optional<Labels> numbered_lines(std::span<const std::string> lines) {
   if (!are_counted(labels) || needs_its_numbers) {
     return std::nullopt;
   }
-  return in_class_order(std::move(labels));
+  require_no_stray_line(labels.size(), strays);
+  return strays.empty() ? std::optional(in_class_order(std::move(labels))) : std::nullopt;
 }
 
 class LabelTable {
@@ -207,14 +216,20 @@ class LabelTable {
  private:
   bool counts_the_rows(size_t column) const {
     std::vector<NumberedLabel> numbers;
+    std::vector<std::string> strays;
     for (const Cells& row : rows_) {
-      const auto number = column < row.size() ? class_number(row[column]) : std::nullopt;
-      if (!number) {
-        return false;
+      if (const auto number = column < row.size() ? class_number(row[column]) : std::nullopt) {
+        numbers.push_back({*number});
+      } else {
+        strays.push_back(join(row));
       }
-      numbers.push_back({*number});
     }
-    return are_counted(numbers);
+
+    if (!are_counted(numbers)) {
+      return false;
+    }
+    require_no_stray_line(numbers.size(), strays);
+    return strays.empty();
   }
 
   template <class Headings>
@@ -265,7 +280,8 @@ std::vector<std::string> labels_in_lines(std::string_view text, bool is_spreadsh
   std::vector<std::string> lines = split(text, "\r\n");
   std::erase_if(lines, [](const std::string& line) { return without_blanks(line).empty(); });
 
-  // Elsewhere, "0,tench, Tinca tinca" is a number and one name, unless headings say otherwise.
+  // Outside a spreadsheet, "0,tench, Tinca tinca" is a number and one name, unless headings say
+  // otherwise.
   const std::optional<Labels> numbered = is_spreadsheet ? std::nullopt : numbered_lines(lines);
   for (const char separator : {'\t', ';', ',', '|'}) {
     const LabelTable table(lines, separator);

@@ -33,7 +33,10 @@ std::string read_label_text(const std::string& path) {
   size_t line = 1;
   for (std::string_view rest = text; !rest.empty();) {
     const std::optional<char32_t> character = take_character(rest);
-    if (!character || character == U'\0') {
+    if (character == U'\0') {
+      refuse("line {} holds a zero byte, as UTF-16 does: save the file as UTF-8 text", line);
+    }
+    if (!character) {
       refuse("line {} is not UTF-8 text, but perhaps Windows-1252: save the file as UTF-8", line);
     }
     line += character == U'\n' ? 1 : 0;

@@ -100,6 +100,17 @@ std::string line_at(const std::string& text, int index) {
   return line;
 }
 
+// For what cannot be seen in an editor. A no-break space may only show on a later line.
+const char* advice_on(const std::string& text, int line) {
+  if (line_at(text, line).find('\t') != std::string::npos) {
+    return ". Indent with spaces, not tabs";
+  }
+  if (text.find("\u00a0") != std::string::npos) {
+    return ". The file has no-break spaces, as copied text does: type plain ones";
+  }
+  return "";
+}
+
 }  // namespace
 
 Setting Setting::from_file(const std::string& path) {
@@ -115,9 +126,8 @@ Setting Setting::from_file(const std::string& path) {
       refuse("{}: holds more than one YAML document: remove the `---` between them", path);
     }
   } catch (const YAML::Exception& error) {
-    const bool has_tab = line_at(text, error.mark.line).find('\t') != std::string::npos;
     refuse("{}:{}: not valid YAML: {}{}", path, error.mark.line + 1, error.msg,
-           has_tab ? ". Indent with spaces, not tabs" : "");
+           advice_on(text, error.mark.line));
   }
   return root;
 }

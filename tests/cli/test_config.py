@@ -86,6 +86,7 @@ def test_merges_cannot_take_forever(folder):
         ("top: 2", "top: two", ":10: outputs.logits.top: expected a whole number"),
         ("[0.353]", '["0,353"]', ":8: inputs.input.std: expected a number"),
         ("[0.353]", "[0,353]", "`std` has 2 values, but the image has 1 channel"),
+        ("model: ", "model:\u00a0", "no-break spaces"),
         ("    image", "\timage", "Indent with spaces"),
         ("device: cpu", "device: cpu\ndevice: cpu", ":3: device: is set twice"),
         ("device: cpu", "device: cpu\ndevices: [cpu]", "either `device` or `devices`"),

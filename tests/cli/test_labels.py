@@ -106,12 +106,14 @@ def test_names_that_only_look_like_something_else_stay(read, names):
         ("a.txt", "\n \n", "holds no labels"),
         ("a.txt", lines("{0} {1}").replace("5 b", "12 b"), "no label with the number 5"),
         ("a.txt", lines("{0} {1}").replace("5 b", "4 b"), "gives the number 4 to both 'a' and 'b'"),
+        ("a.txt", "background\n" + lines("{0} {1}", first=1), "'background' has no class number"),
+        ("a.csv", lines('{0},"{1}"', heading="id,name\n") + "Total,12", "has no class number"),
         ("a.txt", repr(BY_NUMBER)[:-1], "is not a whole list or map"),
         ("a.csv", lines('{0},n{0},"{1}"'), "2 columns that may hold the classes' names"),
         ("a.json", '{"n01": "tench"}', "'n01' has no class number"),
         ("a.json", "[" * 100_000 + "]" * 100_000, "where a class's name should be"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_what_is_wrong_or_ambiguous_is_named(read, name, content, expected):
     assert expected in read(name, content, status=1)
