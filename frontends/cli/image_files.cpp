@@ -60,6 +60,12 @@ class ImageSearch {
   }
 
  private:
+  struct Entry {
+    std::string name;
+    bool is_folder = false;
+    bool is_link = false;
+  };
+
   void match(const fs::path& start, std::span<const std::string> levels) {
     if (levels.empty() || (levels.size() == 1 && levels.front() == "**")) {
       add(start);
@@ -79,9 +85,9 @@ class ImageSearch {
       // What exists is meant as it is written, whatever characters its name holds.
       go_on(start / level);
     } else {
-      for (const fs::path& entry : entries_in(start)) {
-        if (fnmatch(level.c_str(), entry.filename().c_str(), FNM_PERIOD) == 0) {
-          go_on(entry);
+      for (const Entry& entry : entries_in(start)) {
+        if (fnmatch(level.c_str(), entry.name.c_str(), FNM_PERIOD) == 0) {
+          go_on(start / entry.name);
         }
       }
     }
@@ -123,35 +129,37 @@ class ImageSearch {
       }
 
       std::vector<fs::path> files;
-      for (const fs::path& entry : entries_in(folder)) {
-        if (entry.filename().string().starts_with('.')) {
+      for (const Entry& entry : entries_in(folder)) {
+        if (entry.name.starts_with('.')) {
           continue;
         }
 
-        if (!is_folder(entry)) {
-          files.push_back(entry);
-        } else if (fs::is_symlink(entry, may_be_unreadable)) {
-          waiting.push_back(entry);
+        if (!entry.is_folder) {
+          files.push_back(folder / entry.name);
+        } else if (entry.is_link) {
+          waiting.push_back(folder / entry.name);
         } else {
-          waiting.push_front(entry);
+          waiting.push_front(folder / entry.name);
         }
       }
       visit(folder, files);
     }
   }
 
-  std::vector<fs::path> entries_in(const fs::path& folder) {
+  std::vector<Entry> entries_in(const fs::path& folder) {
     std::error_code error;
-    std::vector<fs::path> entries;
+    std::error_code may_lead_nowhere;
+    std::vector<Entry> entries;
     for (fs::directory_iterator entry(folder / ".", error), end; !error && entry != end;
          entry.increment(error)) {
-      entries.push_back(folder / entry->path().filename());
+      entries.push_back({entry->path().filename(), entry->is_directory(may_lead_nowhere),
+                         entry->is_symlink(may_lead_nowhere)});
     }
 
     if (error) {
       files_.insert(folder.empty() ? "." : folder);
     }
-    std::ranges::sort(entries);
+    std::ranges::sort(entries, {}, &Entry::name);
     return entries;
   }
 
