@@ -22,7 +22,8 @@ endfunction()
 mini_infer_glob(sources ${CMAKE_CURRENT_SOURCE_DIR})
 mini_infer_glob(basic_sources ${CMAKE_CURRENT_SOURCE_DIR}/basic)
 mini_infer_glob(narrow_sources ${CMAKE_CURRENT_SOURCE_DIR}/narrow)
-list(REMOVE_ITEM sources ${basic_sources} ${narrow_sources})
+mini_infer_glob(extra_sources ${CMAKE_CURRENT_SOURCE_DIR}/extra)
+list(REMOVE_ITEM sources ${basic_sources} ${extra_sources} ${narrow_sources})
 
 add_cpu_kernels(mini_infer_cpu_kernels ${sources})
 add_cpu_kernels(mini_infer_cpu_narrow_kernels ${narrow_sources})
@@ -31,3 +32,9 @@ add_cpu_kernels(mini_infer_cpu_basic_kernels ${basic_sources})
 
 # Lets the compiler vectorise the loops that are written once for all types. No value changes.
 target_compile_options(mini_infer_cpu_basic_kernels PRIVATE -fopenmp-simd -fno-trapping-math)
+
+add_cpu_kernels(mini_infer_cpu_extra_kernels ${extra_sources})
+target_link_libraries(mini_infer_cpu_extra_kernels
+  PUBLIC mini_infer_cpu_basic_kernels mini_infer_cpu_kernels)
+target_compile_options(mini_infer_cpu_extra_kernels PRIVATE -fopenmp-simd)
+set_target_properties(mini_infer_cpu_extra_kernels PROPERTIES UNITY_BUILD ON)

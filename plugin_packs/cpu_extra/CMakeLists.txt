@@ -1,3 +1,2 @@
-add_stock_pack(cpu_extra mini_infer_cpu_common mini_infer_cpu_kernels)
+add_stock_pack(cpu_extra mini_infer_cpu_common mini_infer_cpu_extra_kernels)
 set_target_properties(cpu_extra PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
-target_compile_options(cpu_extra PRIVATE -fopenmp-simd)

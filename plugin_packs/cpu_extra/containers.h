@@ -1,8 +1,8 @@
 // What the operators on sequences and on optionals share.
 #pragma once
 
-#include "mini_infer/sdk/containers.h"
-#include "plugin_packs/cpu_extra/rules.h"
+#include "plugin_packs/common/cpu/plugin.h"
+#include "plugin_packs/common/onnx/containers.h"
 
 namespace mini_infer::cpu_packs {
 
@@ -19,15 +19,6 @@ class ContainerPlugin : public MovingPlugin<Derived, Param> {
     }
   }
 };
-
-// The output is a tensor whose sizes only a run will tell.
-inline void set_late_tensor(ShapeContext& node, DataType dtype, int rank) {
-  if (rank == kLateRank) {
-    node.set_late_rank(0, dtype);
-  } else {
-    node.set_output(0, dtype, node.late_shape(rank));
-  }
-}
 
 // Output 0 becomes a copy of the item.
 inline void give_item(const Call& call, const Tensor& item) {

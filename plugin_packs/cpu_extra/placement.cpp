@@ -1,4 +1,5 @@
 // The operators that write elements where their data says: OneHot, ReverseSequence, TensorScatter.
+#include "kernels/cpu/extra/placement.h"
 #include "kernels/cpu/basic/indexing.h"
 #include "plugin_packs/common/cpu/copies.h"
 #include "plugin_packs/common/onnx/indexing.h"
@@ -21,23 +22,12 @@ class OneHot : public MovingPlugin<OneHot, OneHotParam> {
 
   void enqueue(const Call& call) const {
     const OutputTensor y = call.output();
-    const AxisSplit split = split_at(y, param().axis);
     auto* indices = call.workspace<int64_t>();
     cast_elements(call, call.input(kIndices), ScalarType::kInt64, indices);
     fill(call, y, Element::of(call.input(kValues), scalar_type(y)));
-
-    cpu::with_size(element_bytes(y), [&]<class T>(T) {
-      const T on = static_cast<const T*>(call.input(kValues).raw())[1];
-      for (int64_t outer = 0; outer < split.outer; ++outer) {
-        T* block = static_cast<T*>(y.raw()) + outer * split.length * split.inner;
-        for (int64_t i = 0; i < split.inner; ++i, ++indices) {
-          const int64_t index = *indices + (*indices < 0 && counts_from_end_ ? split.length : 0);
-          if (0 <= index && index < split.length) {
-            block[index * split.inner + i] = on;
-          }
-        }
-      }
-    });
+    cpu::mark_indices(view_of(split_at(y, param().axis)), indices, counts_from_end_,
+                      advance(call.input(kValues).raw(), element_bytes(y)), element_bytes(y),
+                      y.raw());
   }
 
  private:

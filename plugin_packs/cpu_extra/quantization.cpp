@@ -1,7 +1,7 @@
 // QuantizeLinear and DequantizeLinear, as elementwise operators on (x, scale, zero_point).
 #include "plugin_packs/common/onnx/quantization.h"
 
-#include "plugin_packs/cpu_extra/matrix.h"
+#include "plugin_packs/cpu_extra/workspace.h"
 
 namespace mini_infer::cpu_packs {
 namespace {

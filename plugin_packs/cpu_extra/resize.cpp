@@ -1,7 +1,6 @@
 // Resize and Upsample, as one pass for each axis that changes.
 #include "plugin_packs/common/onnx/resize.h"
 
-#include "kernels/cpu/basic/reduce.h"
 #include "kernels/cpu/basic/resample.h"
 #include "plugin_packs/common/cpu/plugin.h"
 
@@ -105,7 +104,9 @@ class Resize : public ComputingPlugin<Resize> {
     }
 
     if (rounds_) {
-      round_to_output(call, static_cast<double*>(used));
+      const OutputTensor y = call.output();
+      cpu::round_into(static_cast<double*>(used), y.size(), scalar_type(y), y.raw(),
+                      parallel_of(call));
     }
     for (const ResizePass& pass : state.passes) {
       extrapolate(call, pass);
@@ -129,21 +130,6 @@ class Resize : public ComputingPlugin<Resize> {
       cpu::resample(resampling, static_cast<const double*>(source), static_cast<double*>(target),
                     parallel_of(call));
     }
-  }
-
-  // A cubic curve overshoots, so the values are also clipped to the type's range.
-  static void round_to_output(const Call& call, double* values) {
-    const OutputTensor y = call.output();
-    const auto [low, high] = cpu::with_type(scalar_type(y), []<class T>(T) {
-      return std::pair<double, double>(std::numeric_limits<T>::lowest(),
-                                       std::numeric_limits<T>::max());
-    });
-    const int64_t count = y.size();
-    for (int64_t i = 0; i < count; ++i) {
-      values[i] = std::clamp(std::rint(values[i]), low, high);
-    }
-    cpu::map_elements(cpu::cast_kernel(ScalarType::kFloat64, scalar_type(y)), count, values,
-                      y.raw(), parallel_of(call));
   }
 
   void extrapolate(const Call& call, const ResizePass& pass) const {

@@ -4,21 +4,6 @@
 namespace mini_infer::cpu_packs {
 namespace {
 
-// Input 0 is a sequence if `takes_sequence`, and all other inputs are tensors.
-void require_kinds(Node node, bool takes_sequence) {
-  for (int index = 0; index < node.input_count(); ++index) {
-    const bool is_sequence = takes_sequence && index == 0;
-    const Value input = node.input(index);
-    require(!input || kind_of(input) == (is_sequence ? MI_KIND_SEQUENCE : MI_KIND_TENSOR), "input ",
-            index, " must be a ", is_sequence ? "sequence" : "tensor");
-  }
-}
-
-void require_position(const ShapeContext& node, int input) {
-  require_type(node, input, TypeClass::kIndex);
-  require_scalar(node, input);
-}
-
 // A position may count from the end. By default it is the last that is allowed.
 int64_t position_in_sequence(const Call& call, int input, bool may_be_the_end) {
   const int64_t count = Containers(call).count(0);
@@ -29,36 +14,12 @@ int64_t position_in_sequence(const Call& call, int input, bool may_be_the_end) {
   return position < 0 ? position + count : position;
 }
 
-// The output is a sequence of the items of the first `count` inputs.
-void set_joined_sequence(ShapeContext& node, int count) {
-  int rank = item_rank(node.input(0));
-  for (int index = 1; index < count; ++index) {
-    rank = item_rank(node.input(index)) == rank ? rank : kLateRank;
-  }
-  set_container(node, 0, MI_KIND_SEQUENCE, common_type(node, TypeClass::kAny, 0, count), rank);
-}
-
-struct SequenceEmptyParam {
-  int64_t dtype = MI_FLOAT32;
-
-  void fields(Fields& field) { field("dtype", dtype); }
-};
-
-struct SequenceEmpty : ContainerPlugin<SequenceEmpty, SequenceEmptyParam> {
-  static void infer_output_shapes(ShapeContext& node, const SequenceEmptyParam& param) {
-    set_container(node, 0, MI_KIND_SEQUENCE, type_from_code(param.dtype), kLateRank);
-  }
-
+struct SequenceEmpty : ContainerPlugin<SequenceEmpty> {
   // An output starts empty.
   static void enqueue(const Call& /*call*/) {}
 };
 
 struct SequenceConstruct : ContainerPlugin<SequenceConstruct> {
-  static void infer_output_shapes(ShapeContext& node) {
-    require_kinds(node, false);
-    set_joined_sequence(node, node.input_count());
-  }
-
   static void enqueue(const Call& call) {
     for (int index = 0; index < call.input_count(); ++index) {
       Containers(call).append_item(0, index);
@@ -67,12 +28,6 @@ struct SequenceConstruct : ContainerPlugin<SequenceConstruct> {
 };
 
 struct SequenceInsert : ContainerPlugin<SequenceInsert> {
-  static void infer_output_shapes(ShapeContext& node) {
-    require_kinds(node, true);
-    require_position(node, 2);
-    set_joined_sequence(node, 2);
-  }
-
   static void enqueue(const Call& call) {
     const Containers containers(call);
     const int64_t position = position_in_sequence(call, 2, true);
@@ -83,12 +38,6 @@ struct SequenceInsert : ContainerPlugin<SequenceInsert> {
 };
 
 struct SequenceErase : ContainerPlugin<SequenceErase> {
-  static void infer_output_shapes(ShapeContext& node) {
-    require_kinds(node, true);
-    require_position(node, 1);
-    set_joined_sequence(node, 1);
-  }
-
   static void enqueue(const Call& call) {
     const Containers containers(call);
     const int64_t position = position_in_sequence(call, 1, false);
@@ -98,23 +47,12 @@ struct SequenceErase : ContainerPlugin<SequenceErase> {
 };
 
 struct SequenceAt : ContainerPlugin<SequenceAt> {
-  static void infer_output_shapes(ShapeContext& node) {
-    require_kinds(node, true);
-    require_position(node, 1);
-    set_late_tensor(node, node.input(0).dtype(), item_rank(node.input(0)));
-  }
-
   static void enqueue(const Call& call) {
     give_item(call, Containers(call).item(0, position_in_sequence(call, 1, false)));
   }
 };
 
 struct SequenceLength : ContainerPlugin<SequenceLength> {
-  static void infer_output_shapes(ShapeContext& node) {
-    require_kinds(node, true);
-    node.set_output(0, DataType::kInt64, {});
-  }
-
   static void enqueue(const Call& call) {
     *call.output().data<int64_t>() = Containers(call).count(0);
   }
@@ -129,28 +67,8 @@ StridedLoop part_loop(const AxisSplit& whole, int64_t length, bool part_is_targe
        {of_part, {1, 1}}});
 }
 
-struct SplitToSequenceParam {
-  int64_t axis = 0;
-  bool keepdims = true;
-
-  void fields(Fields& field) {
-    field("axis", axis);
-    field("keepdims", keepdims);
-  }
-};
-
 class SplitToSequence : public ContainerPlugin<SplitToSequence, SplitToSequenceParam> {
  public:
-  static void infer_output_shapes(ShapeContext& node, const SplitToSequenceParam& param) {
-    const Value x = node.input(0);
-    require_kinds(node, false);
-    require_type(node, 1, TypeClass::kIndex);
-    require_rank(node, 1, 0, 1);
-    normalize_axis(param.axis, x.rank());
-    set_container(node, 0, MI_KIND_SEQUENCE, x.dtype(),
-                  x.rank() - (node.input(1) || param.keepdims ? 0 : 1));
-  }
-
   void enqueue(const Call& call) const {
     const Tensor x = call.input(0);
     const int axis = normalize_axis(param().axis, x.rank());
@@ -192,25 +110,8 @@ class SplitToSequence : public ContainerPlugin<SplitToSequence, SplitToSequenceP
   }
 };
 
-struct ConcatFromSequenceParam {
-  int64_t axis = 0;
-  bool new_axis = false;
-
-  void fields(Fields& field) {
-    field.required("axis", axis);
-    field("new_axis", new_axis);
-  }
-};
-
 class ConcatFromSequence : public ContainerPlugin<ConcatFromSequence, ConcatFromSequenceParam> {
  public:
-  static void infer_output_shapes(ShapeContext& node, const ConcatFromSequenceParam& param) {
-    require_kinds(node, true);
-    const int rank = item_rank(node.input(0));
-    set_late_tensor(node, node.input(0).dtype(),
-                    rank != kLateRank && param.new_axis ? rank + 1 : rank);
-  }
-
   void enqueue(const Call& call) const {
     const Containers containers(call);
     require(containers.count(0) > 0, "an empty sequence cannot be concatenated");
@@ -248,17 +149,14 @@ class ConcatFromSequence : public ContainerPlugin<ConcatFromSequence, ConcatFrom
   }
 };
 
-REGISTER_PLUGIN(SequenceEmpty, "", "SequenceEmpty").versions(11).inputs(0).containers();
-REGISTER_PLUGIN(SequenceConstruct, "", "SequenceConstruct")
-    .versions(11)
-    .inputs(1, kUnbounded)
-    .containers();
-REGISTER_PLUGIN(SequenceInsert, "", "SequenceInsert").versions(11).inputs(2, 3).containers();
-REGISTER_PLUGIN(SequenceErase, "", "SequenceErase").versions(11).inputs(1, 2).containers();
-REGISTER_PLUGIN(SequenceAt, "", "SequenceAt").versions(11).inputs(2).containers();
-REGISTER_PLUGIN(SequenceLength, "", "SequenceLength").versions(11).containers();
-REGISTER_PLUGIN(SplitToSequence, "", "SplitToSequence").versions(11).inputs(1, 2).containers();
-REGISTER_PLUGIN(ConcatFromSequence, "", "ConcatFromSequence").versions(11).containers();
+REGISTER_PLUGIN(SequenceEmpty, "", "SequenceEmpty");
+REGISTER_PLUGIN(SequenceConstruct, "", "SequenceConstruct");
+REGISTER_PLUGIN(SequenceInsert, "", "SequenceInsert");
+REGISTER_PLUGIN(SequenceErase, "", "SequenceErase");
+REGISTER_PLUGIN(SequenceAt, "", "SequenceAt");
+REGISTER_PLUGIN(SequenceLength, "", "SequenceLength");
+REGISTER_PLUGIN(SplitToSequence, "", "SplitToSequence");
+REGISTER_PLUGIN(ConcatFromSequence, "", "ConcatFromSequence");
 
 }  // namespace
 }  // namespace mini_infer::cpu_packs

@@ -154,3 +154,16 @@ def test_windows_keep_a_value_to_themselves(value, settings):
     expected |= {"largest": windows.max((4, 5)), "average": windows.mean((4, 5))}
     model = make_model(nodes, {"x": x}, list(expected), constants=constants)
     check(model, {"x": x}, expected=expected, **settings)
+
+
+def test_the_largest_of_a_region_is_a_nan_if_it_holds_one(settings):
+    nodes = [
+        node("MaxRoiPool", "x indexed_box", "pooled", pooled_shape=[1, 1]),
+        node("RoiAlign", "x box item", "aligned", mode="max"),
+    ]
+    x = with_value(np.ones((1, 1, 4, 4), np.float32), (0, 0, 2, 2), np.nan)
+    box = np.float32([[0, 0, 0, 3, 3]])
+    constants = {"indexed_box": box, "box": box[:, 1:], "item": ints([0])}
+    model = make_model(nodes, {"x": x}, "pooled aligned", constants=constants)
+    nan = np.full((1, 1, 1, 1), np.nan, np.float32)
+    check(model, {"x": x}, expected={"pooled": nan, "aligned": nan}, **settings)

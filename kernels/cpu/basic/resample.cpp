@@ -1,5 +1,10 @@
 #include "kernels/cpu/basic/resample.h"
 
+#include <cmath>
+#include <limits>
+
+#include "kernels/cpu/basic/elementwise.h"
+
 namespace mini_infer::cpu {
 namespace {
 
@@ -72,6 +77,18 @@ void resample(const Resampling& resampling, const float* input, float* output,
 void resample(const Resampling& resampling, const double* input, double* output,
               const Parallel& parallel) {
   resample_all(resampling, input, output, parallel);
+}
+
+void round_into(double* values, int64_t count, ScalarType type, void* output,
+                const Parallel& parallel) {
+  const auto [low, high] = with_type(type, []<typename T>(T) {
+    return std::pair<double, double>(std::numeric_limits<T>::lowest(),
+                                     std::numeric_limits<T>::max());
+  });
+  for (int64_t i = 0; i < count; ++i) {
+    values[i] = std::clamp(std::rint(values[i]), low, high);
+  }
+  map_elements(cast_kernel(ScalarType::kFloat64, type), count, values, output, parallel);
 }
 
 }  // namespace mini_infer::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/cpu/basic/normalize.h"
+#include "kernels/cpu/basic/scalar_type.h"
 
 namespace mini_infer::cpu {
 
@@ -17,5 +18,10 @@ void resample(const Resampling& resampling, const float* input, float* output,
               const Parallel& parallel);
 void resample(const Resampling& resampling, const double* input, double* output,
               const Parallel& parallel);
+
+// Stores the nearest integers that the type has, since a cubic curve overshoots. Overwrites
+// `values`.
+void round_into(double* values, int64_t count, ScalarType type, void* output,
+                const Parallel& parallel);
 
 }  // namespace mini_infer::cpu

@@ -75,4 +75,12 @@ inline Shape matmul_output_shape(const ShapeContext& node, int a = 0, int b = 1)
   return shape;
 }
 
+struct GroupedMatMulParam {
+  enum Input { kTokens, kWeights, kChoices, kBias };
+
+  bool transpose_b = false;
+
+  void fields(Fields& field) { field("transB", transpose_b); }
+};
+
 }  // namespace mini_infer::onnx_ops

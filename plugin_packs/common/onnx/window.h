@@ -50,6 +50,25 @@ struct ConvTransposeParam : ConvParam {
   }
 };
 
+struct DeformConvParam : ConvParam {
+  enum Input { kData, kWeights, kOffsets, kBias, kMask };
+
+  int64_t offset_group = 1;
+
+  void fields(Fields& field) {
+    ConvParam::fields(field);
+    field("offset_group", offset_group);
+  }
+};
+
+struct Col2ImParam : WindowParam {
+  enum Input { kColumns, kImageShape, kBlockShape };
+};
+
+struct MaxUnpoolParam : WindowParam {
+  enum Input { kData, kIndices, kShape };
+};
+
 // For MaxPool, AveragePool and LpPool alike.
 struct PoolParam : WindowParam {
   bool count_include_pad = false;

@@ -68,6 +68,40 @@ Shape shape_from_input(ShapeContext& node, int input) {
   return *shape;
 }
 
+std::optional<Dim> known_integer(const ShapeContext& node, int input) {
+  require_type(node, input, TypeClass::kIndex);
+  require_scalar(node, input);
+  const auto elements = node.integer_contents(input);
+  return elements ? std::optional(elements->at(0)) : std::nullopt;
+}
+
+Dim size_from(ShapeContext& node, int input, int64_t smallest) {
+  const std::optional<Dim> size = known_integer(node, input);
+  if (!size) {
+    return node.late_dim();
+  }
+  node.require(*size >= smallest, "'", node.input(input).name(), "' must be at least ", smallest);
+  return *size;
+}
+
+std::optional<Shape> known_sizes(const ShapeContext& node, int input, Dim count) {
+  require_type(node, input, TypeClass::kIndex);
+  require_vector(node, input, count, "axis");
+  std::optional<Shape> sizes = node.integer_contents(input);
+  for (const Dim& size : sizes.value_or(Shape())) {
+    node.require(size >= 0, "'", node.input(input).name(), "' holds a negative size");
+  }
+  return sizes;
+}
+
+int fixed_length(Node node, int input, int shortest, int longest) {
+  require_rank(node, input, 1);
+  const int64_t length = node.input(input).dim(0).number().value_or(-1);
+  require(shortest <= length && length <= longest, "'", node.input(input).name(),
+          "' must have a fixed length, from ", shortest, " to ", longest);
+  return static_cast<int>(length);
+}
+
 bool can_carry(DataType dtype, const Shape& shape) {
   // A Dim cannot hold every uint64.
   if (is_float(dtype) || dtype == DataType::kUInt64 || !numbers(shape)) {

@@ -23,6 +23,18 @@ int list_length(const ShapeContext& node, int input);
 // The shape that an input spells out, with late dims if only a run can tell.
 Shape shape_from_input(ShapeContext& node, int input);
 
+// The integer that an input holds, unless only a run can tell.
+std::optional<Dim> known_integer(const ShapeContext& node, int input);
+
+// The same for a size, with a late dim where only a run can tell.
+Dim size_from(ShapeContext& node, int input, int64_t smallest = 0);
+
+// The sizes that an input lists, unless only a run can tell.
+std::optional<Shape> known_sizes(const ShapeContext& node, int input, Dim count);
+
+// The length of a list on which an output's rank depends.
+int fixed_length(Node node, int input, int shortest, int longest);
+
 // Whether a tensor of this type and shape can carry its elements.
 bool can_carry(DataType dtype, const Shape& shape);
 

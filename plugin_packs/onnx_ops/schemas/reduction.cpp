@@ -1,6 +1,7 @@
 // The operators that work along axes.
 #include "plugin_packs/common/onnx/reduction.h"
 
+#include "plugin_packs/common/onnx/indexing.h"
 #include "plugin_packs/onnx_ops/schemas/contents.h"
 
 namespace mini_infer::onnx_ops {
@@ -91,6 +92,12 @@ void infer_cumulative(ShapeContext& node) {
   node.set_output(0, node.input(0));
 }
 
+void infer_log_cumsum_exp(ShapeContext& node, const GatherParam& param) {
+  require_type(node, 0, TypeClass::kFloat);
+  normalize_axis(param.axis, node.input(0).rank());
+  node.set_output(0, node.input(0));
+}
+
 void infer_top_k(ShapeContext& node, const TopKParam& param) {
   require_type(node, 0, TypeClass::kNumber);
   require(node.input(1) || param.k, "k is missing");
@@ -128,6 +135,7 @@ REGISTER_SCHEMA("", "ArgMax", infer_arg_extremum).carries_range();
 REGISTER_SCHEMA("", "ArgMin", infer_arg_extremum).carries_range();
 REGISTER_SCHEMA("", "CumSum", infer_cumulative).versions(11).inputs(2).fields<CumulativeParam>();
 REGISTER_SCHEMA("", "CumProd", infer_cumulative).versions(26).inputs(2).fields<CumulativeParam>();
+REGISTER_SCHEMA("", "LogCumSumExp", infer_log_cumsum_exp).versions(29);
 REGISTER_SCHEMA("", "TopK", infer_top_k).inputs(1, 2).outputs(1, 2).carries_range();
 
 }  // namespace

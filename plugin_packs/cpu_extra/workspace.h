@@ -1,4 +1,4 @@
-// Matrix products inside other operators.
+// Several arrays in one workspace.
 #pragma once
 
 #include <utility>
@@ -8,21 +8,6 @@
 
 namespace mini_infer::cpu_packs {
 
-using cpu::MatmulShape;
-
-// output += a * b. Only float32 needs the workspace, and can have a packed b.
-template <class T>
-void add_product(const Call& call, const MatmulShape& shape, const T* a, const T* b, T* output,
-                 void* workspace) {
-  if constexpr (std::is_same_v<T, float>) {
-    cpu::matmul(shape, {a, b, output, {.residual = output}, static_cast<float*>(workspace)},
-                parallel_of(call));
-  } else {
-    cpu::add_plain_matmul(shape, a, b, output, parallel_of(call));
-  }
-}
-
-// Lays several arrays out in a plugin's workspace.
 class WorkspacePlan {
  public:
   // Returns the array's offset.
@@ -31,7 +16,7 @@ class WorkspacePlan {
     return std::exchange(bytes_, bytes_ + ceil_divide(bytes, kAlignment) * kAlignment);
   }
 
-  int64_t add(const Call& call, const MatmulShape& shape) {
+  int64_t add(const Call& call, const cpu::MatmulShape& shape) {
     return add(shape.workspace_size(call.thread_count()) * static_cast<int64_t>(sizeof(float)));
   }
 

@@ -1,11 +1,39 @@
-// Reading an image between its pixels. The pixels and weights are found once, for all channels.
 #pragma once
 
-#include <cmath>
+// Reading an image between its pixels. The pixels and weights are found once, for all channels.
 
-#include "plugin_packs/cpu_extra/rules.h"
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
 
-namespace mini_infer::cpu_packs {
+namespace mini_infer::cpu {
+
+using Sizes = std::span<const int64_t>;
+
+inline int64_t element_count(Sizes dims) {
+  int64_t count = 1;
+  for (const int64_t size : dims) {
+    count *= size;
+  }
+  return count;
+}
+
+// A batch of images, as [item][channel][pixel].
+template <typename T>
+struct Images {
+  T* data = nullptr;
+  int64_t batch = 0;
+  int64_t channels = 0;
+  Sizes dims;  // the spatial ones
+
+  int64_t pixels() const { return element_count(dims); }
+  T* plane(int64_t item, int64_t channel) const {
+    return data + (item * channels + channel) * pixels();
+  }
+};
 
 // The pixels along one axis that a point takes its value from.
 struct AxisTaps {
@@ -27,7 +55,7 @@ struct AxisTaps {
 // A coordinate is data. This one can safely become an integer, and a NaN is far outside.
 inline double tame(double coordinate) {
   constexpr double kFar = 1e15;
-  return coordinate > -kFar ? min(coordinate, kFar) : -kFar;
+  return coordinate > -kFar ? std::min(coordinate, kFar) : -kFar;
 }
 
 inline int64_t round_down(double coordinate) {
@@ -45,11 +73,11 @@ inline AxisTaps linear_taps(double coordinate, int64_t size) {
   return taps;
 }
 
-template <class T>
+template <typename T>
 class Samples {
  public:
   // `dims` are the image's spatial ones.
-  explicit Samples(Span<int64_t> dims) : dims_(dims) {}
+  explicit Samples(Sizes dims) : dims_(dims) {}
 
   // Adds a point to the current sample. It has an entry for each axis.
   void add_point(const AxisTaps* axes, double weight = 1, size_t axis = 0, int64_t offset = 0) {
@@ -66,7 +94,7 @@ class Samples {
   void end_sample() { ends_.push_back(taps_.size()); }
 
   // Writes each sample of one channel: its weighted pixels, folded from `start`.
-  template <class Fold = std::plus<T>>
+  template <typename Fold = std::plus<T>>
   void read(const T* image, T* output, T start = 0, Fold fold = {}) const {
     size_t tap = 0;
     for (const size_t end : ends_) {
@@ -84,13 +112,9 @@ class Samples {
     T weight;
   };
 
-  Span<int64_t> dims_;
+  Sizes dims_;
   std::vector<Tap> taps_;
   std::vector<size_t> ends_;
 };
 
-inline Span<int64_t> spatial_dims(const Tensor& image) {
-  return {image.dims().data() + 2, image.dims().size() - 2};
-}
-
-}  // namespace mini_infer::cpu_packs
+}  // namespace mini_infer::cpu
