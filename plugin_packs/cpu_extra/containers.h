@@ -28,11 +28,4 @@ inline void give_item(const Call& call, const Tensor& item) {
   cpu::copy_bytes(item.raw(), y.raw(), static_cast<int64_t>(item.bytes()), parallel_of(call));
 }
 
-// Appends input 0's items in [first, last) to output 0.
-inline void append_items(const Containers& containers, int64_t first, int64_t last) {
-  for (int64_t index = first; index < last; ++index) {
-    containers.append_item(0, 0, index);
-  }
-}
-
 }  // namespace mini_infer::cpu_packs

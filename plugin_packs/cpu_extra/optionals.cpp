@@ -9,7 +9,7 @@ void pass_container_on(const Call& call) {
   if (!call.has_input(0) || containers.is_absent(0)) {
     containers.set_absent(0);
   } else {
-    append_items(containers, 0, containers.count(0));
+    containers.append_items(0, 0, 0, containers.count(0));
   }
 }
 

@@ -31,9 +31,9 @@ struct SequenceInsert : ContainerPlugin<SequenceInsert> {
   static void enqueue(const Call& call) {
     const Containers containers(call);
     const int64_t position = position_in_sequence(call, 2, true);
-    append_items(containers, 0, position);
+    containers.append_items(0, 0, 0, position);
     containers.append_item(0, 1);
-    append_items(containers, position, containers.count(0));
+    containers.append_items(0, 0, position, containers.count(0));
   }
 };
 
@@ -41,8 +41,8 @@ struct SequenceErase : ContainerPlugin<SequenceErase> {
   static void enqueue(const Call& call) {
     const Containers containers(call);
     const int64_t position = position_in_sequence(call, 1, false);
-    append_items(containers, 0, position);
-    append_items(containers, position + 1, containers.count(0));
+    containers.append_items(0, 0, 0, position);
+    containers.append_items(0, 0, position + 1, containers.count(0));
   }
 };
 
