@@ -150,9 +150,10 @@ class WinogradConvolution final : public Convolution {
       const WinogradTiles::Place place = grid_.place_of(tile);
       const float* pixels[kMaxWinogradPoints];
       grid_.find_inputs(place, operands.input, pixels);
-      safety_flags(operands)[tile] =
-          is_safe_for_winograd(tile_size_, pixels, channels, place.height, place.width) ? 1 : 0;
-      transform_winograd_input(tile_size_, pixels, channels, {inputs, input_stride_});
+      const bool is_safe =
+          transform_winograd_input(tile_size_, pixels, channels, {inputs, input_stride_}) ||
+          is_safe_for_winograd(tile_size_, pixels, channels, place.height, place.width);
+      safety_flags(operands)[tile] = is_safe ? 1 : 0;
     }
   }
 

@@ -13,10 +13,6 @@ HWY_BEFORE_NAMESPACE();
 namespace mini_infer::cpu::HWY_NAMESPACE {
 namespace {
 
-// Energy is a sum of squares. A window with this share of its tile's energy has about 64 times the
-// usual rounding error, which is still under 1e-4.
-constexpr float kSmallestShare = 1.0F / (1 << 14);
-
 // The energy of each of kCount pixels, spread over the lanes.
 template <int kCount>
 HWY_INLINE void measure(const float* const* pixels, int64_t channels, Vector* energies) {
@@ -47,18 +43,9 @@ HWY_FLATTEN bool is_safe(const float* const* pixels, int64_t channels, int64_t h
     }
     total = hn::Add(total, of_row);
   }
-  const float least = sum_of_lanes(total) * kSmallestShare;
+  const float least = sum_of_lanes(total) * kSmallestEnergyShare;
   if (!std::isfinite(least)) {
     return false;
-  }
-
-  // Every window holds one of the four pixels in the middle, so they settle most tiles.
-  constexpr int kMiddle = kSide / 2;
-  if (std::min({sum_of_lanes(energies[kMiddle - 1][kMiddle - 1]),
-                sum_of_lanes(energies[kMiddle - 1][kMiddle]),
-                sum_of_lanes(energies[kMiddle][kMiddle - 1]),
-                sum_of_lanes(energies[kMiddle][kMiddle])}) >= least) {
-    return true;
   }
 
   for (int64_t top = 0; top < height; ++top) {

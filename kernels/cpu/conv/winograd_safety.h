@@ -4,6 +4,10 @@
 
 namespace mini_infer::cpu {
 
+// Energy is a sum of squares. A window with this share of its tile's energy has about 64 times the
+// usual rounding error, which is still under 1e-4.
+inline constexpr float kSmallestEnergyShare = 1.0F / (1 << 14);
+
 // Winograd's transforms mix all the inputs of a tile, and count on those outside an output's own
 // window to cancel. A NaN or an infinity never does, and a value far larger than the window's, such
 // as -1e9 for "no data", leaves its rounding error behind.

@@ -47,13 +47,21 @@ class WinogradTiles {
   // Points to the channels of each of the tile's (tile_size + 2)^2 inputs.
   void find_inputs(const Place& place, const float* input, const float** pixels) const {
     const auto& [depth, height, width] = shape_.window;
-    for (int64_t row = 0; row < tile_size_ + 2; ++row) {
-      const int64_t y = height.position(place.y, row);
-      const int64_t line = (place.image * height.input + y) * width.input;
-      for (int64_t column = 0; column < tile_size_ + 2; ++column) {
-        const int64_t x = width.position(place.x, column);
-        const bool inside = y >= 0 && y < height.input && x >= 0 && x < width.input;
-        *pixels++ = inside ? input + (line + x) * shape_.input_channels : zeros_.data();
+    const int64_t side = tile_size_ + 2;
+    const int64_t channels = shape_.input_channels;
+    const int64_t left = width.position(place.x, 0);
+    const Range columns{std::max<int64_t>(-left, 0), std::min(width.input - left, side)};
+
+    if (columns.size() < side || height.position(place.y, 0) < 0 ||
+        height.position(place.y, side) > height.input) {
+      std::fill_n(pixels, side * side, zeros_.data());
+    }
+    for (int64_t row = 0; row < side; ++row, pixels += side) {
+      if (const int64_t y = height.position(place.y, row); y >= 0 && y < height.input) {
+        const int64_t first = (place.image * height.input + y) * width.input + left;
+        for (int64_t column = columns.begin; column < columns.end; ++column) {
+          pixels[column] = input + (first + column) * channels;
+        }
       }
     }
   }

@@ -1,5 +1,7 @@
 #include "kernels/cpu/conv/winograd_transforms.h"
 
+#include "kernels/cpu/conv/winograd_safety.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/conv/winograd_transforms.cpp"
 #include <hwy/foreach_target.h>
@@ -167,15 +169,35 @@ void recover_taps(const float* points, int64_t point_stride, int64_t filters, fl
 }
 
 template <typename Tile>
-HWY_FLATTEN void transform_input(const float* const* pixels, int64_t channels,
+HWY_FLATTEN bool transform_input(const float* const* pixels, int64_t channels,
                                  WinogradPoints points) {
+  constexpr int kSide = Tile::kPoints;
+  Vector energies[2] = {splat(0), splat(0)};  // two, so that the sums do not wait for each other
+  Vector middle[4] = {splat(0), splat(0), splat(0), splat(0)};
+
   for (int64_t i = 0; i < channels; i += kLanes) {
-    transform_square<Tile::kPoints, Tile::kPoints, Tile::input>(
-        [=](int row, int column)
-            HWY_ATTR { return load_up_to(pixels[row * Tile::kPoints + column] + i, channels - i); },
+    const auto input = [=](int row, int column) HWY_ATTR {
+      return load_up_to(pixels[row * kSide + column] + i, channels - i);
+    };
+    transform_square<kSide, kSide, Tile::input>(
+        [&](int row, int column) HWY_ATTR {
+          const Vector value = input(row, column);
+          energies[row % 2] = hn::MulAdd(value, value, energies[row % 2]);
+          return value;
+        },
         [=](int row, int column, Vector value)
             HWY_ATTR { store(value, point<Tile>(points, row, column) + i); });
+    HWY_UNROLL(4)
+    for (int pixel = 0; pixel < 4; ++pixel) {
+      const Vector value = input(kSide / 2 - pixel / 2, kSide / 2 - pixel % 2);
+      middle[pixel] = hn::MulAdd(value, value, middle[pixel]);
+    }
   }
+
+  // Every window holds one of the four pixels in the middle, so none has less energy than this.
+  const Vector least = hn::Min(hn::Min(middle[0], middle[1]), hn::Min(middle[2], middle[3]));
+  const Vector total = hn::Add(energies[0], energies[1]);
+  return sum_of_lanes(add_scaled(least, -kSmallestEnergyShare, total)) >= 0;
 }
 
 template <typename Tile>
@@ -215,9 +237,10 @@ void recover_winograd_taps(int64_t tile_size, const float* points, int64_t point
                                                                tap_stride);
 }
 
-void transform_winograd_input(int64_t tile_size, const float* const* pixels, int64_t channels,
+bool transform_winograd_input(int64_t tile_size, const float* const* pixels, int64_t channels,
                               WinogradPoints points) {
-  (tile_size == 2 ? transform_input<Tile2> : transform_input<Tile4>)(pixels, channels, points);
+  return (tile_size == 2 ? transform_input<Tile2> : transform_input<Tile4>)(pixels, channels,
+                                                                            points);
 }
 
 void transform_winograd_output(int64_t tile_size, WinogradPoints points, int64_t channels,
@@ -242,9 +265,9 @@ void recover_winograd_taps(int64_t tile_size, const float* points, int64_t point
                                              tap_stride);
 }
 
-void transform_winograd_input(int64_t tile_size, const float* const* pixels, int64_t channels,
+bool transform_winograd_input(int64_t tile_size, const float* const* pixels, int64_t channels,
                               WinogradPoints points) {
-  MINI_INFER_DISPATCH(transform_winograd_input)(tile_size, pixels, channels, points);
+  return MINI_INFER_DISPATCH(transform_winograd_input)(tile_size, pixels, channels, points);
 }
 
 void transform_winograd_output(int64_t tile_size, WinogradPoints points, int64_t channels,

@@ -38,8 +38,9 @@ void transform_winograd_weights(int64_t tile_size, const float* taps, int64_t fi
 void recover_winograd_taps(int64_t tile_size, const float* points, int64_t point_stride,
                            int64_t filters, float* taps, int64_t tap_stride);
 
-// `pixels` has a pointer to the channels of each of the tile's (m + 2)^2 inputs.
-void transform_winograd_input(int64_t tile_size, const float* const* pixels, int64_t channels,
+// `pixels` has a pointer to the channels of each of the tile's (m + 2)^2 inputs. Returns true if
+// they are plainly safe, and false if is_safe_for_winograd has to tell.
+bool transform_winograd_input(int64_t tile_size, const float* const* pixels, int64_t channels,
                               WinogradPoints points);
 
 void transform_winograd_output(int64_t tile_size, WinogradPoints points, int64_t channels,
