@@ -6,6 +6,7 @@
 
 #include "frontends/cli/tensors.h"
 #include "frontends/importers/draft_file.h"
+#include "host/core/elements.h"
 #include "host/core/error.h"
 
 namespace mini_infer::cli {
@@ -47,9 +48,10 @@ void ArrayFile::add(const RunResult& result, const std::string& output) {
   std::vector<Piece> pieces;
   const auto found = std::ranges::find(result.outputs, output, &OutputResult::name);
   if (found != result.outputs.end()) {
-    require_joinable(found->tensor, result.images);
+    const Tensor tensor = widened(found->tensor);
+    require_joinable(tensor, result.images);
 
-    const Tensor rows = as_rows(found->tensor);
+    const Tensor rows = as_rows(tensor);
     if (result.images.size() > 1 && rows.shape().front() == std::ssize(result.images)) {
       for (size_t row = 0; row < result.images.size(); ++row) {
         pieces.push_back({{result.images[row]}, copy_row(rows, row)});

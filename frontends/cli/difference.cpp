@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "frontends/cli/tensors.h"
+#include "host/core/elements.h"
 #include "host/core/error.h"
 
 namespace mini_infer::cli {
@@ -63,6 +64,9 @@ OutputVerdict compare_tensors(const Tensor& actual, const Tensor& expected, doub
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
     return {.relative_error = HUGE_VAL,
             .problem = fmt::format("it is {}, not {}", describe(actual), describe(expected))};
+  }
+  if (sdk::is_small(expected.dtype())) {
+    return compare_tensors(widened(actual), widened(expected), tolerance);
   }
   if (sdk::is_float(expected.dtype())) {
     return compare_numbers(to_doubles(actual), to_doubles(expected), tolerance);

@@ -6,6 +6,7 @@
 #include "frontends/cli/reports.h"
 #include "frontends/cli/tensors.h"
 #include "frontends/cli/wording.h"
+#include "host/core/elements.h"
 
 namespace mini_infer::cli {
 namespace {
@@ -80,7 +81,7 @@ Json values_json(const Tensor& tensor) {
   }
 
   std::vector<double> values = to_doubles(tensor);
-  if (sdk::is_float(tensor.dtype())) {
+  if (sdk::is_float(widened_type(tensor.dtype()))) {
     return values;
   }
   return std::vector<int64_t>(values.begin(), values.end());

@@ -3,6 +3,7 @@
 
 #include "frontends/cli/reports.h"
 #include "frontends/cli/tensors.h"
+#include "host/core/elements.h"
 #include "host/core/error.h"
 #include "host/core/text.h"
 #include "host/core/unicode.h"
@@ -56,7 +57,7 @@ std::string json_row(const OutputResult& output, size_t row, size_t rows) {
 
   const size_t count = output.tensor.size() / rows;
   return fmt::format(R"("shape":{},"values":[{}])", to_string(shape),
-                     json_values(output.tensor, row * count, count));
+                     json_values(widened(output.tensor), row * count, count));
 }
 
 }  // namespace

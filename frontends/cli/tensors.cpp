@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "host/core/elements.h"
 #include "host/core/error.h"
 
 namespace mini_infer::cli {
@@ -10,7 +11,8 @@ std::string describe(const Tensor& tensor) {
   return sdk::name_of(tensor.dtype()) + to_string(tensor.shape());
 }
 
-std::vector<double> to_doubles(const Tensor& tensor, size_t most) {
+std::vector<double> to_doubles(const Tensor& stored, size_t most) {
+  const Tensor tensor = widened(stored);
   std::vector<double> values(std::min(tensor.size(), most));
   sdk::AllTypes::visit(tensor.dtype(), [&](auto tag) {
     const auto* elements = static_cast<const typename decltype(tag)::Type*>(tensor.data());
@@ -36,9 +38,10 @@ Tensor concatenate(const std::vector<Tensor>& parts) {
   }
 
   Tensor whole = Tensor::create(parts.front().dtype(), shape).value();
-  auto* end = static_cast<char*>(whole.data());
+  size_t filled = 0;
   for (const Tensor& part : parts) {
-    end = std::copy_n(static_cast<const char*>(part.data()), part.bytes(), end);
+    sdk::copy_elements(whole.dtype(), part.data(), 0, whole.data(), filled, part.size());
+    filled += part.size();
   }
   return whole;
 }
@@ -48,8 +51,7 @@ Tensor copy_row(const Tensor& tensor, size_t row) {
   shape.front() = 1;
 
   Tensor copy = Tensor::create(tensor.dtype(), shape).value();
-  std::copy_n(static_cast<const char*>(tensor.data()) + row * copy.bytes(), copy.bytes(),
-              static_cast<char*>(copy.data()));
+  sdk::copy_elements(copy.dtype(), tensor.data(), row * copy.size(), copy.data(), 0, copy.size());
   return copy;
 }
 

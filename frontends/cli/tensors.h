@@ -14,7 +14,7 @@ using TensorMap = std::map<std::string, Tensor>;
 // "float32[1, 10]"
 std::string describe(const Tensor& tensor);
 
-std::vector<double> to_doubles(const Tensor& tensor, size_t most = SIZE_MAX);
+std::vector<double> to_doubles(const Tensor& stored, size_t most = SIZE_MAX);
 
 bool can_concatenate(const Tensor& first, const Tensor& second);
 

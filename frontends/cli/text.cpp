@@ -11,6 +11,7 @@
 #include "frontends/cli/tensors.h"
 #include "frontends/cli/wording.h"
 #include "frontends/importers/files.h"
+#include "host/core/elements.h"
 #include "host/core/unicode.h"
 
 namespace mini_infer::cli {
@@ -51,7 +52,7 @@ void print_table(Table table) {
 std::string first_values(const Tensor& tensor) {
   constexpr size_t kShown = 8;
 
-  const bool is_float = sdk::is_float(tensor.dtype());
+  const bool is_float = sdk::is_float(widened_type(tensor.dtype()));
   const auto to_text = [&](double value) {
     return fmt::format("{:.{}g}", value, is_float ? 6 : 16);
   };

@@ -5,6 +5,7 @@
 
 #include "frontends/cli/batches.h"
 #include "frontends/config/nearest.h"
+#include "host/core/elements.h"
 #include "host/core/error.h"
 
 namespace mini_infer::cli {
@@ -105,6 +106,9 @@ Tensor random_input(const Graph& graph, const TensorInfo& input, const Shape& sh
   std::normal_distribution<float> normal;
 
   Tensor tensor = Tensor::create(input.dtype, shape).value();
+  for (size_t index = 0; index < tensor.size() && sdk::is_small(input.dtype); ++index) {
+    sdk::write_code(input.dtype, tensor.data(), index, nearest_code(input.dtype, normal(random)));
+  }
   sdk::AllTypes::visit(input.dtype, [&](auto tag) {
     using T = typename decltype(tag)::Type;
     for (T& element : tensor.elements<T>()) {

@@ -29,7 +29,7 @@ std::string as_utf8(std::string_view bytes) {
 std::string read_label_text(const std::string& path) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
-  const std::string text = as_utf8(FileBytes::map(path).bytes());
+  const std::string text = as_utf8(read_file(path));
   size_t line = 1;
   for (std::string_view rest = text; !rest.empty();) {
     const std::optional<char32_t> character = take_character(rest);

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "frontends/config/labels.h"
+#include "host/core/elements.h"
 #include "host/core/error.h"
 
 namespace mini_infer {
@@ -22,6 +23,9 @@ size_t class_count(Shape shape) {
 
 std::vector<double> row_of(const Tensor& tensor, size_t start, size_t length) {
   std::vector<double> row(length);
+  for (size_t index = 0; index < length && sdk::is_small(tensor.dtype()); ++index) {
+    row[index] = sdk::read_small(tensor.dtype(), tensor.data(), start + index);
+  }
   sdk::AllTypes::visit(tensor.dtype(), [&](auto tag) {
     const auto elements = tensor.elements<const typename decltype(tag)::Type>();
     std::copy_n(elements.data() + start, length, row.data());

@@ -77,14 +77,13 @@ struct DocumentScan : YAML::EventHandler {
 };
 
 std::string read_text(const std::string& path) {
-  const FileBytes file = FileBytes::map(path);
-  if (file.bytes().size() > limits::kConfigBytes) {
-    refuse("has {} bytes, and the limit for a config is {}", file.bytes().size(),
-           limits::kConfigBytes);
+  const InputFile file = open_file(path);
+  if (file.size() > limits::kConfigBytes) {
+    refuse("has {} bytes, and the limit for a config is {}", file.size(), limits::kConfigBytes);
   }
 
   // yaml-cpp does not know the old Mac's line ends.
-  std::string text(file.bytes());
+  std::string text = file.read(0, file.size());
   if (text.find('\n') == std::string::npos) {
     std::ranges::replace(text, '\r', '\n');
   }

@@ -13,11 +13,9 @@ InputFile open_file(const std::string& path) {
   return file;
 }
 
-FileBytes FileBytes::map(const std::string& path) {
+std::string read_file(const std::string& path) {
   const InputFile file = open_file(path);
-  FileBytes result;
-  result.bytes_ = file.read(0, file.size());
-  return result;
+  return file.read(0, file.size());
 }
 
 std::function<Storage()> shared_while_held(std::function<Storage()> read) {

@@ -3,7 +3,6 @@
 
 #include <functional>
 #include <string>
-#include <string_view>
 
 #include "host/core/input_file.h"
 #include "mini_infer/core/storage.h"
@@ -13,15 +12,8 @@ namespace mini_infer {
 // InputFile::open, and an entry in the thread's ReadLog. The caller's context names the path.
 InputFile open_file(const std::string& path);
 
-class MINI_INFER_API FileBytes {
- public:
-  static FileBytes map(const std::string& path);
-
-  std::string_view bytes() const { return bytes_; }
-
- private:
-  std::string bytes_;
-};
+// The same, and all of its bytes.
+std::string read_file(const std::string& path);
 
 // Calls `read` only while nobody holds its last result, so that all who load a weight share it.
 // Any thread may call the function that this returns.

@@ -130,7 +130,7 @@ Result<ImageReader> ImageReader::create(const TensorInfo& input, ImageOptions op
 }
 
 Result<Tensor> ImageReader::read(const std::string& path) const {
-  const auto load = [&] { return decode(FileBytes::map(path).bytes()).value(); };
+  const auto load = [&] { return decode(read_file(path)).value(); };
   return capture([&] { return with_context([&] { return path; }, load); });
 }
 

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "frontends/importers/onnx_wire.h"
+#include "host/core/elements.h"
 #include "host/core/error.h"
 
 namespace mini_infer {
@@ -69,7 +70,8 @@ std::string bytes_in_message(const onnx::TensorProto& proto, DataType dtype) {
     return proto.raw_data();
   }
 
-  const size_t element_size = sdk::size_of(dtype);
+  // A number holds one element, or one byte of packed ones.
+  const size_t element_size = sdk::bytes_for(dtype, 1);
   switch (dtype) {
     case DataType::kFloat32:
       return narrowed(proto.float_data(), element_size);
@@ -139,10 +141,8 @@ Tensor scattered(const Tensor& values, const std::vector<size_t>& positions, con
   Tensor dense = Tensor::create(values.dtype(), shape).value();
   std::memset(dense.data(), 0, dense.bytes());
 
-  const size_t size = sdk::size_of(values.dtype());
   for (size_t entry = 0; entry < positions.size(); ++entry) {
-    std::memcpy(static_cast<char*>(dense.data()) + positions[entry] * size,
-                static_cast<const char*>(values.data()) + entry * size, size);
+    sdk::copy_elements(values.dtype(), values.data(), entry, dense.data(), positions[entry], 1);
   }
   return dense;
 }
@@ -160,7 +160,7 @@ DataType data_type_of(int32_t onnx_code) {
   }
 
   const auto dtype = static_cast<DataType>(onnx_code);
-  if (sdk::size_of(dtype) == 0) {
+  if (sdk::type_storage(dtype).bits == 0) {
     const std::string name = onnx::TensorProto::DataType_IsValid(onnx_code)
                                  ? onnx::TensorProto::DataType_Name(onnx_code)
                                  : std::to_string(onnx_code);

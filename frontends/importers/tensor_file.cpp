@@ -10,6 +10,7 @@
 #include "frontends/importers/files.h"
 #include "frontends/importers/onnx_tensors.h"
 #include "frontends/importers/zip_archive.h"
+#include "host/core/elements.h"
 #include "host/core/error.h"
 #include "host/core/text.h"
 
@@ -145,12 +146,13 @@ Tensor read_npy(NpyStream stream) {
 }
 
 Tensor read_npy_file(const std::string& path) {
-  const FileBytes file = FileBytes::map(path);
-  std::string_view rest = file.bytes();
+  const InputFile file = open_file(path);
+  uint64_t offset = 0;
   const auto read = [&](char* target, size_t count) {
-    rest.remove_prefix(rest.copy(target, count));
+    file.read(offset, count, target);
+    offset += count;
   };
-  return read_npy({rest.size(), read});
+  return read_npy({file.size(), read});
 }
 
 std::vector<std::string> array_names(const ZipArchive& archive) {
@@ -240,8 +242,10 @@ Status write_npy(const std::string& path, const Tensor& tensor) {
     if (!tensor || !tensor.device().is_cpu()) {
       refuse("{}: only a tensor in host memory can be written", path);
     }
-    write_file(path,
-               {npy_header(tensor), {static_cast<const char*>(tensor.data()), tensor.bytes()}});
+
+    // NumPy has none of the small types.
+    const Tensor wide = widened(tensor);
+    write_file(path, {npy_header(wide), {static_cast<const char*>(wide.data()), wide.bytes()}});
   });
 }
 

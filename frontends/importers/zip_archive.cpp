@@ -26,7 +26,7 @@ unz_file_info64 current_member(unzFile zip) {
 }  // namespace
 
 ZipArchive::ZipArchive(const std::string& path)
-    : file_size_(FileBytes::map(path).bytes().size()), zip_(unzOpen64(path.c_str()), unzClose) {
+    : file_size_(open_file(path).size()), zip_(unzOpen64(path.c_str()), unzClose) {
   unz_global_info64 archive{};
   require_intact(zip_ && unzGetGlobalInfo64(zip_.get(), &archive) == UNZ_OK);
 

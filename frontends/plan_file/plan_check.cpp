@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "host/core/elements.h"
 #include "host/core/error.h"
 #include "host/planner/control.h"
 #include "host/registry/inference.h"
@@ -28,10 +29,11 @@ void check_form(const ir::Value& value) {
   for (const Dim dim : value.dims) {
     known.push_back(is_number(dim) ? dim.number : 1);
   }
-  const size_t bytes = byte_size(value.dtype, known).value();
-  expect(!value.elements || (std::ranges::all_of(value.dims, is_number) &&
-                             value.elements->size() * size_of(value.dtype) == bytes),
-         "a value has the wrong number of elements");
+  byte_size(value.dtype, known).status().check();
+  expect(
+      !value.elements || (std::ranges::all_of(value.dims, is_number) && !is_opt_in(value.dtype) &&
+                          value.elements->size() == element_count(known)),
+      "a value has the wrong number of elements");
 }
 
 void check_definitions(ir::Graph& graph) {

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "frontends/validator/specimen.h"
+#include "host/core/elements.h"
 
 namespace mini_infer::validator {
 namespace {
@@ -19,6 +20,16 @@ constexpr int64_t kLargestOutput = 20000;
 constexpr DataType kTypes[] = {DataType::kFloat32, DataType::kFloat16, DataType::kBFloat16,
                                DataType::kFloat64, DataType::kInt64,   DataType::kInt32,
                                DataType::kInt8,    DataType::kUInt8,   DataType::kBool};
+
+std::vector<DataType> types_to_try(TypeSet accepted) {
+  std::vector<DataType> types(std::begin(kTypes), std::end(kTypes));
+  for (int code = MI_BFLOAT16 + 1; sdk::is_small(static_cast<DataType>(code)); ++code) {
+    if (accepted.allows(static_cast<DataType>(code))) {
+      types.push_back(static_cast<DataType>(code));
+    }
+  }
+  return types;
+}
 
 Shape filter_for(const Shape& image, int64_t filters = kFeatures) {
   Shape filter(image.size(), 3);
@@ -102,7 +113,7 @@ class Inventor {
   }
 
   // The first type that the pack takes gets several shapes, and each further type one.
-  std::vector<Probe> invent(std::span<const DataType> types = kTypes) && {
+  std::vector<Probe> invent(std::span<const DataType> types) && {
     if (table_.max_inputs == 0) {
       keep_if_taken({});
       return std::move(probes_);
@@ -200,7 +211,8 @@ Probe quantized(Probe probe) {
 
 std::vector<Probe> invent_probes(const Environment& environment, const Schema& schema,
                                  int version) {
-  std::vector<Probe> probes = Inventor(environment, schema, version).invent();
+  const std::vector<DataType> types = types_to_try(schema.accepted);
+  std::vector<Probe> probes = Inventor(environment, schema, version).invent(types);
 
   // A rule may insist on a field that the schema leaves optional. One type shows whether a guess
   // helps: a vain search through all, for every field, takes long enough to pass for a hang.
@@ -209,7 +221,7 @@ std::vector<Probe> invent_probes(const Environment& environment, const Schema& s
       Inventor inventor(environment, schema, version);
       inventor.guess_field(name, spec.type);
       if (!Inventor(inventor).invent(std::array{DataType::kFloat32}).empty()) {
-        probes = std::move(inventor).invent();
+        probes = std::move(inventor).invent(types);
       }
     }
   }
@@ -224,8 +236,9 @@ std::vector<Probe> invent_probes(const Environment& environment, const Schema& s
 
 std::vector<Probe> invent_conversions(const Environment& environment, const Creator& converter) {
   std::vector<Probe> probes;
-  for (const DataType from : kTypes) {
-    for (const DataType to : kTypes) {
+  const std::vector<DataType> types = types_to_try(converter.accepted);
+  for (const DataType from : types) {
+    for (const DataType to : types) {
       const auto is_narrow_or_wide = [](DataType dtype) {
         return dtype == DataType::kFloat32 || is_16_bit_float(dtype);
       };

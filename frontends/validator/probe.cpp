@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <random>
 
+#include "host/core/elements.h"
 #include "host/core/error.h"
 #include "host/core/text.h"
 
@@ -64,6 +66,10 @@ Tensor random_tensor(DataType dtype, const Shape& shape, uint32_t seed) {
   };
 
   Tensor tensor = Tensor::create(dtype, shape).value();
+  std::memset(tensor.data(), 0, tensor.bytes());
+  for (size_t index = 0; index < tensor.size() && sdk::is_small(dtype); ++index) {
+    sdk::write_code(dtype, tensor.data(), index, nearest_code(dtype, draw()));
+  }
   sdk::AllTypes::visit(dtype, [&](auto tag) {
     using T = typename decltype(tag)::Type;
     std::generate_n(static_cast<T*>(tensor.data()), tensor.size(),

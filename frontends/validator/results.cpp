@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "host/core/elements.h"
+
 namespace mini_infer::validator {
 namespace {
 
@@ -12,7 +14,9 @@ constexpr double kBFloat16Tolerance = 5e-2;
 // Below this, float16 has too few digits for a relative error to mean anything.
 constexpr double kSmallestNorm = 1e-3;
 
-std::vector<double> elements_of(const Tensor& tensor) {
+std::vector<double> elements_of(const Tensor& stored) {
+  const Tensor tensor = widened(stored);
+
   // A faulty plugin's bools may hold any byte.
   const DataType dtype = tensor.dtype() == DataType::kBool ? DataType::kUInt8 : tensor.dtype();
 

@@ -139,7 +139,7 @@ void Run::allocate_port(size_t port) {
   const auto& [dtype, layout, on_device] = operand.representation;
   const bool is_input = port < input_count();
   const size_t shift =
-      memory_.least_aligned && !on_device ? std::max(size_of(dtype), layout->alignment) : 0;
+      memory_.least_aligned && !on_device ? std::max(bytes_for(dtype, 1), layout->alignment) : 0;
 
   buffers_[port] = std::make_unique<Buffer>(
       trial_.specimen().planning(), on_device ? &stream_ : nullptr, operand.bytes(),

@@ -42,7 +42,7 @@ void MemoryBudget::require_room(size_t bytes) const {
 }
 
 void MemoryBudget::require_within_limit(DataType dtype, const Shape& shape) const {
-  auto bytes = static_cast<double>(sdk::size_of(dtype));
+  auto bytes = sdk::type_storage(dtype).bits / 8.0;
   for (const int64_t size : shape) {
     bytes *= static_cast<double>(std::max<int64_t>(size, 1));
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "host/core/elements.h"
 #include "host/core/error.h"
 #include "host/core/limits.h"
 #include "host/core/text.h"
@@ -14,8 +15,8 @@ std::string to_string(const Shape& shape) {
 
 Result<size_t> byte_size(DataType dtype, const Shape& shape) {
   return capture([&] {
-    auto bytes = static_cast<int64_t>(sdk::size_of(dtype));
-    if (bytes == 0) {
+    int64_t bits = sdk::type_storage(dtype).bits;
+    if (bits == 0) {
       fail(StatusCode::kNotImplemented, "tensors of {} are not supported", sdk::name_of(dtype));
     }
     if (shape.size() > MI_MAX_RANK) {
@@ -27,12 +28,12 @@ Result<size_t> byte_size(DataType dtype, const Shape& shape) {
       if (dim < 0) {
         refuse("the shape {} has a negative size", to_string(shape));
       }
-      if (__builtin_mul_overflow(bytes, std::max<int64_t>(dim, 1), &bytes) ||
-          bytes > limits::kTensorBytes) {
+      if (__builtin_mul_overflow(bits, std::max<int64_t>(dim, 1), &bits) ||
+          bits / 8 > limits::kTensorBytes) {
         fail(StatusCode::kOutOfMemory, "a tensor of shape {} is too large", to_string(shape));
       }
     }
-    return static_cast<size_t>(std::count(shape.begin(), shape.end(), 0) > 0 ? 0 : bytes);
+    return sdk::bytes_for(dtype, element_count(shape));
   });
 }
 
@@ -51,14 +52,14 @@ Result<Tensor> Tensor::create(DataType dtype, Shape shape, Storage storage) {
       refuse("{}{} needs {} bytes, but its storage has {}", sdk::name_of(dtype), to_string(shape),
              bytes, storage.bytes());
     }
-    if (reinterpret_cast<uintptr_t>(storage.data()) % sdk::size_of(dtype) != 0) {
+    if (reinterpret_cast<uintptr_t>(storage.data()) % sdk::bytes_for(dtype, 1) != 0) {
       refuse("a tensor's storage is not aligned to its {} elements", sdk::name_of(dtype));
     }
 
     Tensor tensor;
     tensor.dtype_ = dtype;
     tensor.shape_ = std::move(shape);
-    tensor.size_ = bytes / sdk::size_of(dtype);
+    tensor.size_ = element_count(tensor.shape_);
     tensor.storage_ = std::move(storage);
     return tensor;
   });

@@ -1,6 +1,6 @@
 // The ABI's view of the graph.
 #include "host/core/abi_bridge.h"
-#include "host/graph/ir.h"
+#include "host/graph/type_filter.h"
 
 namespace mini_infer {
 namespace {
@@ -32,6 +32,7 @@ void describe_value(const mi_value* handle, mi_value_info* info) {
     elements = value.elements->empty() ? &kNoElements : value.elements->data();
   }
 
+  const bool shows_producer = value.producer != nullptr && !TypeFilter::hides(*value.producer);
   const uint32_t flags = (value.constant ? MI_VALUE_CONSTANT : 0) |
                          (value.is_graph_output() ? MI_VALUE_GRAPH_OUTPUT : 0);
   write_struct(info, {.flags = flags,
@@ -41,7 +42,7 @@ void describe_value(const mi_value* handle, mi_value_info* info) {
                       .name = value.name.c_str(),
                       .dims = value.dims.data(),
                       .elements = elements,
-                      .producer = value.producer});
+                      .producer = shows_producer ? value.producer : nullptr});
 }
 
 const mi_value* input(const mi_node* node, int32_t index) {
@@ -54,7 +55,10 @@ const mi_value* output(const mi_node* node, int32_t index) {
 
 const mi_node* consumer(const mi_value* value, int32_t index) {
   const std::vector<ir::Use>& uses = from_handle(value).uses;
-  return index >= 0 && index < std::ssize(uses) ? uses[index].node : nullptr;
+  if (index < 0 || index >= std::ssize(uses)) {
+    return nullptr;
+  }
+  return TypeFilter::hides(*uses[index].node) ? &TypeFilter::stand_in() : uses[index].node;
 }
 
 const mi_field* field(const mi_node* node, const char* name) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "host/core/elements.h"
 #include "host/core/error.h"
 
 namespace mini_infer {
@@ -60,7 +61,8 @@ Tensor tensor_of_elements(DataType dtype, const Shape& shape,
 namespace ir {
 
 void Value::become_constant(Constant contents) {
-  const size_t count = byte_size(contents.dtype, contents.shape).value() / size_of(contents.dtype);
+  byte_size(contents.dtype, contents.shape).status().check();
+  const size_t count = element_count(contents.shape);
 
   dtype = contents.dtype;
   dims.resize(contents.shape.size());
@@ -104,6 +106,34 @@ bool Node::has_containers() const {
 
 bool Node::has_boxes() const {
   return any_port(*this, [](const Value& value) { return value.boxed_type.has_value(); });
+}
+
+TypeSet Node::opt_in_types() const {
+  constexpr size_t kManyPorts = 16;
+  if (known_types.types) {
+    return *known_types.types;
+  }
+
+  TypeSet types;
+  bool is_inferred = true;
+  for (const std::vector<Value*>* ports : {&inputs, &outputs}) {
+    for (const Value* value : *ports) {
+      if (value != nullptr) {
+        types.add(value->dtype);
+        is_inferred = is_inferred && value->dtype != DataType::kUndefined;
+      }
+    }
+  }
+  for (const auto& [field_name, field] : fields) {
+    if (const auto* tensor = std::get_if<Tensor>(&field->value())) {
+      types.add(tensor->dtype());
+    }
+  }
+
+  if (is_inferred && inputs.size() + outputs.size() > kManyPorts) {
+    known_types.types = types;
+  }
+  return types;
 }
 
 std::string Node::describe() const {

@@ -4,6 +4,7 @@
 #include <deque>
 #include <list>
 
+#include "host/core/type_set.h"
 #include "host/graph/field.h"
 #include "host/graph/guard.h"
 #include "host/graph/quantization.h"
@@ -118,6 +119,9 @@ struct Node : mi_node {
   bool has_containers() const;
   bool has_boxes() const;
 
+  // Those of its inputs, outputs and fields.
+  TypeSet opt_in_types() const;
+
   // Whether it can be prepared only when its inputs exist. A scalar has no late dims, but a rule
   // that has not seen the contents it needs has not checked them either.
   bool is_late() const {
@@ -126,6 +130,23 @@ struct Node : mi_node {
 
   // "node 'stem' (Conv)"
   std::string describe() const;
+
+  // Each neighbour of a node with thousands of ports asks for them. A copy may get other ports, so
+  // it starts without.
+  struct KnownTypes {
+    std::optional<TypeSet> types;
+
+    KnownTypes() = default;
+    KnownTypes(const KnownTypes& /*other*/) {}
+
+    KnownTypes& operator=(
+        const KnownTypes& /*other*/) {  // NOLINT(bugprone-unhandled-self-assignment)
+      types.reset();
+      return *this;
+    }
+  };
+
+  mutable KnownTypes known_types;
 };
 
 inline const Node& from_handle(const mi_node* node) {

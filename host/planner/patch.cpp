@@ -1,6 +1,7 @@
 // Collecting a patch. patch_commit.cpp checks and applies it.
 #include "host/planner/patch.h"
 
+#include "host/graph/type_filter.h"
 #include "host/planner/analysis.h"
 #include "host/registry/inference.h"
 
@@ -9,7 +10,19 @@ namespace {
 
 // Packs get const handles, since only the host changes the graph.
 ir::Value* editable(const mi_value* value) {
-  return value != nullptr ? const_cast<ir::Value*>(&ir::from_handle(value)) : nullptr;
+  const ir::Value* held = value != nullptr ? &ir::from_handle(value) : nullptr;
+  if (TypeFilter::belongs_to_stand_in(held)) {
+    fail(static_cast<StatusCode>(MI_DECLINED), "a hidden node cannot be rewritten");
+  }
+  return const_cast<ir::Value*>(held);
+}
+
+DataType accepted_type(const Rewrite& rewrite, mi_dtype code) {
+  const auto dtype = static_cast<DataType>(code);
+  if (!rewrite.accepted.allows(dtype)) {
+    fail(static_cast<StatusCode>(MI_DECLINED), "the rewrite does not accept {}", name_of(dtype));
+  }
+  return dtype;
 }
 
 }  // namespace
@@ -66,6 +79,9 @@ const mi_node* Patch::add_node(const mi_node_spec& spec) {
     if (node.is_late()) {
       refuse("the size of a new {} depends on data", node.op.to_string());
     }
+    if (TypeFilter::hides(node)) {
+      refuse("a new {} has a type that the rewrite does not accept", node.op.to_string());
+    }
     guards_.insert(guards_.end(), guards.begin(), guards.end());
   });
   if (!status.ok()) {
@@ -80,7 +96,7 @@ const mi_node* Patch::add_node(const mi_node_spec& spec) {
 }
 
 const mi_value* Patch::add_constant(mi_dtype dtype, int rank, const int64_t* dims, void** data) {
-  const auto type = static_cast<DataType>(dtype);
+  const DataType type = accepted_type(rewrite_, dtype);
   const Shape shape(dims, dims + rank);
   const Storage storage = planning_.allocate(byte_size(type, shape).value(), false);
   const Tensor tensor = Tensor::create(type, shape, storage).value();
@@ -124,7 +140,7 @@ const mi_node* Patch::add_quantized(const mi_node* original, const mi_value* con
         (axis >= value.dims.size() || value.dims[axis] != number(quantization->count))) {
       fail(static_cast<StatusCode>(MI_DECLINED), "the scales do not fit '{}'", value.name);
     }
-    return static_cast<DataType>(quantization->dtype);
+    return accepted_type(rewrite_, quantization->dtype);
   };
 
   for (ir::Value*& input : node.inputs) {

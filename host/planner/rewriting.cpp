@@ -1,5 +1,6 @@
 #include "host/planner/rewriting.h"
 
+#include "host/graph/type_filter.h"
 #include "host/planner/candidates.h"
 #include "host/planner/patch.h"
 
@@ -10,7 +11,8 @@ namespace {
 constexpr int kMaxRounds = 16;
 
 bool is_due(const Planning& planning, const Rewrite& rewrite, const ir::Node& node) {
-  if (!node.linked || node.op != rewrite.op || node.has_boxes() || !node.quantizations.empty()) {
+  if (!node.linked || node.op != rewrite.op || node.has_boxes() || !node.quantizations.empty() ||
+      !rewrite.accepted.allows(node.opt_in_types())) {
     return false;
   }
   return !rewrite.decomposes() || !find_candidate(planning.registry, node, planning.device_type());
@@ -23,6 +25,7 @@ bool try_rewrite(const Planning& planning, const Rewrite& rewrite, const ir::Nod
   };
 
   return with_context(where, [&] {
+    const TypeFilter filter(rewrite.accepted);
     Patch patch(planning, rewrite, node);
     const mi_status status = rewrite.table.apply(rewrite.table.user, &node, &patch);
     if (status == MI_DECLINED) {

@@ -1,7 +1,5 @@
 #include "host/registry/host_table.h"
 
-#include <array>
-
 #include "host/core/abi_bridge.h"
 #include "host/registry/containers_api.h"
 #include "host/registry/inference.h"
@@ -41,6 +39,23 @@ mi_status add_quantized(mi_patch* patch, const mi_node* node, const mi_value* co
   return guarded([&] { *copy = patch->add_quantized(node, inputs, quantizations); });
 }
 
+mi_status describe_type(mi_dtype dtype, mi_type_storage* described) {
+  return guarded([&] {
+    const sdk::TypeStorage storage = sdk::type_storage(static_cast<DataType>(dtype));
+    if (storage.bits == 0 && !storage.is_boxed) {
+      fail(StatusCode::kNotImplemented, "the type {} is not known", dtype);
+    }
+    write_struct(described,
+                 {.bits = storage.bits, .block = storage.block, .is_boxed = storage.is_boxed});
+  });
+}
+
+mi_status accept_types(mi_registrar* registrar, int32_t count, const mi_dtype* dtypes) {
+  static_cast<Pack*>(registrar)->accept_types({dtypes, static_cast<size_t>(std::max(count, 0))});
+  return MI_OK;
+}
+
+constexpr mi_types_api kTypesApi = {sizeof(mi_types_api), describe_type, accept_types};
 constexpr mi_rewrite_api kRewriteApi = {sizeof(mi_rewrite_api),
                                         register_entry<&Pack::add_rewrite>,
                                         add_node,
@@ -57,15 +72,16 @@ struct Extension {
   const void* api;
 };
 
-constexpr std::array<Extension, 7> kExtensions = {{
+constexpr Extension kExtensions[] = {
     {MI_EXT_BACKEND, MI_EXT_BACKEND_VERSION, &kBackendApi},
     {MI_EXT_CONTAINERS, MI_EXT_CONTAINERS_VERSION, &kContainersApi},
     {MI_EXT_LAYOUT, MI_EXT_LAYOUT_VERSION, &kLayoutApi},
     {MI_EXT_REWRITE, MI_EXT_REWRITE_VERSION, &kRewriteApi},
     {MI_EXT_STATE, MI_EXT_STATE_VERSION, &kStateApi},
     {MI_EXT_TACTICS, MI_EXT_TACTICS_VERSION, &kTacticsApi},
+    {MI_EXT_TYPES, MI_EXT_TYPES_VERSION, &kTypesApi},
     {MI_EXT_WEIGHTS, MI_EXT_WEIGHTS_VERSION, &kWeightsApi},
-}};
+};
 
 // A later version of an extension only adds to the earlier ones.
 const void* find_extension(const char* name, int32_t version) {

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "host/core/abi_bridge.h"
+#include "host/core/elements.h"
 #include "host/core/text.h"
+#include "host/graph/type_filter.h"
 
 struct mi_inference {
   mini_infer::ir::Node& node;
@@ -31,6 +33,19 @@ bool has_output(const mi_inference& inference, int index) {
   return index >= 0 && index < std::ssize(outputs) && outputs[index] != nullptr;
 }
 
+[[noreturn]] void refuse_type(const Schema& schema, DataType dtype) {
+  fail(StatusCode::kNotImplemented, "the operator, as the pack {} defines it, does not take {}",
+       schema.pack->name, name_of(dtype));
+}
+
+// The type may come from a field, as Cast's does.
+DataType output_type(const mi_inference& inference, DataType dtype) {
+  if (!inference.node.schema->accepted.allows(dtype)) {
+    refuse_type(*inference.node.schema, dtype);
+  }
+  return dtype;
+}
+
 mi_status set_output(mi_inference* inference, int32_t index, mi_dtype dtype, int32_t rank,
                      const mi_dim* dims, const mi_dim* elements) {
   return guarded([&] {
@@ -41,7 +56,7 @@ mi_status set_output(mi_inference* inference, int32_t index, mi_dtype dtype, int
 
     ir::Value& output = *inference->node.outputs[index];
     output.boxed_type.reset();
-    output.dtype = static_cast<DataType>(dtype);
+    output.dtype = output_type(*inference, static_cast<DataType>(dtype));
     output.dims.assign(dims, dims + std::max(rank, 0));
 
     Shape known;
@@ -49,9 +64,11 @@ mi_status set_output(mi_inference* inference, int32_t index, mi_dtype dtype, int
       add_guard(*inference, {MI_LESS_EQUAL, number(0), dim, "an output's size is negative"});
       known.push_back(is_number(dim) ? dim.number : 1);
     }
-    const size_t count = byte_size(output.dtype, known).value() / size_of(output.dtype);
+    byte_size(output.dtype, known).status().check();
+    const size_t count = element_count(known);
 
     if (elements != nullptr && count <= MI_MAX_KNOWN_ELEMENTS && !is_float(output.dtype) &&
+        !is_opt_in(output.dtype) &&
         std::all_of(output.dims.begin(), output.dims.end(), is_number)) {
       inference->elements[index].emplace(elements, elements + count);
     }
@@ -172,7 +189,7 @@ void set_boxed_output(mi_inference& inference, int index, DataType dtype,
   if (has_output(inference, index)) {
     byte_size(dtype, Shape(std::max(boxed_type.rank, 0))).status().check();
     ir::Value& output = *inference.node.outputs[index];
-    output.dtype = dtype;
+    output.dtype = output_type(inference, dtype);
     output.dims.clear();
     output.boxed_type = boxed_type;
   }
@@ -206,6 +223,11 @@ std::vector<Guard> infer(ir::Node& node, const Schema& schema, DimPool& dims) {
     }
   }
 
+  if (const TypeSet types = node.opt_in_types(); !schema.accepted.allows(types)) {
+    refuse_type(schema, schema.accepted.first_refused(types));
+  }
+
+  const TypeFilter filter(schema.accepted);
   mi_inference inference{node, dims};
   inference.elements.resize(node.outputs.size());
   check(table.infer(table.user, &node, &inference));

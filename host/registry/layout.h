@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "host/core/type_set.h"
 #include "mini_infer/abi/ext/layout.h"
 #include "mini_infer/core/tensor.h"
 
@@ -12,10 +13,12 @@ struct Layout {
   size_t alignment = 1;
   int min_rank = 0;
   decltype(mi_layout::byte_size) padded_size = nullptr;  // Null where nothing is added.
+  TypeSet accepted;
 
   static const Layout& linear() { return built_in()[0]; }
   static std::span<const Layout> built_in();
 
+  bool holds(DataType dtype) const { return this == &linear() || accepted.allows(dtype); }
   size_t byte_size(DataType dtype, const Shape& shape) const;
 };
 

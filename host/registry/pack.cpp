@@ -25,7 +25,7 @@ Creator read_creator(const Pack* pack, const mi_creator* creator) {
   const mi_creator table = read_struct(creator);
   require_members("the creator of " + operator_of(table).to_string(), table.op_type, table.device,
                   table.create, table.list_formats, table.enqueue);
-  return {pack, operator_of(table), table.device, table};
+  return {pack, operator_of(table), table.device, table, pack->accepted};
 }
 
 }  // namespace
@@ -38,9 +38,16 @@ void Pack::load() {
   opened->initialize(kHostTable, *this);
 }
 
+void Pack::accept_types(std::span<const mi_dtype> dtypes) {
+  accepted = {};
+  for (const mi_dtype dtype : dtypes) {
+    accepted.add(static_cast<DataType>(dtype));
+  }
+}
+
 void Pack::add_schema(const mi_schema* schema) {
   const mi_schema table = read_struct(schema);
-  Schema copy{this, operator_of(table), table};
+  Schema copy{this, operator_of(table), table, {}, accepted};
   require_members("the schema of " + copy.op.to_string(), table.op_type, table.infer);
 
   for (int index = 0; index < table.field_count; ++index) {
@@ -68,7 +75,8 @@ void Pack::add_converter(const mi_creator* creator) {
 void Pack::add_rewrite(const mi_rewrite* rewrite) {
   const mi_rewrite table = read_struct(rewrite);
   require_members("a rewrite", table.name, table.op_type, table.apply);
-  rewrites.push_back({this, table.name, operator_of(table), read_string(table.device), table});
+  rewrites.push_back(
+      {this, table.name, operator_of(table), read_string(table.device), table, accepted});
 }
 
 void Pack::add_layout(const mi_layout* layout) {
@@ -78,7 +86,7 @@ void Pack::add_layout(const mi_layout* layout) {
     refuse("the alignment of the layout {} must be a power of two, at most {}", table.name,
            Allocator::kAlignment);
   }
-  layouts.push_back({table.name, table.alignment, 0, table.byte_size});
+  layouts.push_back({table.name, table.alignment, 0, table.byte_size, accepted});
 }
 
 void Pack::add_backend(const mi_backend* backend) {

@@ -13,6 +13,7 @@ namespace mini_infer {
 struct Pack;
 
 // In each of these, `table` keeps the numbers and callbacks; its strings and lists are not kept.
+// `accepted` has the opt-in types that it may meet.
 
 struct Schema {
   struct FieldSpec {
@@ -25,6 +26,7 @@ struct Schema {
   OperatorName op;
   mi_schema table;
   std::map<std::string, FieldSpec> fields;
+  TypeSet accepted;
 };
 
 struct Creator {
@@ -32,6 +34,7 @@ struct Creator {
   OperatorName op;
   std::string device;
   mi_creator table;
+  TypeSet accepted;
 };
 
 struct Rewrite {
@@ -40,6 +43,7 @@ struct Rewrite {
   OperatorName op;
   std::string device;
   mi_rewrite table;
+  TypeSet accepted;
 
   bool decomposes() const { return table.phase >= MI_PHASE_DECOMPOSE; }
 };
@@ -66,9 +70,12 @@ struct Pack : mi_registrar {
   std::vector<Layout> layouts;
   std::vector<BackendEntry> backends;
 
+  TypeSet accepted;  // By what it registers next.
+
   // Loads the library at `path` and runs its entry point.
   void load();
 
+  void accept_types(std::span<const mi_dtype> dtypes);
   void add_schema(const mi_schema* schema);
   void add_creator(const mi_creator* creator);
   void add_converter(const mi_creator* creator);

@@ -2,6 +2,7 @@
 
 #include "host/core/alignment.h"
 #include "host/core/text.h"
+#include "host/graph/type_filter.h"
 
 namespace mini_infer {
 namespace {
@@ -21,7 +22,8 @@ std::optional<Port> read_port(const mi_format& format, size_t index, const ir::V
   if (port.layout == nullptr) {
     refuse("a format has the layout '{}', which no loaded pack registers", name);
   }
-  if (std::ssize(value.dims) < port.layout->min_rank || (port.packed && !value.constant)) {
+  if (std::ssize(value.dims) < port.layout->min_rank || !port.layout->holds(port.dtype) ||
+      (port.packed && !value.constant)) {
     return std::nullopt;
   }
   return port;
@@ -68,6 +70,11 @@ Plugin::Plugin(const Creator& creator, void* handle, std::shared_ptr<NodeWeights
       }) {}
 
 std::optional<Plugin> Plugin::create(const Creator& creator, const ir::Node& node) {
+  const TypeFilter filter(creator.accepted);
+  if (TypeFilter::hides(node)) {
+    return std::nullopt;
+  }
+
   void* handle = nullptr;
   const mi_status status = creator.table.create(creator.table.user, &node, &handle);
   if (status == MI_DECLINED) {
@@ -101,6 +108,7 @@ std::vector<Format> Plugin::formats(const ir::Node& node, const Registry& regist
     }
   }};
 
+  const TypeFilter filter(creator_->accepted);
   check(creator_->table.list_formats(handle_.get(), &node, &list));
   return formats;
 }

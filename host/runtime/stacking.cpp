@@ -2,21 +2,22 @@
 
 #include <numeric>
 
+#include "host/core/elements.h"
 #include "host/core/error.h"
 
 namespace mini_infer {
 namespace {
 
-// A slice is so many runs of so many bytes.
+// A slice is so many runs of so many elements.
 struct Runs {
   int64_t count;
-  size_t bytes;
+  size_t length;
 };
 
-Runs runs_of(DataType dtype, const Shape& slice, int axis) {
+Runs runs_of(const Shape& slice, int axis) {
   const auto split = slice.begin() + axis;
   return {std::accumulate(slice.begin(), split, int64_t{1}, std::multiplies()),
-          std::accumulate(split, slice.end(), size_of(dtype), std::multiplies())};
+          std::accumulate(split, slice.end(), size_t{1}, std::multiplies())};
 }
 
 }  // namespace
@@ -24,18 +25,18 @@ Runs runs_of(DataType dtype, const Shape& slice, int axis) {
 Tensor slice_of(const Tensor& tensor, int axis, int64_t index) {
   Shape shape = tensor.shape();
   shape.erase(shape.begin() + axis);
-  const auto [count, bytes] = runs_of(tensor.dtype(), shape, axis);
+  const DataType dtype = tensor.dtype();
+  const auto [count, length] = runs_of(shape, axis);
 
-  if (count == 1) {
-    return Tensor::create(tensor.dtype(), shape, tensor.storage().slice(index * bytes, bytes))
-        .value();
+  if (count == 1 && length % sdk::type_storage(dtype).block == 0) {
+    const size_t bytes = sdk::bytes_for(dtype, length);
+    return Tensor::create(dtype, shape, tensor.storage().slice(index * bytes, bytes)).value();
   }
 
-  Tensor slice = Tensor::create(tensor.dtype(), shape).value();
-  for (int64_t run = 0; run < count && bytes > 0; ++run) {
-    std::copy_n(
-        static_cast<std::byte*>(tensor.data()) + (run * tensor.shape()[axis] + index) * bytes,
-        bytes, static_cast<std::byte*>(slice.data()) + run * bytes);
+  Tensor slice = Tensor::create(dtype, shape).value();
+  for (int64_t run = 0; run < count && length > 0; ++run) {
+    sdk::copy_elements(dtype, tensor.data(), (run * tensor.shape()[axis] + index) * length,
+                       slice.data(), run * length, length);
   }
   return slice;
 }
@@ -60,7 +61,7 @@ void Stack::push(const Tensor& slice) {
 Tensor Stack::finish(Control::Axis along, int64_t count) const {
   count = std::max(count, count_);
   const int axis = checked_axis(along.axis, shape_.size() + 1);
-  const Runs runs = runs_of(dtype_, shape_, axis);
+  const Runs runs = runs_of(shape_, axis);
 
   Shape shape = shape_;
   shape.insert(shape.begin() + axis, count);
@@ -70,11 +71,12 @@ Tensor Stack::finish(Control::Axis along, int64_t count) const {
   auto* destination = static_cast<std::byte*>(stacked.data());
   std::fill_n(destination, count > count_ ? stacked.bytes() : 0, std::byte{0});
 
-  for (int64_t turn = 0; turn < count_ && runs.bytes > 0; ++turn) {
+  const size_t slice_bytes = sdk::bytes_for(dtype_, runs.count * runs.length);
+  for (int64_t turn = 0; turn < count_ && runs.length > 0; ++turn) {
     const int64_t index = along.reversed ? count_ - 1 - turn : turn;
     for (int64_t run = 0; run < runs.count; ++run) {
-      std::copy_n(bytes_.data() + (turn * runs.count + run) * runs.bytes, runs.bytes,
-                  destination + (run * count + index) * runs.bytes);
+      sdk::copy_elements(dtype_, bytes_.data() + turn * slice_bytes, run * runs.length, destination,
+                         (run * count + index) * runs.length, runs.length);
     }
   }
   return stacked;

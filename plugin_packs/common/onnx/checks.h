@@ -102,7 +102,7 @@ inline void require_broadcasts(const ShapeContext& node, int index, const Shape&
 // The type that a field such as Cast's `to` names.
 inline DataType type_from_code(int64_t code) {
   const auto dtype = static_cast<DataType>(clamp_size<int64_t>(code, -1, INT32_MAX));
-  if (size_of(dtype) == 0) {
+  if (size_of(dtype) == 0 || is_opt_in(dtype)) {
     fail(MI_NOT_IMPLEMENTED, "the element type ", code, " (", dtype, ") is not supported");
   }
   return dtype;

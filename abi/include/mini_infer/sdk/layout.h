@@ -10,6 +10,12 @@ class LayoutRegistration : public Registration {
   LayoutRegistration(const char* name, uint32_t alignment, decltype(mi_layout::byte_size) byte_size)
       : layout_{sizeof(mi_layout), alignment, name, byte_size} {}
 
+  // Asks for opt-in types: see abi/ext/draft/types.h.
+  LayoutRegistration& accepts(const std::vector<DataType>& types) {
+    add_accepted(types);
+    return *this;
+  }
+
   void submit(mi_registrar* registrar) override {
     const auto& api = detail::extension<mi_layout_api>(MI_EXT_LAYOUT, MI_EXT_LAYOUT_VERSION);
     detail::check(api.register_layout(registrar, &layout_));

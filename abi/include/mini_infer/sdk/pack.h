@@ -12,6 +12,30 @@ class Registration {
  public:
   virtual ~Registration() = default;
   virtual void submit(mi_registrar* registrar) = 0;
+
+  // A pack that accepts no opt-in type also runs on a host that knows none.
+  void submit_with_types(mi_registrar* registrar) {
+    if (accepted_.empty()) {
+      submit(registrar);
+      return;
+    }
+
+    const auto& types = detail::extension<mi_types_api>(MI_EXT_TYPES, MI_EXT_TYPES_VERSION);
+    detail::check(
+        types.accept(registrar, static_cast<int32_t>(accepted_.size()), accepted_.data()));
+    submit(registrar);
+    detail::check(types.accept(registrar, 0, nullptr));
+  }
+
+ protected:
+  void add_accepted(const std::vector<DataType>& types) {
+    for (const DataType type : types) {
+      accepted_.push_back(static_cast<mi_dtype>(type));
+    }
+  }
+
+ private:
+  std::vector<mi_dtype> accepted_;
 };
 
 namespace detail {
@@ -36,7 +60,7 @@ inline mi_status initialize_pack(const mi_host* table, mi_registrar* registrar) 
   }
   return guarded([&] {
     for (const auto& registration : registrations()) {
-      registration->submit(registrar);
+      registration->submit_with_types(registrar);
     }
   });
 }

@@ -24,7 +24,8 @@
 
 namespace mini_infer::sdk {
 
-// In place of a TypeList, for a plugin that only moves elements or dispatches for itself.
+// In place of a TypeList, for a plugin that only moves elements or dispatches for itself. It
+// includes an opt-in type only if the plugin's registration accepts that.
 struct AnyType {
   static constexpr bool contains(DataType /*type*/) { return true; }
 };

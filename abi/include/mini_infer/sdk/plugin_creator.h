@@ -22,7 +22,7 @@ class IPlugin {
   virtual std::string on_serialize() const = 0;
 };
 
-// It has a schema's setters. Without a shape rule of its own, only versions() matters.
+// It has a schema's setters. Without a shape rule of its own, only versions() and accepts() matter.
 class IPluginCreator : public Schema {
  public:
   enum class Role { kImplementation, kNewOperator, kConverter };

@@ -131,6 +131,12 @@ class Rewrite : public Registration {
     return *this;
   }
 
+  // Asks for opt-in types: see abi/ext/draft/types.h.
+  Rewrite& accepts(const std::vector<DataType>& types) {
+    add_accepted(types);
+    return *this;
+  }
+
   void submit(mi_registrar* registrar) override {
     detail::check(detail::rewrite_api().register_rewrite(registrar, &rewrite_));
   }

@@ -201,6 +201,12 @@ class Schema : public Registration {
   Schema& never_runs() { return flag(MI_SCHEMA_NEVER_RUNS); }
   Schema& containers() { return flag(MI_SCHEMA_CONTAINERS); }
 
+  // Asks for opt-in types: see abi/ext/draft/types.h.
+  Schema& accepts(const std::vector<DataType>& types) {
+    add_accepted(types);
+    return *this;
+  }
+
   void submit(mi_registrar* registrar) override {
     const std::vector<const mi_field*> list = fields_.list();
     mi_schema schema = schema_;

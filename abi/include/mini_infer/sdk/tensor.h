@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "mini_infer/sdk/error.h"
+#include "mini_infer/sdk/small_types.h"
 
 namespace mini_infer::sdk {
 
@@ -73,7 +74,7 @@ class Tensor {
   int64_t size() const { return size(0, rank()); }
 
   // Without the padding that a blocked layout may add.
-  size_t bytes() const { return static_cast<size_t>(size()) * size_of(dtype()); }
+  size_t bytes() const { return bytes_for(dtype(), static_cast<size_t>(size())); }
 
   // Null unless the node is quantised, and this tensor with it.
   const mi_quantization* quantization() const { return tensor_->quantization; }
@@ -93,6 +94,9 @@ class Tensor {
     require(raw() != nullptr || size() == 0, "a tensor was read before it had data");
 
     std::vector<T> result(static_cast<size_t>(size()));
+    for (size_t i = 0; i < result.size() && is_small(dtype()); ++i) {
+      result[i] = converted<T>(read_small(dtype(), raw(), i));
+    }
     AllTypes::visit(dtype(), [&](auto tag) {
       const auto* elements = static_cast<const typename decltype(tag)::Type*>(raw());
       for (size_t i = 0; i < result.size(); ++i) {

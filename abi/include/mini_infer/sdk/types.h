@@ -3,9 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <type_traits>
 
 #include "mini_infer/abi/base.h"
+#include "mini_infer/abi/ext/draft/types.h"
 #include "mini_infer/sdk/float16.h"
 
 namespace mini_infer::sdk {
@@ -25,6 +27,19 @@ enum class DataType : int32_t {
   kUInt32 = MI_UINT32,
   kUInt64 = MI_UINT64,
   kBFloat16 = MI_BFLOAT16,
+
+  // A pack meets these only where it asks for them, with `accepts`.
+  kString = MI_STRING,
+  kFloat8E4M3FN = MI_FLOAT8E4M3FN,
+  kFloat8E4M3FNUZ = MI_FLOAT8E4M3FNUZ,
+  kFloat8E5M2 = MI_FLOAT8E5M2,
+  kFloat8E5M2FNUZ = MI_FLOAT8E5M2FNUZ,
+  kUInt4 = MI_UINT4,
+  kInt4 = MI_INT4,
+  kFloat4E2M1 = MI_FLOAT4E2M1,
+  kFloat8E8M0 = MI_FLOAT8E8M0,
+  kUInt2 = MI_UINT2,
+  kInt2 = MI_INT2,
 };
 
 enum class Precision : int32_t {
@@ -74,14 +89,55 @@ struct TypeList {
   }
 };
 
+// All that C++ has a type for. For the others, see small_types.h.
 using AllTypes = TypeList<float, int64_t, int32_t, bool, Half, BFloat16, double, int8_t, int16_t,
                           uint8_t, uint16_t, uint32_t, uint64_t>;
 
-// In bytes; 0 for a type that Mini-Infer does not support.
+// How a type's elements are stored. See mi_type_storage.
+struct TypeStorage {
+  const char* name;
+  int bits = 0;  // 0 for a type that is boxed or unknown.
+  int block = 1;
+  bool is_boxed = false;
+};
+
+namespace detail {
+
+// By code.
+inline constexpr TypeStorage kTypeStorage[] = {
+    {"undefined"},          {"float32", 32},     {"uint8", 8},          {"int8", 8},
+    {"uint16", 16},         {"int16", 16},       {"int32", 32},         {"int64", 64},
+    {"string", 0, 1, true}, {"bool", 8},         {"float16", 16},       {"float64", 64},
+    {"uint32", 32},         {"uint64", 64},      {"complex64"},         {"complex128"},
+    {"bfloat16", 16},       {"float8e4m3fn", 8}, {"float8e4m3fnuz", 8}, {"float8e5m2", 8},
+    {"float8e5m2fnuz", 8},  {"uint4", 4, 2},     {"int4", 4, 2},        {"float4e2m1", 4, 2},
+    {"float8e8m0", 8},      {"uint2", 2, 4},     {"int2", 2, 4},
+};
+
+}  // namespace detail
+
+constexpr TypeStorage type_storage(DataType type) {
+  const auto code = static_cast<uint32_t>(type);
+  return code < std::size(detail::kTypeStorage) ? detail::kTypeStorage[code]
+                                                : TypeStorage{"an unknown type"};
+}
+
+constexpr const char* name_of(DataType type) {
+  return type_storage(type).name;
+}
+
+// Of one element, in bytes. 0 for one that is less than a byte, boxed or unknown.
 constexpr size_t size_of(DataType type) {
-  size_t size = 0;
-  AllTypes::visit(type, [&](auto tag) { size = sizeof(typename decltype(tag)::Type); });
-  return size;
+  return static_cast<size_t>(type_storage(type).bits / 8);
+}
+
+// The bytes that so many elements take.
+constexpr size_t bytes_for(DataType type, size_t count) {
+  return (count * static_cast<size_t>(type_storage(type).bits) + 7) / 8;
+}
+
+constexpr bool is_opt_in(DataType type) {
+  return type_storage(type).is_boxed || (type > DataType::kBFloat16 && type_storage(type).bits > 0);
 }
 
 constexpr bool is_16_bit_float(DataType type) {
@@ -102,15 +158,6 @@ constexpr DataType storage_type(Precision precision) {
     default:
       return DataType::kFloat32;
   }
-}
-
-constexpr const char* name_of(DataType type) {
-  constexpr const char* kNames[] = {"undefined",  "float32", "uint8",  "int8",   "uint16",
-                                    "int16",      "int32",   "int64",  "string", "bool",
-                                    "float16",    "float64", "uint32", "uint64", "complex64",
-                                    "complex128", "bfloat16"};
-  const auto code = static_cast<int32_t>(type);
-  return code >= 0 && code <= MI_BFLOAT16 ? kNames[code] : "a type of 8 bits or fewer";
 }
 
 }  // namespace mini_infer::sdk

@@ -22,7 +22,8 @@ MINI_INFER_API std::string to_string(const Shape& shape);
 // Fails for an unsupported type, a negative dim, or a size that overflows.
 MINI_INFER_API Result<size_t> byte_size(DataType dtype, const Shape& shape);
 
-// Dense and row-major. A handle: copies share the elements.
+// Dense and row-major; elements of less than a byte are packed as in ONNX.
+// A handle: copies share the elements.
 class MINI_INFER_API Tensor {
  public:
   Tensor() = default;
@@ -42,7 +43,7 @@ class MINI_INFER_API Tensor {
   const Storage& storage() const { return storage_; }
   const Device& device() const { return storage_.device(); }
   size_t size() const { return size_; }
-  size_t bytes() const { return size_ * sdk::size_of(dtype_); }
+  size_t bytes() const { return sdk::bytes_for(dtype_, size_); }
   void* data() const { return storage_.data(); }
 
   // Throws an Error for another type, or for a tensor that is not in host memory.

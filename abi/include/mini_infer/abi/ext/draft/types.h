@@ -1,0 +1,54 @@
+/* Draft extension: element types beyond those of base.h. A draft may still change.
+ *
+ * They are opt-in, one by one. A schema, creator, converter, rewrite or layout that has not
+ * accepted a type never meets it:
+ *  - It is not asked about a node that has the type in an input, an output or a field.
+ *  - As it reads the graph, such a node is hidden: its outputs have no producer, and among a
+ * value's consumers it is an operator of the domain MI_HIDDEN_DOMAIN, whose ports lead nowhere. */
+#ifndef MINI_INFER_ABI_EXT_DRAFT_TYPES_H
+#define MINI_INFER_ABI_EXT_DRAFT_TYPES_H
+
+#include "mini_infer/abi/base.h"
+
+#define MI_EXT_TYPES "mini_infer.draft.types"
+enum { MI_EXT_TYPES_VERSION = 1 };
+
+#define MI_HIDDEN_DOMAIN "mini_infer.hidden"
+
+/* More values of mi_dtype, with ONNX's codes. No tensor holds strings yet. */
+enum {
+  MI_STRING = 8,
+  MI_FLOAT8E4M3FN = 17,
+  MI_FLOAT8E4M3FNUZ = 18,
+  MI_FLOAT8E5M2 = 19,
+  MI_FLOAT8E5M2FNUZ = 20,
+  MI_UINT4 = 21,
+  MI_INT4 = 22,
+  MI_FLOAT4E2M1 = 23,
+  MI_FLOAT8E8M0 = 24,
+  MI_UINT2 = 25,
+  MI_INT2 = 26
+};
+
+/* Elements follow one another without gaps, not even between rows, from a byte's lowest bit up.
+ * The bits that are left over in a tensor's last byte mean nothing. */
+typedef struct mi_type_storage {
+  uint32_t struct_size;
+  int32_t bits;  /* Of one element. */
+  int32_t block; /* So many elements fill whole bytes. Two threads must not write to one block. */
+  int32_t is_boxed; /* Its elements differ in size, so they lie outside the tensor's bytes. */
+} mi_type_storage;
+
+typedef struct mi_types_api {
+  uint32_t struct_size;
+
+  /* [any] The caller sets storage->struct_size. Fails for a type that this host does not know. */
+  mi_status (*describe)(mi_dtype dtype, mi_type_storage* storage);
+
+  /* [load] What the pack registers from now until the next call accepts these types, beside those
+   * of base.h. A code that this host does not know is ignored. Tensors of these types are linear,
+   * or in a pack's layout that accepts them. */
+  mi_status (*accept)(mi_registrar* registrar, int32_t count, const mi_dtype* dtypes);
+} mi_types_api;
+
+#endif

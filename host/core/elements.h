@@ -1,0 +1,21 @@
+// For code that only shows, compares or makes up elements, and wants no case for each type.
+#pragma once
+
+#include "mini_infer/core/tensor.h"
+#include "mini_infer/sdk/small_types.h"
+
+namespace mini_infer {
+
+// The shape must be one that byte_size accepts.
+size_t element_count(const Shape& shape);
+
+// For a small type, float32, int8 or uint8, which hold all its values. Any other stays as it is.
+DataType widened_type(DataType dtype);
+
+// The same values, of a tensor in host memory, in that type.
+Tensor widened(const Tensor& tensor);
+
+// The code of a small type whose value is nearest.
+unsigned nearest_code(DataType dtype, float value);
+
+}  // namespace mini_infer
