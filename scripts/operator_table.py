@@ -20,8 +20,8 @@ The operators of ONNX's default domain, from opset 7 to the newest, and the pack
 - Withdrawn operators, such as ImageScaler, mean what they mean in ONNX Runtime. So do the fourth
   and fifth outputs of an early BatchNormalization: the batch's mean and inverse deviation.
 - Resize reads a scale as the simple fraction that it was rounded from: 0.33333334 is 1/3.
-- Strings, gradients, Dropout in training mode, 8-bit floats, 4-bit types and SequenceMap are
-  refused.
+- Strings, gradients, Dropout in training mode and SequenceMap are refused. So are 8-bit floats and
+  4-bit types, unless [your own pack](packs.md#small-types) takes them.
 - So is a list that decides a rank, such as Reshape's shape, if its length is an open size.
 
 [conformance.md](conformance.md) has the results of ONNX's test suite.

@@ -6,7 +6,7 @@
 #include "mini_infer/abi/schema.h"
 
 /* A host loads every pack of its own major version, whatever the minor one. */
-enum { MI_ABI_MAJOR = 1, MI_ABI_MINOR = 0 };
+enum { MI_ABI_MAJOR = 1, MI_ABI_MINOR = 1 };
 
 /* Where two packs implement a node, the higher rank is asked first. */
 enum { MI_RANK_STOCK = -100, MI_RANK_DEFAULT = 0 };
