@@ -26,8 +26,9 @@ constexpr const char* kEntryPoint = "mini_infer_pack_init";
 // in the middle of its work.
 ForkSafeMutex loader_mutex;
 
-// By path. Never destroyed, since a thread may still load a pack while the process ends.
+// Never destroyed, since a thread may still load a pack while the process ends.
 auto& loaded_libraries = *new std::map<std::string, std::weak_ptr<PackLibrary>>;
+auto& kept_libraries = *new std::vector<std::shared_ptr<PackLibrary>>;
 
 constexpr const char* kDescriptors = "/proc/self/fd";
 
@@ -71,7 +72,7 @@ std::shared_ptr<PackLibrary> PackLibrary::open(const std::string& path) {
   const std::scoped_lock lock(loader_mutex);
   std::shared_ptr<PackLibrary> library = loaded_libraries[file.path()].lock();
   if (!library || !library->version_.is_same_version(file)) {
-    library.reset(new PackLibrary(ElfFile(file)));
+    library.reset(new PackLibrary(ElfFile(file)), release);
     loaded_libraries[file.path()] = library;
   }
   return library;
@@ -91,9 +92,21 @@ PackLibrary::PackLibrary(const ElfFile& library)
   }
 }
 
-PackLibrary::~PackLibrary() {
+// The loader keeps some libraries for good, such as those linked with -z nodelete. Those must serve
+// later sessions too, or each would leave one more copy behind.
+void PackLibrary::release(PackLibrary* library) {
   const std::scoped_lock lock(loader_mutex);
-  dlclose(handle_);
+  dlclose(library->handle_);
+  library->handle_ = dlopen(library->loaded_name_.c_str(), RTLD_NOW | RTLD_NOLOAD);
+  if (library->handle_ == nullptr) {
+    delete library;
+    return;
+  }
+
+  const std::shared_ptr<PackLibrary>& kept = kept_libraries.emplace_back(library);
+  if (auto& latest = loaded_libraries[library->version_.path()]; latest.expired()) {
+    latest = kept;
+  }
 }
 
 // The loader remembers the folder in the name that it is given, for a pack that calls
@@ -138,6 +151,7 @@ bool PackLibrary::load_copy(const ElfFile& library) {
 }
 
 void PackLibrary::load(const std::string& name) {
+  loaded_name_ = name;
   handle_ = dlopen(name.c_str(), RTLD_NOW);
   if (handle_ == nullptr) {
     fail(StatusCode::kRuntime, "cannot be loaded: {}",

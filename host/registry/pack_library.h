@@ -15,7 +15,6 @@ class PackLibrary {
 
   PackLibrary(const PackLibrary&) = delete;
   PackLibrary& operator=(const PackLibrary&) = delete;
-  ~PackLibrary();
 
   const Manifest& manifest() const { return manifest_; }
 
@@ -28,6 +27,8 @@ class PackLibrary {
  private:
   explicit PackLibrary(const ElfFile& library);
 
+  static void release(PackLibrary* library);
+
   bool load_copy(const ElfFile& library);
   void load(const std::string& name);
 
@@ -36,6 +37,7 @@ class PackLibrary {
   std::string build_;
   std::unique_ptr<Descriptor> folder_;
   std::unique_ptr<Descriptor> origin_;  // The folder that the loader takes the library to be in.
+  std::string loaded_name_;
   void* handle_ = nullptr;
 };
 

@@ -67,6 +67,16 @@ def test_likewise_for_a_pack_that_cannot_be_unloaded(tmp_path):
     in_own_process(rebuild_beside_sessions, tmp_path, "cp", "-Wl,-z,nodelete,-soname,mine.so")
 
 
+@pytest.mark.parametrize(("flags", "copies"), [([], 0), (["-Wl,-z,nodelete"], 1)])
+def test_sessions_that_come_and_go_leave_no_more_copies(tmp_path, flags, copies):
+    build_pack(tmp_path / "mine.so", 1, *flags)
+    for _ in range(5):
+        assert answer_of(open_session(tmp_path)) == 1
+
+    mappings = Path("/proc/self/maps").read_text().splitlines()
+    assert len({line.split()[4] for line in mappings if str(tmp_path) in line}) == copies
+
+
 def load_while_overwritten(folder):
     dice = np.random.default_rng(SEED)
     pack = Path(folder, "packs/mine.so")
