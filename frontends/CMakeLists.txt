@@ -59,7 +59,8 @@ set_target_properties(mini_infer_validator PROPERTIES UNITY_BUILD ON UNITY_BUILD
 target_link_libraries(mini_infer PRIVATE mini_infer_validator)
 
 add_subdirectory(plan_file)
-target_link_libraries(mini_infer PRIVATE mini_infer_plan_file)
+add_subdirectory(session)
+target_link_libraries(mini_infer PRIVATE mini_infer_plan_file mini_infer_session)
 
 install(TARGETS mini_infer EXPORT MiniInferTargets LIBRARY DESTINATION lib)
 install(DIRECTORY include/ DESTINATION include)

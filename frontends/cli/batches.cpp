@@ -98,7 +98,7 @@ std::optional<BatchReader::Row> BatchReader::take_row() {
 
   const size_t ahead = batch_size_ + decoder_count();
   while (submitted_ < images_.size() && decoders_->pending() < ahead) {
-    decoders_->submit([this, index = submitted_++](size_t /*worker*/) { return decode(index); });
+    decoders_->submit([this, index = submitted_++] { return decode(index); });
   }
   return decoders_->pending() > 0 ? std::optional(decoders_->take()) : std::nullopt;
 }

@@ -3,6 +3,7 @@
 
 #include "frontends/cli/inputs.h"
 #include "frontends/cli/output_files.h"
+#include "frontends/cli/output_guard.h"
 #include "frontends/cli/timing.h"
 #include "frontends/cli/workload.h"
 #include "host/core/error.h"
@@ -95,7 +96,7 @@ void measure_on_device(ExecutionContext& context, const Options& options, BenchC
 }
 
 void add_case(const Session& session, const std::string& sizes, double session_ms,
-              const Options& options, BenchResult& results) {
+              const Options& options, OutputGuard& guard, BenchResult& results) {
   const Workload workload = make_workload(session, sizes);
   BenchCase result{.dims = workload.dims};
 
@@ -127,6 +128,7 @@ void add_case(const Session& session, const std::string& sizes, double session_m
     const std::vector<std::string> names = output_names(plan);
     const std::vector<std::string> paths = npy_paths(folder, names);
     for (size_t index = 0; index < names.size(); ++index) {
+      guard.claim(paths[index]);
       write_npy(paths[index], context.output(names[index]).value()).check();
     }
   }
@@ -148,10 +150,11 @@ void bench(const Options& options) {
   const Session session(options);
   const double session_ms = load.milliseconds();
 
+  OutputGuard guard(session, options);
   BenchResult results{.config = session.config, .streams = options.streams};
   for (const std::string& sizes :
        options.dims.empty() ? std::vector{std::string()} : options.dims) {
-    add_case(session, sizes, session_ms, options, results);
+    add_case(session, sizes, session_ms, options, guard, results);
   }
   results.peak_rss_bytes = peak_rss_bytes();
 

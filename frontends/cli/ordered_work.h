@@ -17,12 +17,11 @@ class OrderedWork {
  public:
   explicit OrderedWork(size_t threads) {
     for (size_t worker = 0; worker < threads; ++worker) {
-      workers_.emplace_back([this, worker](const std::stop_token& stop) { serve(worker, stop); });
+      workers_.emplace_back([this](const std::stop_token& stop) { serve(stop); });
     }
   }
 
-  // The job is told the number of the thread that runs it.
-  void submit(std::function<Outcome(size_t worker)> job) {
+  void submit(std::function<Outcome()> job) {
     const std::scoped_lock lock(mutex_);
     outcomes_.push_back(jobs_.emplace_back(std::move(job)).get_future());
     arrival_.notify_one();
@@ -38,16 +37,16 @@ class OrderedWork {
   }
 
  private:
-  using Job = std::packaged_task<Outcome(size_t)>;
+  using Job = std::packaged_task<Outcome()>;
 
-  void serve(size_t worker, const std::stop_token& stop) {
+  void serve(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     while (arrival_.wait(lock, stop, [&] { return !jobs_.empty(); }) && !stop.stop_requested()) {
       Job job = std::move(jobs_.front());
       jobs_.pop_front();
 
       lock.unlock();
-      job(worker);
+      job();
       lock.lock();
     }
   }

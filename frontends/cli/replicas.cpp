@@ -9,8 +9,12 @@ namespace mini_infer::cli {
 namespace {
 
 // A copy, so that the context reuses its buffer, without the rows that only filled the batch.
-Tensor fetch(const ExecutionContext& context, const std::string& name, const Batch& batch) {
-  Tensor tensor = context.output(name).value();
+Tensor fetch(const Datum& value, const std::string& name, const Batch& batch) {
+  if (!std::holds_alternative<Tensor>(value)) {
+    refuse("the output '{}' is a sequence or an optional: read it from Python or C++", name);
+  }
+
+  Tensor tensor = std::get<Tensor>(value);
   if (batch.padding > 0) {
     const auto rows = static_cast<int64_t>(batch.images.size());
     if (tensor.shape().empty() || tensor.shape().front() != rows + batch.padding) {
@@ -27,34 +31,52 @@ bool may_be_the_images_fault(const Status& failure) {
   return failure.code() != StatusCode::kBackend && failure.code() != StatusCode::kCancelled;
 }
 
+std::vector<InferencePlan> plan_replicas(const Session& session) {
+  std::vector<InferencePlan> plans;
+  for (const EngineConfig& engine : session.config.replicas()) {
+    plans.push_back(session.plan(engine).value());
+  }
+  return plans;
+}
+
 }  // namespace
 
-Replicas::Replicas(const Session& session) : config_(session.config) {
-  for (const EngineConfig& engine : config_.replicas()) {
-    const InferencePlan plan = session.plan(engine).value();
-    replicas_.push_back({engine.device, plan.create_context().value()});
-
-    outputs_ = output_names(plan);
-    for (const auto& entry : config_.outputs) {
-      find_tensor(plan.outputs(), entry.first, "output");
-    }
-  }
+Replicas::Replicas(const Session& session, bool carries_state)
+    : config_(session.config),
+      session_(plan_replicas(session)),
+      outputs_(output_names(session_.plan())) {
   for (const auto& [name, output] : config_.outputs) {
+    find_tensor(session_.plan().outputs(), name, "output");
     rankings_.emplace(name, Ranking::create(output).value());
   }
-}
 
-RunResult Replicas::run(size_t replica, const Batch& batch) {
-  execute(replica, batch).check();
-  return collect(replica, batch);
-}
-
-std::vector<RunResult> Replicas::run_images(size_t replica, const Batch& batch,
-                                            const BatchReader& reader) {
-  const Status status = execute(replica, batch);
-  if (status.ok()) {
-    return {collect(replica, batch)};
+  if (carries_state) {
+    state_ = session_.create_state();
+    std::erase_if(outputs_, [&](const std::string& name) {
+      return state_->takes_output(name) && !config_.outputs.contains(name);
+    });
   }
+}
+
+std::vector<TensorInfo> Replicas::inputs() const {
+  const std::vector<std::string> given = state_ ? state_->names() : std::vector<std::string>();
+  std::vector<TensorInfo> inputs = session_.plan().inputs();
+  std::erase_if(inputs,
+                [&](const TensorInfo& input) { return std::ranges::count(given, input.name) > 0; });
+  return inputs;
+}
+
+RunResult Replicas::run(const Batch& batch) {
+  return collect(execute(batch).value(), batch);
+}
+
+std::vector<RunResult> Replicas::run_images(const Batch& batch, const BatchReader& reader) {
+  const Result<Response> response = execute(batch);
+  if (response.ok()) {
+    return {collect(response.value(), batch)};
+  }
+
+  const Status& status = response.status();
   if (batch.images.empty()) {
     status.check();
   }
@@ -70,30 +92,27 @@ std::vector<RunResult> Replicas::run_images(size_t replica, const Batch& batch,
 
   std::vector<RunResult> results;
   for (const Batch& single : reader.split(batch)) {
-    results.push_back(run_images(replica, single, reader).front());
+    results.push_back(run_images(single, reader).front());
   }
   return results;
 }
 
-Status Replicas::execute(size_t replica, const Batch& batch) {
-  return capture([&] {
-    if (!batch.has_nothing_to_run()) {
-      set_inputs(replicas_[replica].context, batch.inputs);
-      replicas_[replica].context.execute().check();
-    }
-  });
+Result<Replicas::Response> Replicas::execute(const Batch& batch) {
+  if (batch.has_nothing_to_run()) {
+    return Response{.device = config_.engine.device};
+  }
+  return session_.run({.inputs = {batch.inputs.begin(), batch.inputs.end()},
+                       .outputs = outputs_,
+                       .state = state_ ? &*state_ : nullptr});
 }
 
-RunResult Replicas::collect(size_t replica, const Batch& batch) const {
-  const auto& [device, context] = replicas_[replica];
-  RunResult result{.images = batch.images, .skipped = batch.skipped, .device = device};
-  if (batch.has_nothing_to_run()) {
-    return result;
-  }
+RunResult Replicas::collect(const Response& response, const Batch& batch) const {
+  RunResult result{.images = batch.images, .skipped = batch.skipped, .device = response.device};
+  result.report = response.report;
 
-  result.report = context.last_run();
-  for (const std::string& name : outputs_) {
-    OutputResult output{name, fetch(context, name, batch)};
+  for (size_t index = 0; index < response.outputs.size(); ++index) {
+    const std::string& name = outputs_[index];
+    OutputResult output{name, fetch(response.outputs[index], name, batch)};
     if (const auto ranking = rankings_.find(name); ranking != rankings_.end()) {
       output.top = ranking->second.rank(output.tensor).value();
       output.tensor = ranking->second.scores(output.tensor).value();

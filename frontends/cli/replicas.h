@@ -1,4 +1,4 @@
-// The model on each of the config's devices. Each replica serves one thread.
+// The model on each of the config's devices. As many threads as there are may run it at once.
 #pragma once
 
 #include "frontends/cli/batches.h"
@@ -8,28 +8,30 @@ namespace mini_infer::cli {
 
 class Replicas {
  public:
-  explicit Replicas(const Session& session);
+  // With `carries_state`, the runs are one stream, and so must come one after another.
+  Replicas(const Session& session, bool carries_state);
 
-  size_t size() const { return replicas_.size(); }
+  size_t size() const { return config_.replicas().size(); }
   const std::vector<std::string>& outputs() const { return outputs_; }
 
-  RunResult run(size_t replica, const Batch& batch);
+  // Those that the state does not give.
+  std::vector<TensorInfo> inputs() const;
+
+  RunResult run(const Batch& batch);
 
   // If the model fails on the batch, its images run one by one. Those on which it fails are then
   // treated as the reader treats a bad file.
-  std::vector<RunResult> run_images(size_t replica, const Batch& batch, const BatchReader& reader);
+  std::vector<RunResult> run_images(const Batch& batch, const BatchReader& reader);
 
  private:
-  struct Replica {
-    Device device;
-    ExecutionContext context;
-  };
+  using Response = mini_infer::Session::Response;
 
-  Status execute(size_t replica, const Batch& batch);
-  RunResult collect(size_t replica, const Batch& batch) const;
+  Result<Response> execute(const Batch& batch);
+  RunResult collect(const Response& response, const Batch& batch) const;
 
   const RunConfig& config_;
-  std::vector<Replica> replicas_;
+  mini_infer::Session session_;
+  std::optional<State> state_;
   std::vector<std::string> outputs_;
   std::map<std::string, Ranking> rankings_;
 };

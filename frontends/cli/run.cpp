@@ -50,14 +50,14 @@ class Reporter {
 };
 
 void run_input_sets(const Session& session, const Options& options) {
-  Replicas replicas(session);
+  Replicas replicas(session, /*carries_state=*/!session.config.engine.state.empty());
   OutputFiles files(session, options, replicas.outputs(), /*lists_images=*/false);
   files.resume({});
   Reporter reporter(session.config, options.json, files);
 
   for (size_t index = 0; index < options.input_sets.size(); ++index) {
-    const Batch batch{read_input_set(options.input_sets[index], session.graph.inputs)};
-    reporter.add(replicas.run(index % replicas.size(), batch));
+    const Batch batch{read_input_set(options.input_sets[index], replicas.inputs())};
+    reporter.add(replicas.run(batch));
   }
   reporter.finish();
 }
@@ -73,7 +73,7 @@ void require_inputs(const Session& session) {
 
 void run_configured_inputs(const Session& session, const Options& options) {
   BatchReader batches(session.config, session.graph.inputs);
-  Replicas replicas(session);
+  Replicas replicas(session, /*carries_state=*/false);
   require_inputs(session);
   OutputFiles files(session, options, replicas.outputs(), batches.has_searched_for_images());
   Reporter reporter(session.config, options.json, files);
@@ -102,9 +102,7 @@ void run_configured_inputs(const Session& session, const Options& options) {
 
   // One batch more than there are replicas is under way, so that none waits for this thread.
   while (std::optional<Batch> next = batches.next()) {
-    runs.submit([&, batch = std::move(*next)](size_t replica) {
-      return replicas.run_images(replica, batch, batches);
-    });
+    runs.submit([&, batch = std::move(*next)] { return replicas.run_images(batch, batches); });
     if (runs.pending() > replicas.size()) {
       report_oldest();
     }

@@ -1,4 +1,5 @@
 // mini_infer._core: what the package's Python code is built on. _core.pyi declares its types.
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -6,25 +7,30 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "frontends/python/session.h"
+#include "frontends/python/devices.h"
+#include "frontends/python/running.h"
 #include "frontends/python/tensors.h"
 #include "frontends/python/unlocked.h"
 #include "host/core/error.h"
+#include "host/core/unicode.h"
 
 namespace mini_infer::python {
 namespace {
 
-// A message may quote a model's or a file's bytes, which need not be UTF-8.
+// A message may quote a model's or a file's bytes, and a traceback shows it on a terminal.
 void raise_error(const std::exception_ptr& exception, void* /*unused*/) {
   try {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
-    const std::string& message = error.status().message();
-    const nb::object text =
-        nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
+    const std::string text = printable(error.status().message(), /*keep_lines=*/true);
     const nb::object type = nb::module_::import_("mini_infer._errors").attr("Error");
     PyErr_SetObject(type.ptr(), type(text, static_cast<int>(error.status().code())).ptr());
   }
+}
+
+// Paths come as bytes, since a file's name need not be UTF-8.
+std::string text_of(const nb::bytes& bytes) {
+  return {bytes.c_str(), bytes.size()};
 }
 
 bool is_sequence(ValueKind kind) {
@@ -49,7 +55,9 @@ void bind_values(nb::module_& module) {
       .def_prop_ro("device", [](const Tensor& self) { return self.device().to_string(); })
       .def("__dlpack__",
            [](const Tensor& self, const nb::kwargs& options) {
-             return export_array(self).cast().attr("__dlpack__")(**options);
+             const bool copies = options.attr("pop")("copy", false).is(nb::bool_(true));
+             const Tensor shared = copies ? copy_tensor(self, false) : self;
+             return export_array(shared).cast().attr("__dlpack__")(**options);
            })
       .def("__dlpack_device__",
            [](const Tensor& self) { return export_array(self).cast().attr("__dlpack_device__")(); })
@@ -63,6 +71,12 @@ void bind_values(nb::module_& module) {
     return import_array(bits, DataType::kBFloat16);
   });
   module.def("export_numpy", export_numpy);
+  module.def("copy_tensor", copy_tensor);
+  module.def("call_on_cuda", [](int id, const nb::callable& function) {
+    nb::object result;
+    call_on_device({"cuda", id}, [&] { result = function(); });
+    return result;
+  });
 
   nb::class_<TensorInfo>(module, "TensorInfo")
       .def_ro("name", &TensorInfo::name)
@@ -89,7 +103,8 @@ void bind_values(nb::module_& module) {
 void bind_config(nb::module_& module) {
   nb::class_<RunConfig>(module, "RunConfig")
       .def(nb::init<>())
-      .def_static("load", [](const std::string& path) { return RunConfig::load(path).value(); })
+      .def_static("load",
+                  [](const nb::bytes& path) { return RunConfig::load(text_of(path)).value(); })
       .def_prop_ro("skips_bad_images",
                    [](const RunConfig& self) { return self.on_error == OnError::kSkip; })
       .def_prop_ro("ranked_outputs",
@@ -103,11 +118,15 @@ void bind_config(nb::module_& module) {
                      return names;
                    })
       .def("set", [](RunConfig& self, const std::string& key,
-                     const std::string& value) { self.set(key, value).check(); })
+                     const nb::bytes& value) { self.set(key, text_of(value)).check(); })
       .def_prop_rw(
-          "pack_dirs", [](const RunConfig& self) { return self.engine.pack_dirs; },
-          [](RunConfig& self, std::vector<std::string> folders) {
-            self.engine.pack_dirs = std::move(folders);
+          "pack_dirs",
+          [](const RunConfig& self) {
+            return std::vector<std::filesystem::path>(self.engine.pack_dirs.begin(),
+                                                      self.engine.pack_dirs.end());
+          },
+          [](RunConfig& self, const std::vector<std::filesystem::path>& folders) {
+            self.engine.pack_dirs.assign(folders.begin(), folders.end());
           });
 
   nb::class_<ImageReader>(module, "ImageReader")
@@ -155,21 +174,42 @@ void bind_session(nb::module_& module) {
       .def_ro("version", &ModelInfo::version)
       .def_ro("custom_metadata_map", &ModelInfo::metadata);
 
+  const auto unlocked = nb::call_guard<Unlocked>();
+  nb::class_<State>(module, "State")
+      .def(
+          "reset", [](State& self) { self.reset().check(); }, unlocked)
+      .def(
+          "copy", [](const State& self) { return self.copy().value(); }, unlocked)
+      .def(
+          "get", [](const State& self, const std::string& name) { return self.get(name).value(); },
+          unlocked)
+      .def(
+          "set",
+          [](State& self, const std::string& name, const Tensor& tensor) {
+            self.set(name, tensor).check();
+          },
+          unlocked)
+      .def_prop_ro("names", &State::names);
+
   nb::class_<Session>(module, "Session")
       .def("__init__",
            [](Session* self, const RunConfig& config, const std::optional<nb::bytes>& model) {
-             std::optional<std::string> bytes;
-             if (model) {
-               bytes.emplace(model->c_str(), model->size());
-             }
-             new (self) Session(config, std::move(bytes));
+             new (self) Session(
+                 open_session(config, model ? std::optional(text_of(*model)) : std::nullopt));
            })
-      .def("run", &Session::run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("run", run_session, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("create_state", &Session::create_state)
       .def("release_memory", &Session::release_memory)
       .def_prop_ro("inputs", [](const Session& self) { return self.plan().inputs(); })
       .def_prop_ro("outputs", [](const Session& self) { return self.plan().outputs(); })
       .def_prop_ro("metadata", &Session::info)
-      .def_prop_ro("devices", &Session::devices);
+      .def_prop_ro("devices", [](const Session& self) {
+        std::vector<std::string> names;
+        for (const InferencePlan& plan : self.replicas()) {
+          names.push_back(plan.backend()->device().to_string());
+        }
+        return names;
+      });
 }
 
 }  // namespace

@@ -1,5 +1,8 @@
 #include "frontends/python/tensors.h"
 
+#include <cstring>
+
+#include "frontends/python/devices.h"
 #include "host/core/error.h"
 
 namespace mini_infer::python {
@@ -61,6 +64,43 @@ bool is_row_major(const nb::ndarray<nb::ro>& array) {
   return true;
 }
 
+// Into a row-major tensor in host memory. What lies on a device is fetched with its gaps.
+Tensor gather(const nb::ndarray<nb::ro>& array, DataType dtype, const Shape& shape) {
+  const auto item = static_cast<int64_t>(array.itemsize());
+  int64_t lowest = 0;
+  int64_t highest = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const int64_t reach = (shape[axis] - 1) * array.stride(axis) * item;
+    (reach < 0 ? lowest : highest) += reach;
+  }
+
+  const int64_t covered = highest + item - lowest;
+  auto* first = static_cast<std::byte*>(const_cast<void*>(array.data())) + lowest;
+  Tensor span =
+      Tensor::create(DataType::kUInt8, {covered}, Storage::borrow(first, covered, device_of(array)))
+          .value();
+  if (!span.device().is_cpu()) {
+    span = copy_tensor(span, true);
+  }
+
+  Tensor dense = Tensor::create(dtype, shape).value();
+  Shape index(shape.size());
+  int64_t offset = -lowest;
+  for (size_t element = 0; element < dense.size(); ++element) {
+    std::memcpy(static_cast<std::byte*>(dense.data()) + element * item,
+                static_cast<const std::byte*>(span.data()) + offset, item);
+
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      offset += array.stride(axis) * item;
+      if (++index[axis] < shape[axis]) {
+        break;
+      }
+      offset -= std::exchange(index[axis], 0) * array.stride(axis) * item;
+    }
+  }
+  return dense;
+}
+
 template <class Framework>
 nb::ndarray<Framework> share(const Tensor& tensor, DataType dtype) {
   const Device& device = tensor.device();
@@ -84,17 +124,16 @@ nb::ndarray<Framework> share(const Tensor& tensor, DataType dtype) {
 }  // namespace
 
 Tensor import_array(const nb::ndarray<nb::ro>& array, DataType dtype) {
+  dtype = dtype != DataType::kUndefined ? dtype : data_type_of(array.dtype());
+  Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
   if (!is_row_major(array)) {
-    refuse("it is not contiguous: copy it into row-major order first");
+    return gather(array, dtype, shape);
   }
 
   const auto owner = std::make_shared<nb::ndarray<nb::ro>>(array);
   Storage storage(std::shared_ptr<void>(owner, const_cast<void*>(array.data())), array.nbytes(),
                   device_of(array));
-  return Tensor::create(dtype != DataType::kUndefined ? dtype : data_type_of(array.dtype()),
-                        Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
-                        std::move(storage))
-      .value();
+  return Tensor::create(dtype, std::move(shape), std::move(storage)).value();
 }
 
 nb::ndarray<nb::array_api> export_array(const Tensor& tensor) {

@@ -1,4 +1,4 @@
-// Tensors to and from other libraries' arrays, through DLPack and without copies.
+// Tensors to and from other libraries' arrays, through DLPack. Only strided ones are copied.
 #pragma once
 
 #include <nanobind/nanobind.h>

@@ -64,8 +64,7 @@ void OutputBinder::lend(std::span<const OutputWish> wishes, std::span<const Datu
 
   for (int output = 0; output < std::ssize(wishes); ++output) {
     const Tensor& bound = wishes[output].bound;
-    if (bound && !wishes[output].is_in_state && !outputs_[output].overlaps &&
-        is_on_device(bound.storage()) == slot_of(output).representation.on_device) {
+    if (bound && !wishes[output].is_in_state && !outputs_[output].overlaps) {
       lend(output,
            [&bound](size_t bytes) { return bytes == bound.bytes() ? &bound.storage() : nullptr; });
     }
@@ -73,15 +72,19 @@ void OutputBinder::lend(std::span<const OutputWish> wishes, std::span<const Datu
 }
 
 void OutputBinder::lend(int output, Frame::Lender lender) {
-  Output& own = outputs_[output];
-  own.lender = std::move(lender);
+  outputs_[output].lender = std::move(lender);
 
-  frame_.lend(frame_.program.output_slots[output], [this, &own](size_t bytes) -> const Storage* {
+  frame_.lend(frame_.program.output_slots[output], [this, output](size_t bytes) -> const Storage* {
+    Output& own = outputs_[output];
     const Storage* lent = own.lender(bytes);
-    const bool is_usable = lent != nullptr && (!is_on_device(*lent) ||
-                                               own.addresses.can_use_in_place(
-                                                   lent->data(), bytes, frame_.resources.stream()));
-    return is_usable ? lent : nullptr;
+    const bool on_device = slot_of(output).representation.on_device;
+    if (lent == nullptr || is_on_device(*lent) != on_device) {
+      return nullptr;
+    }
+    return !on_device ||
+                   own.addresses.can_use_in_place(lent->data(), bytes, frame_.resources.stream())
+               ? lent
+               : nullptr;
   });
 }
 

@@ -173,8 +173,8 @@ void* PreparedSegment::state_data_of(const ConfiguredStep& step) const {
   if (step.call().state_bytes == 0 || resources.state == nullptr) {
     return nullptr;
   }
-  return resources.state->plugin_data(context_.segment.first_step + step.index(),
-                                      step.call().state_bytes, resources);
+  return resources.state->plugin_data(context_.step(step.index()), step.call().state_bytes,
+                                      resources);
 }
 
 // The first run is never recorded: it lets libraries load and allocate what they then would not.

@@ -32,8 +32,9 @@ NamedSizes named_sizes(const Program& program, const std::vector<Datum>& inputs)
 }
 
 std::optional<size_t> unnamed_batch_axis(const TensorInfo& input) {
-  const auto open = std::ranges::find_if(
-      input.shape, [](const Extent& extent) { return std::holds_alternative<std::string>(extent); });
+  const auto open = std::ranges::find_if(input.shape, [](const Extent& extent) {
+    return std::holds_alternative<std::string>(extent);
+  });
   if (open == input.shape.end() || !std::get<std::string>(*open).empty()) {
     return std::nullopt;
   }
@@ -77,6 +78,11 @@ void StateBinder::feed(std::vector<Datum>& inputs, ContextResources& resources) 
 
   const NamedSizes settled = named_sizes(*state_->program, inputs);
   const int64_t batch = batch_of(inputs);
+  has_empty_feed_ = std::ranges::any_of(inputs, [](const Datum& input) {
+    const auto* tensor = std::get_if<Tensor>(&input);
+    return tensor != nullptr && *tensor && tensor->size() == 0;
+  });
+
   for (const size_t index : started_) {
     const TensorInfo& input = state_->program->inputs[pairs[index].input];
     Shape shape = first_shape(input, settled);
@@ -180,19 +186,31 @@ void StateBinder::collect(Executor& executor) {
   }
 
   for (const size_t index : started_) {
-    const auto axis = unnamed_batch_axis(program.inputs[pairs[index].input]);
-    if (axis && assumes_unnamed_batch_ &&
-        results[index].shape()[*axis] != state_->entries[index].tensor.shape()[*axis]) {
-      refuse("the state's tensor '{}' has no batch", program.inputs[pairs[index].input].name);
-    }
+    check_unnamed_batch(index, results[index]);
   }
   results_ = std::move(results);
 }
 
+// A batch stays as it is. A length that starts at 0 does not, unless the feed is empty too.
+void StateBinder::check_unnamed_batch(size_t index, const Tensor& result) const {
+  const TensorInfo& input = state_->program->inputs[(*state_->pairs)[index].input];
+  const std::optional<size_t> axis = unnamed_batch_axis(input);
+  if (!axis) {
+    return;
+  }
+
+  const bool has_stayed = result.shape()[*axis] == state_->entries[index].tensor.shape()[*axis];
+  if (assumes_unnamed_batch_ ? !has_stayed : has_stayed && !has_empty_feed_) {
+    refuse("the run has left the state's tensor '{}' as {}", input.name, to_string(result.shape()));
+  }
+}
+
 bool StateBinder::could_assume_unnamed_batch() const {
-  return !assumes_unnamed_batch_ && std::ranges::any_of(started_, [&](size_t index) {
-    return unnamed_batch_axis(state_->program->inputs[(*state_->pairs)[index].input]).has_value();
-  });
+  return !assumes_unnamed_batch_ && !has_empty_feed_ &&
+         std::ranges::any_of(started_, [&](size_t index) {
+           return unnamed_batch_axis(state_->program->inputs[(*state_->pairs)[index].input])
+               .has_value();
+         });
 }
 
 void StateBinder::commit() {

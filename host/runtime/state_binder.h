@@ -37,15 +37,17 @@ class StateBinder {
  private:
   const Storage& spare_of(size_t index, size_t bytes);
   void grow_in_place(size_t index, Frame& frame, Datum& input);
+  void check_unnamed_batch(size_t index, const Tensor& result) const;
   void enlarge(size_t index, int64_t capacity);
 
   std::shared_ptr<StateData> state_;
   StateData::Claim claim_;
   ContextResources* resources_ = nullptr;
 
-  std::vector<size_t> started_;      // The entries that this run gave their first zeros.
-  std::vector<Tensor> results_;      // One for each entry, once a run has been queued whole.
+  std::vector<size_t> started_;  // The entries that this run gave their first zeros.
+  std::vector<Tensor> results_;  // One for each entry, once a run has been queued whole.
   bool assumes_unnamed_batch_ = false;
+  bool has_empty_feed_ = false;
   bool has_unchecked_runs_ = false;  // They were committed before anybody waited for them.
 };
 

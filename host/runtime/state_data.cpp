@@ -129,15 +129,20 @@ void StateData::write(std::string_view name, const Tensor& tensor) {
   entries[index] = {Tensor::create(tensor.dtype(), tensor.shape(), storage).value()};
 }
 
-void* StateData::plugin_data(int step, size_t bytes, ContextResources& resources) {
-  auto found = plugin_data_.find(step);
+void* StateData::plugin_data(const Step& step, size_t bytes, ContextResources& resources) {
+  auto found = plugin_data_.find(&step);
   if (found == plugin_data_.end()) {
-    found =
-        plugin_data_.emplace(step, allocate(bytes, program->steps[step].plugin->on_device())).first;
+    // Inputs that give one name two sizes run in another plan, whose steps would not find this
+    // data.
+    if (std::ranges::none_of(program->steps, [&](const Step& own) { return &own == &step; })) {
+      refuse("{}: it keeps data in the state, so sizes of one name must be equal",
+             step.description);
+    }
+    found = plugin_data_.emplace(&step, allocate(bytes, step.plugin->on_device())).first;
     resources.fill_with_zeros(found->second);
   } else if (found->second.bytes() != bytes) {
     refuse("{}: the state holds {} bytes of its data, but these shapes need {}. Use a new state",
-           program->steps[step].description, found->second.bytes(), bytes);
+           step.description, found->second.bytes(), bytes);
   }
 
   has_lent_plugin_data = true;

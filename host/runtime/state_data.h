@@ -44,7 +44,7 @@ class StateData {
   Storage allocate(const StatePair& pair, size_t bytes) const;
 
   // What that step's plugin keeps. The first call makes it.
-  void* plugin_data(int step, size_t bytes, ContextResources& resources);
+  void* plugin_data(const Step& step, size_t bytes, ContextResources& resources);
 
   const std::shared_ptr<const Program> program;
   const std::shared_ptr<const StatePairs> pairs;
@@ -59,7 +59,7 @@ class StateData {
   void copy_now(const Storage& destination, const Storage& source, size_t bytes) const;
   Storage duplicate(const Storage& storage) const;
 
-  std::map<int, Storage> plugin_data_;
+  std::map<const Step*, Storage> plugin_data_;
   std::optional<std::string> spoiled_by_;
   std::atomic<bool> is_claimed_ = false;
 };

@@ -198,6 +198,37 @@ TEST_P(Context, RunsAgainAfterEachKindOfFailure) {
   EXPECT_THAT(values(run(floats({4}), floats({1}))), ElementsAre(17));
 }
 
+TEST_P(Context, AStateGoesFromOneContextToAnother) {
+  config.state = {{"y", "z"}};
+  const InferencePlan carrying = InferencePlan::build(small_graph(), config).value();
+  std::array contexts = {carrying.create_context().value(), carrying.create_context().value()};
+  State state = carrying.create_state();
+
+  for (int turn = 0; turn < 40; ++turn) {
+    contexts[turn % 2].set_input("x", floats({1, 2})).check();
+    contexts[turn % 2].execute(state).check();
+  }
+  EXPECT_THAT(values(state.get("z").value()), ElementsAre(40, 160));
+  EXPECT_EQ(contexts[1].last_run().recordings, has_device() ? 1 : 0);
+  EXPECT_THAT(contexts[1].output("y").status().message(), HasSubstr("has gone into the state"));
+}
+
+TEST_P(Context, AStateIsInUseWhileItRuns) {
+  config.state = {{"y", "z"}};
+  const InferencePlan carrying = InferencePlan::build(small_graph(), config).value();
+  State state = carrying.create_state();
+  context = carrying.create_context().value();
+  context.set_input("x", floats({3})).check();
+  context.execute(state).check();
+
+  context.set_cancellation([&] {
+    EXPECT_THAT(state.reset().message(), HasSubstr("the state is in use"));
+    return true;
+  });
+  EXPECT_EQ(context.execute(state).code(), StatusCode::kCancelled);
+  EXPECT_THAT(values(state.get("z").value()), ElementsAre(9));
+}
+
 TEST_P(Context, AMemoryLimitRefusesOnlyTheRunsThatPassIt) {
   config.memory_limit = 4096;
   context = InferencePlan::build(small_graph(), config).value().create_context().value();

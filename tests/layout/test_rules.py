@@ -114,7 +114,7 @@ def test_a_pack_exports_one_symbol(pack):
 
 
 def test_the_library_exports_only_what_the_public_headers_declare():
-    headers = "".join(path.read_text() for path in sources("frontends/include"))
+    headers = "".join(path.read_text() for path in sources("host/include", "frontends/include"))
     symbols = tool("nm", "-DC", "--defined-only", "-j", PREFIX / "lib/libmini_infer.so")
     public = [line for line in symbols.splitlines() if "MINI_INFER_PRIVATE" not in line]
     names = {re.search(r"mini_infer::(\w+)|$", line)[1] or line for line in public}

@@ -38,7 +38,7 @@ def small_network():
 
 
 def test_eight_threads_get_the_answers_of_one_and_memory_stays_flat():
-    # More shapes than a context keeps, so that states come and go.
+    # More shapes than a context keeps, so that what it has prepared comes and goes.
     shapes = [(n, 3, h, w) for n in (1, 2, 3) for h in range(2, 9) for w in range(2, 7)]
     feeds = [{"x": randn(*shape)} for shape in shapes]
     model = small_network()
@@ -64,6 +64,20 @@ def test_eight_threads_get_the_answers_of_one_and_memory_stays_flat():
 
     session.release_memory()
     assert np.array_equal(session.run(None, feeds[0])[0], expected[0])
+
+
+def test_memory_stays_flat_over_10000_shapes():
+    session = open_session(small_network(), threads=1)
+    shapes = [(n, 3, h, w) for n in range(1, 17) for h in range(2, 27) for w in range(2, 27)]
+    pixels = randn(16 * 3 * 26 * 26)
+
+    memory = []
+    for part in np.array_split(np.random.default_rng(0).permutation(shapes), 5):
+        for shape in part[: 100 if SANITIZER else None]:
+            (y,) = session.run(None, {"x": pixels[: shape.prod()].reshape(shape)})
+            assert y.shape == (shape[0], (shape[2] - 1) * (shape[3] - 1), 5)
+        memory.append(resident_bytes())
+    assert SANITIZER or memory[-1] - memory[1] < 2 << 20
 
 
 INDEXED = {

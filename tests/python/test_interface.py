@@ -1,5 +1,6 @@
 """Code that was written for ONNX Runtime runs after changing the import."""
 
+import os
 import pickle
 
 import numpy as np
@@ -73,6 +74,26 @@ def test_a_pickle_does_not_depend_on_the_working_folder(monkeypatch, tmp_path):
     pickled = pickle.dumps(mini_infer.InferenceSession(LENET.relative_to(ROOT), pack_dirs=["docs"]))
     monkeypatch.chdir(tmp_path)
     assert pickle.loads(pickled).get_outputs()[0].name == "logits"
+
+
+def test_paths_need_not_be_utf8(tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    path = folder / os.fsdecode(b"\xff.onnx")
+    path.write_bytes(make_model(node("Neg", "x", "y"), {"x": [1]}).SerializeToString())
+
+    session = mini_infer.InferenceSession(path, pack_dirs=[folder], cache_dir=folder)
+    assert pickle.loads(pickle.dumps(session)).run(None, {"x": [2]}) == [-2]
+    with pytest.raises(mini_infer.Error, match=r"caf\\xe9/missing"):
+        mini_infer.InferenceSession(folder / "missing.onnx")
+
+
+def test_a_message_holds_no_escape_codes():
+    model = make_model(node("Neg", ["\x1b[2J"], "y"), {"\x1b[2J": [1]})
+    session = mini_infer.InferenceSession(model.SerializeToString())
+    for feed in ({}, {"x": [1]}):
+        with pytest.raises(mini_infer.Error, match=r"\\x1b\[2J"):
+            session.run(None, feed)
 
 
 def test_an_unavailable_provider_gives_way_with_a_warning():

@@ -1,6 +1,7 @@
 """PyTorch's tensors through DLPack. scripts/test does not install PyTorch, so these may skip."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 from support import ROOT, assert_close, make_model, needs_gpu, node, randn
@@ -58,6 +59,42 @@ def test_a_run_waits_for_the_stream_that_fills_its_input(own_stream):
             x.fill_(value)
             y = torch.from_dlpack(session.run_dlpack(None, {"x": x})[0])
             assert (y == 2 * value).all()
+
+
+@needs_gpu
+@pytest.mark.parametrize(("rows", "runs"), [(4, 150), (20_000, 8)])
+def test_a_result_that_is_let_go_lasts_while_another_stream_reads_it(rows, runs):
+    session, side, seen = doubling("cuda"), torch.cuda.Stream(), []
+    inputs = [torch.full((rows, 1024), float(value), device="cuda") for value in range(runs)]
+    for x in inputs:
+        y = torch.from_dlpack(session.run_dlpack(None, {"x": x})[0])
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(10_000_000)
+            seen.append(y[0, :1].clone())
+        del y
+
+    torch.cuda.synchronize()
+    assert torch.cat(seen).tolist() == list(range(0, 2 * runs, 2))
+
+
+@needs_gpu
+def test_a_strided_producer_and_a_copied_result_on_the_device():
+    x = torch.from_numpy(randn(6, 9)).cuda().T[1::2]
+    foreign = SimpleNamespace(__dlpack__=x.__dlpack__, __dlpack_device__=x.__dlpack_device__)
+    (y,) = doubling("cuda").run_dlpack(None, {"x": foreign})
+
+    copy = torch.utils.dlpack.from_dlpack(y.__dlpack__(copy=True))
+    assert torch.equal(copy, 2 * x)
+    copy.zero_()
+    assert torch.equal(torch.from_dlpack(y), 2 * x)
+
+
+@needs_gpu
+def test_map_copies_a_device_tensor_that_is_filled_again():
+    x = torch.zeros(2, 2, device="cuda")
+    session = doubling(None, devices=["cuda:0", "cuda:0"])
+    results = session.map({"x": x.fill_(value)} for value in range(50))
+    assert [y[0, 0] for (y,) in results] == list(range(0, 100, 2))
 
 
 @needs_gpu

@@ -102,8 +102,32 @@ def test_dlpack_in_and_out_without_copies():
     np.testing.assert_array_equal(np.from_dlpack(y), -x)
     np.testing.assert_array_equal(session.run(None, {"x": y})[0], x)
 
-    with pytest.raises(mini_infer.Error, match="input 'x': it is not contiguous"):
-        session.run(None, {"x": Foreign(randn(3, 2).T)})
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x.transpose(2, 0, 1),
+        lambda x: x[::-1, 1::2, ::-3],
+        lambda x: np.broadcast_to(x[:1, :, :1], (2, 5, 3)),
+        lambda x: np.frombuffer(x.tobytes(), x.dtype).reshape(x.shape),
+    ],
+    ids=["transposed", "backwards", "broadcast", "read-only"],
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_dlpack_takes_any_view_of_memory(view, dtype):
+    x = view((randn(4, 5, 7) * 20).astype(dtype))
+    session = session_of("Neg", (dtype, ["a", "b", "c"]))
+    np.testing.assert_array_equal(session.run(None, {"x": Foreign(x)})[0], -x)
+
+
+def test_a_result_is_copied_on_request():
+    (y,) = session_of("Neg", [2]).run_dlpack(None, {"x": [1, 2]})
+    np.from_dlpack(y, copy=True)[:] = 0
+    assert np.from_dlpack(y).tolist() == [-1, -2]
+
+
+def test_one_element_serves_as_a_scalar():
+    assert session_of("Neg", []).run(None, {"x": np.array([3], np.float32)})[0].tolist() == -3
 
 
 def container_session(nodes, declared):

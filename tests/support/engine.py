@@ -37,7 +37,7 @@ def cli_json(*arguments, **settings):
 
 
 @contextmanager
-def _staged(model, sets=()):
+def staged(model, sets=()):
     """Yields a scratch folder, and the arguments that name the model and its input sets."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -61,7 +61,7 @@ def _load(output):
 
 def run_sets(model, sets, **settings):
     """Runs each dict of inputs in one context, in order, and returns a dict of outputs for each."""
-    with _staged(model, sets) as (folder, arguments):
+    with staged(model, sets) as (folder, arguments):
         report = cli_json("run", *arguments, "--output-dir", folder / "out", **settings)
         return [{item["name"]: _load(item) for item in one["outputs"]} for one in report["runs"]]
 
@@ -72,7 +72,7 @@ def run(model, inputs, **settings):
 
 
 def inspect(model, **settings):
-    with _staged(model) as (_, arguments):
+    with staged(model) as (_, arguments):
         return cli_json("inspect", *arguments, **settings)
 
 
@@ -84,7 +84,7 @@ def operators(model, **settings):
 
 def refusal(model, inputs=None, **settings):
     """Asserts that planning, or a run with these inputs, fails cleanly. Returns the message."""
-    with _staged(model, [] if inputs is None else [inputs]) as (_, arguments):
+    with staged(model, [] if inputs is None else [inputs]) as (_, arguments):
         return cli("inspect" if inputs is None else "run", *arguments, status=1, **settings).stderr
 
 

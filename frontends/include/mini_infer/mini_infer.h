@@ -8,3 +8,4 @@
 #include "mini_infer/importers/onnx_parser.h"
 #include "mini_infer/importers/tensor_file.h"
 #include "mini_infer/plan_file.h"
+#include "mini_infer/session.h"

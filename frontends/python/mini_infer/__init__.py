@@ -15,6 +15,7 @@ from mini_infer._options import (
 )
 from mini_infer._providers import get_available_providers
 from mini_infer._session import InferenceSession
+from mini_infer._state import State
 from mini_infer._values import NodeArg
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "NodeArg",
     "RunOptions",
     "SessionOptions",
+    "State",
     "StatusCode",
     "Tensor",
     "__version__",

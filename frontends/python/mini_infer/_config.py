@@ -15,14 +15,14 @@ from mini_infer._errors import Error
 
 
 @functools.cache
-def wheel_pack_dirs() -> list[str]:
+def wheel_pack_dirs() -> list[Path]:
     """The folders of the packages that the entry points `mini_infer.packs` name."""
     from importlib.metadata import entry_points  # Slow to import.
 
-    folders = []
+    folders: list[Path] = []
     for entry in sorted(entry_points(group="mini_infer.packs"), key=lambda entry: entry.name):
         try:
-            folders += list(import_module(entry.module).__path__)
+            folders += map(Path, import_module(entry.module).__path__)
         except (ImportError, AttributeError) as error:
             raise Error(
                 f"the entry point '{entry.name}' of mini_infer.packs must name a package that "
@@ -33,7 +33,7 @@ def wheel_pack_dirs() -> list[str]:
 
 def _plain(value: object) -> object:
     if isinstance(value, os.PathLike):
-        return os.fspath(value)
+        return os.fsdecode(value)
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     return str(value)  # Such as a torch.device.
@@ -41,13 +41,13 @@ def _plain(value: object) -> object:
 
 def make_config(path: Path | None, settings: Mapping[str, Any]) -> _core.RunConfig:
     """The path is a config's, a model's or a plan file's. The settings override the file."""
-    config = _core.RunConfig() if path is None else _core.RunConfig.load(str(path))
+    config = _core.RunConfig() if path is None else _core.RunConfig.load(os.fsencode(path))
 
     own_pack_dirs = config.pack_dirs
     config.pack_dirs = []
     for key, value in settings.items():
         if value is not None:
-            config.set(key, json.dumps(value, default=_plain, ensure_ascii=False))
+            config.set(key, os.fsencode(json.dumps(value, default=_plain, ensure_ascii=False)))
 
     config.pack_dirs += own_pack_dirs + wheel_pack_dirs()
     return config

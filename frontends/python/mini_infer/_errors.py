@@ -1,4 +1,7 @@
+import re
 from enum import IntEnum
+
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 class StatusCode(IntEnum):
@@ -17,5 +20,6 @@ class Error(RuntimeError):
     """Any failure of the engine. The message names the cause, and `code` its kind."""
 
     def __init__(self, message: str, code: int = StatusCode.INVALID_ARGUMENT) -> None:
-        super().__init__(message)
+        # It may quote a model's names, and a traceback shows it on a terminal.
+        super().__init__(_CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", message))
         self.code = StatusCode(code)

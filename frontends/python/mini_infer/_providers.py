@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from mini_infer import _core
@@ -18,7 +19,7 @@ def provider_of(device: str) -> str:
     return device.partition(":")[0].upper() + _SUFFIX
 
 
-def _problem_with(device: str, pack_dirs: list[str]) -> str:
+def _problem_with(device: str, pack_dirs: list[Path]) -> str:
     if device.partition(":")[0] == "cpu":
         return ""
     return _core.device_problem(make_config(None, {"device": device, "pack_dirs": pack_dirs}))
@@ -32,7 +33,7 @@ def get_available_providers() -> list[str]:
 def choose_device(
     providers: Sequence[Provider],
     provider_options: Sequence[Mapping[str, Any]] | None,
-    pack_dirs: list[str],
+    pack_dirs: list[Path],
 ) -> str:
     """The device of the first provider that is available, or else the CPU."""
     if isinstance(providers, str):

@@ -9,9 +9,11 @@ from mini_infer._config import make_config
 from mini_infer._errors import Error, StatusCode
 from mini_infer._options import RunOptions, SessionOptions
 from mini_infer._providers import CPU, Provider, choose_device, provider_of
-from mini_infer._values import NodeArg, describe, from_engine, to_engine
+from mini_infer._state import State
+from mini_infer._values import NodeArg, describe, from_engine, snapshot, to_engine
 
 Feed = Mapping[str, Any]
+_Values = list[tuple[str, _core.Tensor | _core.Container]]
 
 
 def _unknown(kind: str, name: str, known: Iterable[str]) -> Error:
@@ -37,13 +39,17 @@ class InferenceSession:
         if not isinstance(path_or_bytes, str | os.PathLike | bytes):
             raise Error(f"expected a path or a model's bytes, not {type(path_or_bytes).__name__}")
 
-        source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes)
+        source = (
+            path_or_bytes if isinstance(path_or_bytes, bytes) else Path(os.fsdecode(path_or_bytes))
+        )
         path = source if isinstance(source, Path) else None
         settings = (sess_options.settings() if sess_options else {}) | settings
 
         config = make_config(path, settings)
         if providers and not (settings.get("device") or settings.get("devices")):
-            config.set("device", choose_device(providers, provider_options, config.pack_dirs))
+            config.set(
+                "device", choose_device(providers, provider_options, config.pack_dirs).encode()
+            )
         self._session = _core.Session(config, source if isinstance(source, bytes) else None)
 
         self._inputs = {info.name: info for info in self._session.inputs}
@@ -56,37 +62,79 @@ class InferenceSession:
         output_names: Sequence[str] | None,
         input_feed: Feed,
         run_options: RunOptions | None = None,
+        *,
+        state: State | None = None,
     ) -> list[Any]:
         """Returns the named outputs, or else all, as NumPy arrays that belong to the caller.
 
-        An input is a NumPy array, a list, or a tensor with DLPack such as PyTorch's.
+        An input is a NumPy array, a list, or a tensor with DLPack such as PyTorch's. With a state,
+        the feed and the results leave the state's tensors out.
         """
-        return self._run(output_names, input_feed, run_options, as_numpy=True)
+        return self._run(output_names, self._convert(input_feed), run_options, state, as_numpy=True)
 
     def run_dlpack(
         self,
         output_names: Sequence[str] | None,
         input_feed: Feed,
         run_options: RunOptions | None = None,
+        *,
+        state: State | None = None,
     ) -> list[Any]:
         """As `run`, but the outputs stay on the device, as Tensors for `torch.from_dlpack`."""
-        return self._run(output_names, input_feed, run_options, as_numpy=False)
+        return self._run(
+            output_names, self._convert(input_feed), run_options, state, as_numpy=False
+        )
+
+    def create_state(self) -> State:
+        """One for each stream, conversation or camera. The config's `state` says what it holds."""
+        infos = {info.name: info for info in (*self._session.outputs, *self._session.inputs)}
+        return State(self._session.create_state(), infos)
 
     def map(
         self, feeds: Iterable[Feed], output_names: Sequence[str] | None = None
     ) -> Iterator[list[Any]]:
-        """Runs each feed, on all replicas at once, and yields the results in the feeds' order."""
+        """Runs each feed, on all replicas at once, and yields the results in the feeds' order.
+
+        A feed and its arrays may be reused as soon as the next one is asked for.
+        """
+        if len(self._session.devices) == 1:
+            return (self.run(output_names, feed) for feed in feeds)
+        return self._map_over_replicas(feeds, output_names)
+
+    def _map_over_replicas(
+        self, feeds: Iterable[Feed], names: Sequence[str] | None
+    ) -> Iterator[list[Any]]:
         from concurrent.futures import Future, ThreadPoolExecutor  # Slow to import.
 
         replicas = len(self._session.devices)
+        options = RunOptions()
         pending: deque[Future[list[Any]]] = deque()
-        with ThreadPoolExecutor(replicas) as pool:
+        pool = ThreadPoolExecutor(replicas)
+
+        def submit(feed: Feed) -> Future[list[Any]]:
+            try:
+                values = [
+                    (name, snapshot(value, self._inputs[name]))
+                    for name, value in self._convert(feed)
+                ]
+            except Error as error:
+                # It is raised in its turn, so that the results before it are not lost.
+                failed: Future[list[Any]] = Future()
+                failed.set_exception(error)
+                return failed
+            return pool.submit(self._run, names, values, options, None, as_numpy=True)
+
+        try:
             for feed in feeds:
-                pending.append(pool.submit(self.run, output_names, feed))
+                pending.append(submit(feed))
                 if len(pending) > 2 * replicas:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
+        finally:
+            # After Ctrl-C, a failure or a break, nobody wants what is still running.
+            options.terminate = True
+            pool.shutdown(cancel_futures=True)
 
     def get_inputs(self) -> list[NodeArg]:
         return [describe(info) for info in self._inputs.values() if not info.has_default]
@@ -116,26 +164,38 @@ class InferenceSession:
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, self._recipe
 
+    def _convert(self, feed: Feed) -> _Values:
+        if self._optionals:
+            feed = {**dict.fromkeys(self._optionals), **feed}
+
+        values = []
+        for name, value in feed.items():
+            if name not in self._inputs:
+                raise _unknown("input", name, self._inputs)
+            values.append((name, to_engine(value, self._inputs[name])))
+        return values
+
     def _run(
-        self, names: Sequence[str] | None, feed: Feed, options: RunOptions | None, as_numpy: bool
+        self,
+        names: Sequence[str] | None,
+        values: _Values,
+        options: RunOptions | None,
+        state: State | None,
+        as_numpy: bool,
     ) -> list[Any]:
         if isinstance(names, str):
             raise Error(f"output_names must be a list, such as ['{names}']")
         for name in names or ():
             if name not in self._output_names:
                 raise _unknown("output", name, self._output_names)
-
-        if self._optionals:
-            feed = {**dict.fromkeys(self._optionals), **feed}
-        values = []
-        for name, value in feed.items():
-            if name not in self._inputs:
-                raise _unknown("input", name, self._inputs)
-            values.append((name, to_engine(value, self._inputs[name])))
-
+        if state is not None and not isinstance(state, State):
+            raise Error(f"state must come from create_state, not be a {type(state).__name__}")
         if options is not None and options.terminate:
             raise Error("the run was cancelled: RunOptions.terminate is set", StatusCode.CANCELLED)
-        results = self._session.run(names or self._output_names, values, not as_numpy, options)
+
+        results = self._session.run(
+            names or (), values, not as_numpy, options, None if state is None else state._state
+        )
         return [from_engine(result, as_numpy) for result in results]
 
 

@@ -58,13 +58,25 @@ def _from_numpy(array: NDArray[Any]) -> _core.Tensor:
     raise Error(f"arrays of {dtype} are not supported")
 
 
+def _export(value: Any, stream: int | None) -> Any:
+    """Only DLPack 1.0 can hand over a read-only tensor, and older producers cannot be asked."""
+    try:
+        return value.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:
+        return value.__dlpack__(stream=stream)
+
+
 def _from_dlpack(value: Any) -> _core.Tensor:
     if hasattr(value, "contiguous"):
         value = value.contiguous()
 
-    # The producer then makes that stream wait for its own, and the run waits for that stream.
-    on_cuda = value.__dlpack_device__()[0] in _CUDA_DEVICES
-    return _core.import_array(value.__dlpack__(stream=_CUDA_STREAM if on_cuda else None))
+    kind, device = value.__dlpack_device__()
+    if kind not in _CUDA_DEVICES:
+        return _core.import_array(_export(value, None))
+
+    # The producer makes that stream of the current device wait for its own, and the run waits for
+    # that stream.
+    return _core.import_array(_core.call_on_cuda(device, lambda: _export(value, _CUDA_STREAM)))
 
 
 def _from_numbers(value: object, dtype: str) -> _core.Tensor:
@@ -107,17 +119,35 @@ def to_engine(value: object, info: _core.TensorInfo) -> _core.Tensor | _core.Con
         raise Error(f"input '{info.name}': {error}") from error
 
 
-def _to_numpy(tensor: _core.Tensor) -> NDArray[Any]:
+def to_host(value: object, info: _core.TensorInfo) -> _core.Tensor:
+    tensor = to_engine(value, info)
+    if not isinstance(tensor, _core.Tensor):
+        raise Error(f"'{info.name}' is no tensor")
+    return tensor if tensor.device == "cpu" else _core.copy_tensor(tensor, True)
+
+
+def snapshot(
+    value: _core.Tensor | _core.Container, info: _core.TensorInfo
+) -> _core.Tensor | _core.Container:
+    """A copy, which stays as it is when the caller writes to the original."""
+    if isinstance(value, _core.Tensor):
+        return _core.copy_tensor(value, False)
+    if value.is_absent:
+        return value
+    return _core.Container(info, [_core.copy_tensor(item, False) for item in value.items])
+
+
+def to_numpy(tensor: _core.Tensor) -> NDArray[Any]:
     array = _core.export_numpy(tensor)
     return array.view(_numpy_type("bfloat16")) if tensor.dtype == "bfloat16" else array
 
 
 def from_engine(value: _core.Tensor | _core.Container, as_numpy: bool) -> Any:
     if isinstance(value, _core.Tensor):
-        return _to_numpy(value) if as_numpy else value
+        return to_numpy(value) if as_numpy else value
     if value.is_absent:
         return None
 
     # A container's items may be the model's own weights, or the caller's inputs.
-    items = [_to_numpy(item).copy() for item in value.items]
+    items = [to_numpy(item).copy() for item in value.items]
     return items if value.is_sequence else items[0]
