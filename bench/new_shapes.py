@@ -1,8 +1,10 @@
-"""What a new shape costs: runs a text encoder on random batches and lengths, each three times.
+"""What sizes that change cost, for a text encoder with BERT's inputs and nothing in its config.
 
     python bench/new_shapes.py out/models/minilm.onnx --device cuda --precision fp16
 
-The answer at every tenth shape is checked against ONNX Runtime's.
+It times random batches and lengths against one middling shape, and an open model against one that
+was told its sizes. With --shapes 10000 it also watches the memory over that many shapes. The
+answers are checked against ONNX Runtime's.
 """
 
 import argparse
@@ -11,53 +13,105 @@ import statistics
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
-import pynvml
 from cpu_turn import Tensors, memory_bytes
 
 import mini_infer
 
 TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2}
-LARGEST_BATCH = 8
-LONGEST_TEXT = 128
-REPORTS = 4
+BATCHES = range(1, 9)
+LENGTHS = range(8, 129)
+MIDDLING = (4, 68)
+TOLD = [(1, 20), MIDDLING, (8, 128), (24, 100)]
+LONGEST_TEXT = 512
+ROUNDS = 5
+
+random = np.random.default_rng(0)
+
+
+def request_of(batch: int, length: int) -> Tensors:
+    tokens = random.integers(1000, 20000, (batch, length))
+    return {
+        "input_ids": tokens,
+        "attention_mask": np.ones_like(tokens),
+        "token_type_ids": np.zeros_like(tokens),
+    }
 
 
 def random_requests(count: int) -> list[Tensors]:
-    """No shape comes twice."""
-    random = np.random.default_rng(0)
-    requests = []
-    for index in random.choice(LARGEST_BATCH * LONGEST_TEXT, count, replace=False):
-        tokens = random.integers(1000, 20000, np.add(divmod(index, LONGEST_TEXT), 1))
-        requests.append(
-            {
-                "input_ids": tokens,
-                "attention_mask": np.ones_like(tokens),
-                "token_type_ids": np.zeros_like(tokens),
-            }
-        )
-    return requests
+    return [request_of(random.choice(BATCHES), random.choice(LENGTHS)) for _ in range(count)]
+
+
+def open_session(args: argparse.Namespace, **settings: Any) -> mini_infer.InferenceSession:
+    return mini_infer.InferenceSession(
+        args.model, device=args.device, precision=args.precision, **settings
+    )
+
+
+def milliseconds(session: mini_infer.InferenceSession, requests: list[Tensors]) -> list[float]:
+    times = []
+    for request in requests:
+        start = time.perf_counter()
+        session.run(None, request)
+        times.append((time.perf_counter() - start) * 1000)
+    return times
+
+
+def compare_with_fixed_shape(session: mini_infer.InferenceSession, count: int) -> None:
+    changing, fixed = [], []
+    for _ in range(ROUNDS):
+        changing.append(milliseconds(session, random_requests(count)))
+        fixed.append(milliseconds(session, [request_of(*MIDDLING)] * count))
+
+    ours = statistics.median(map(statistics.mean, changing))
+    theirs = statistics.median(map(statistics.median, fixed))
+    print(f"Random shapes: {ours:.3f} ms. {MIDDLING}: {theirs:.3f} ms. Ratio {ours / theirs:.2f}")
+    print(
+        f"The first round's mean was {statistics.mean(changing[0]):.3f} ms, and the slowest "
+        f"request after the very first took {max(np.ravel(changing)[1:]):.2f} ms"
+    )
+
+
+def compare_with_told_sizes(session: mini_infer.InferenceSession, args: argparse.Namespace) -> None:
+    names = session.get_inputs()[0].shape
+    for shape in TOLD:
+        dims = {name: {"opt": size} for name, size in zip(names, shape, strict=True)}
+        sessions = [session, open_session(args, dims=dims)]
+        requests = [request_of(*shape)] * max(args.requests // ROUNDS, 3)
+
+        rounds = [
+            [statistics.median(milliseconds(each, requests)) for each in sessions]
+            for _ in range(ROUNDS)
+        ]
+        ours, theirs = np.median(rounds, axis=0)
+        print(f"{shape}: open {ours:.3f} ms, told {theirs:.3f} ms. Ratio {ours / theirs:.2f}")
 
 
 def gpu_bytes() -> int:
+    import pynvml  # Only where there is a GPU.
+
     pynvml.nvmlInit()
     users = pynvml.nvmlDeviceGetComputeRunningProcesses(pynvml.nvmlDeviceGetHandleByIndex(0))
     return sum(user.usedGpuMemory for user in users if user.pid == os.getpid())
 
 
-def milliseconds(session: mini_infer.InferenceSession, request: Tensors) -> float:
-    start = time.perf_counter()
-    session.run(None, request)
-    return (time.perf_counter() - start) * 1000
+def watch_memory(session: mini_infer.InferenceSession, args: argparse.Namespace) -> None:
+    """No shape comes twice."""
+    for done, index in enumerate(random.permutation(args.shapes), 1):
+        batch, length = divmod(index, LONGEST_TEXT)
+        session.run(None, request_of(batch + 1, length + 1))
+        if done % (args.shapes // 4) == 0:
+            on_gpu = f", GPU {gpu_bytes() / 1e6:.0f} MB" if args.device != "cpu" else ""
+            print(f"{done} shapes: peak RSS {memory_bytes('VmHWM') / 1e6:.0f} MB{on_gpu}")
 
 
-def check_answers(args: argparse.Namespace, requests: list[Tensors]) -> None:
+def check_answers(session: mini_infer.InferenceSession, args: argparse.Namespace) -> None:
     onnxruntime.disable_telemetry_events()
     peer = onnxruntime.InferenceSession(args.model, providers=["CPUExecutionProvider"])
-    session = mini_infer.InferenceSession(args.model, device=args.device, precision=args.precision)
-    for request in requests:
+    for request in random_requests(args.requests // 10) + [request_of(*each) for each in TOLD]:
         expected = peer.run(None, request)[0].astype(np.float64)
         error = np.linalg.norm(session.run(None, request)[0] - expected) / np.linalg.norm(expected)
         if not error <= TOLERANCES[args.precision]:
@@ -71,28 +125,22 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--precision", choices=TOLERANCES, default="fp32")
-    parser.add_argument("--shapes", type=int, default=1000)
+    parser.add_argument("--requests", type=int, default=500, help="in each round")
+    parser.add_argument("--shapes", type=int, default=0)
     args = parser.parse_args()
 
-    requests = random_requests(args.shapes)
-    session = mini_infer.InferenceSession(args.model, device=args.device, precision=args.precision)
-    extras, memory = [], []
-    for done, request in enumerate(requests, 1):
-        # On a device, the second run is recorded and the third is the first replay.
-        first, *later = (milliseconds(session, request) for _ in range(3))
-        extras.append(first - min(later))
-        if done % (args.shapes // REPORTS) == 0:
-            on_gpu = f", GPU {gpu_bytes() / 1e6:.0f} MB" if args.device != "cpu" else ""
-            memory.append(f"{done} shapes: peak RSS {memory_bytes('VmHWM') / 1e6:.0f} MB{on_gpu}")
+    start = time.perf_counter()
+    session = open_session(args)
+    print(f"Loading took {time.perf_counter() - start:.2f} s")
+
+    compare_with_fixed_shape(session, args.requests)
+    if args.shapes > 0:
+        watch_memory(session, args)
+    compare_with_told_sizes(session, args)
 
     # Last, so that the peer's memory is not counted.
-    check_answers(args, requests[::10])
-    print(
-        f"A first run takes {statistics.median(extras):.2f} ms more than a repeated one (median); "
-        f"{np.percentile(extras, 95):.2f} ms at the 95th percentile",
-        *memory,
-        sep="\n",
-    )
+    check_answers(session, args)
+    print("The answers are ONNX Runtime's")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 
 #include "kernels/cuda/copy.h"
 #include "kernels/cuda/products/convolution.h"
-#include "plugin_packs/common/cuda/tuned_tactic.h"
+#include "mini_infer/sdk/tactics.h"
 #include "plugin_packs/common/cuda/weights.h"
 #include "plugin_packs/common/cuda/workspace.h"
 #include "plugin_packs/common/stock_pack.h"
@@ -49,7 +49,7 @@ class Conv : public CUDAPlugin<Conv, fusion::FusedConvParam> {
   }
 
   void initialize(const Setup& setup) {
-    tactic_ = TunedTactic(setup);
+    choose_tactic_for_each_shape(setup);
     if (weights_are_constant_) {
       packed_weights_ = pack_transposed(setup, kWeights, weight_matrices(setup.input(kWeights)));
     }
@@ -58,7 +58,7 @@ class Conv : public CUDAPlugin<Conv, fusion::FusedConvParam> {
   State configure(const Setup& setup) const {
     const cuda::Convolution convolution = describe(setup);
     State state{
-        cuda::plan_convolution(convolution, tactic_.for_shapes(setup), get_cudnn_handle(setup))};
+        cuda::plan_convolution(convolution, std::string(setup.tactic()), get_cudnn_handle(setup))};
     WorkspaceLayout workspace;
     state.plan_workspace = workspace.add(state.plan->workspace_bytes());
     if (!weights_are_constant_ && convolution.is_depthwise()) {
@@ -142,7 +142,6 @@ class Conv : public CUDAPlugin<Conv, fusion::FusedConvParam> {
     return convolution;
   }
 
-  TunedTactic tactic_;
   bool weights_are_constant_ = false;
   const void* packed_weights_ = nullptr;
 };

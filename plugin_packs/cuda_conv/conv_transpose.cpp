@@ -2,7 +2,7 @@
 // overlaps.
 #include "kernels/cuda/products/convolution.h"
 #include "kernels/cuda/products/overlap_add.h"
-#include "plugin_packs/common/cuda/tuned_tactic.h"
+#include "mini_infer/sdk/tactics.h"
 #include "plugin_packs/common/cuda/workspace.h"
 
 namespace mini_infer::cuda_packs {
@@ -29,7 +29,7 @@ class ConvTranspose : public CUDAPlugin<ConvTranspose, onnx_ops::ConvTransposePa
   }
 
   void initialize(const Setup& setup) {
-    tactic_ = TunedTactic(setup);
+    choose_tactic_for_each_shape(setup);
     Floats::visit(setup.output().dtype(), [&]<class T>(TypeTag<T>) {
       weights_ = setup.pack<T>(
           kWeights, concat(kDataTypeOf<T>, " taps of ", param().group, " groups"),
@@ -40,7 +40,7 @@ class ConvTranspose : public CUDAPlugin<ConvTranspose, onnx_ops::ConvTransposePa
   State configure(const Setup& setup) const {
     const cuda::Convolution convolution = pointwise(setup);
     State state{
-        cuda::plan_convolution(convolution, tactic_.for_shapes(setup), get_cudnn_handle(setup))};
+        cuda::plan_convolution(convolution, std::string(setup.tactic()), get_cudnn_handle(setup))};
     WorkspaceLayout workspace;
     state.plan_workspace = workspace.add(state.plan->workspace_bytes());
     state.products = workspace.add(convolution.output_pixels() * convolution.output_channels *
@@ -99,7 +99,6 @@ class ConvTranspose : public CUDAPlugin<ConvTranspose, onnx_ops::ConvTransposePa
             .weights_are_constant = true};
   }
 
-  TunedTactic tactic_;
   const void* weights_ = nullptr;
 };
 

@@ -1,6 +1,6 @@
 // Quantised convolutions and linear layers. What this declines runs in floating point.
 #include "kernels/cuda/integer/layer.h"
-#include "plugin_packs/common/cuda/tuned_tactic.h"
+#include "mini_infer/sdk/tactics.h"
 #include "plugin_packs/common/cuda/workspace.h"
 #include "plugin_packs/common/fusion/integer_layer.h"
 #include "plugin_packs/common/onnx/patterns.h"
@@ -66,7 +66,7 @@ class Layer : public CUDAPlugin<Layer, fusion::LayerParam> {
   }
 
   void initialize(const Setup& setup) {
-    tactic_ = TunedTactic(setup);
+    choose_tactic_for_each_shape(setup);
     const cuda::IntegerLayer layer = describe_filters(setup.input(kWeights));
     packed_weights_ = setup.pack<std::byte>(
         MI_WHOLE_NODE, "integer", cuda::IntegerPacking(layer).bytes, [&](std::byte* packed) {
@@ -85,7 +85,7 @@ class Layer : public CUDAPlugin<Layer, fusion::LayerParam> {
     if (setup.has_input(kResidual) && setup.input(kResidual).dtype() == setup.output().dtype()) {
       setup.offer_in_place(kResidual);
     }
-    return cuda::plan_integer_layer(layer, tactic_.for_shapes(setup));
+    return cuda::plan_integer_layer(layer, std::string(setup.tactic()));
   }
 
   void enqueue(const Call& call, const cuda::IntegerPlan& plan) const {
@@ -145,7 +145,6 @@ class Layer : public CUDAPlugin<Layer, fusion::LayerParam> {
   bool convolves_ = false;
   bool input_zero_is_zero_ = false;
   bool reads_any_layout_ = false;
-  TunedTactic tactic_;
   const std::byte* packed_weights_ = nullptr;
 };
 

@@ -1,7 +1,7 @@
 // Linear layers, Gemm and MatMul.
 #include "kernels/cuda/copy.h"
 #include "kernels/cuda/products/matmul.h"
-#include "plugin_packs/common/cuda/tuned_tactic.h"
+#include "mini_infer/sdk/tactics.h"
 #include "plugin_packs/common/cuda/weights.h"
 #include "plugin_packs/common/cuda/workspace.h"
 #include "plugin_packs/common/fusion/linear.h"
@@ -27,7 +27,7 @@ struct Product {
 
 struct ProductState {
   Product product;
-  std::unique_ptr<cuda::MatmulPlan> plan{};
+  std::shared_ptr<const cuda::MatmulPlan> plan{};
   WorkspaceLayout::Part plan_workspace{};
 
   const void* input(const Call& call, int index) const {
@@ -50,12 +50,12 @@ class ProductPlugin : public CUDAPlugin<Derived, Param> {
     return cuda::matmul_tactics(typed_product(call).matmul, this->get_cublaslt_handle(call));
   }
 
-  void initialize(const Setup& setup) { tactic_ = TunedTactic(setup); }
+  void initialize(const Setup& setup) { choose_tactic_for_each_shape(setup); }
 
   ProductState configure(const Setup& setup) const {
     ProductState state{typed_product(setup)};
-    state.plan = cuda::plan_matmul(state.product.matmul, tactic_.for_shapes(setup),
-                                   this->get_cublaslt_handle(setup));
+    state.plan =
+        cuda::plan_matmul(state.product.matmul, setup.tactic(), this->get_cublaslt_handle(setup));
     WorkspaceLayout workspace;
     state.plan_workspace = workspace.add(state.plan->workspace_bytes());
     for (Expansion& expansion : state.product.expansions) {
@@ -96,8 +96,6 @@ class ProductPlugin : public CUDAPlugin<Derived, Param> {
     require_aligned({buffers.a, buffers.b, buffers.bias, buffers.residual, buffers.y});
     state.plan->run(buffers, stream);
   }
-
-  TunedTactic tactic_;
 };
 
 class FusedLinear : public ProductPlugin<FusedLinear, fusion::FusedLinearParam> {

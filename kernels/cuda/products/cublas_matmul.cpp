@@ -1,5 +1,10 @@
 #include "kernels/cuda/products/cublas_matmul.h"
 
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <optional>
+
 #include "kernels/cuda/elementwise.h"
 
 namespace mini_infer::cuda {
@@ -7,6 +12,7 @@ namespace {
 
 constexpr uint64_t kMostWorkspaceBytes = uint64_t{32} << 20;
 constexpr int kMostAlgorithms = 8;
+constexpr std::string_view kNamePrefix = "cublas_";
 
 template <typename Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cublasStatus_t (*)(Handle)>;
@@ -52,8 +58,8 @@ std::string config_value(const cublasLtMatmulAlgo_t& algorithm,
 }
 
 std::string name_of(const cublasLtMatmulAlgo_t& algorithm) {
-  return "cublas_" + config_value<int32_t>(algorithm, CUBLASLT_ALGO_CONFIG_ID) + "_tile" +
-         config_value<uint32_t>(algorithm, CUBLASLT_ALGO_CONFIG_TILE_ID) + "_stages" +
+  return std::string(kNamePrefix) + config_value<int32_t>(algorithm, CUBLASLT_ALGO_CONFIG_ID) +
+         "_tile" + config_value<uint32_t>(algorithm, CUBLASLT_ALGO_CONFIG_TILE_ID) + "_stages" +
          config_value<uint32_t>(algorithm, CUBLASLT_ALGO_CONFIG_STAGES_ID) + "_split" +
          config_value<int32_t>(algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM) + "_swizzle" +
          config_value<uint32_t>(algorithm, CUBLASLT_ALGO_CONFIG_CTA_SWIZZLING) + "_option" +
@@ -61,16 +67,62 @@ std::string name_of(const cublasLtMatmulAlgo_t& algorithm) {
          config_value<uint16_t>(algorithm, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID);
 }
 
+// The algorithms that have been chosen by name. Asking the heuristics takes as long as a small
+// model's whole run, so a product that differs from an earlier one only in its rows looks here.
+class ChosenAlgorithms {
+ public:
+  struct Entry {
+    Matmul any_rows;
+    Epilogue epilogue;
+    cublasLtMatmulAlgo_t algorithm;
+  };
+
+  static std::optional<Entry> find(const Matmul& matmul, std::string_view name) {
+    const std::scoped_lock lock(mutex_);
+    const auto [first, last] = entries_.equal_range(name);
+    const auto found = std::find_if(
+        first, last, [&](const auto& each) { return each.second.any_rows == any_rows(matmul); });
+    return found != last ? std::optional(found->second) : std::nullopt;
+  }
+
+  static void add(const Matmul& matmul, std::string_view name, const Epilogue& epilogue,
+                  const cublasLtMatmulAlgo_t& algorithm) {
+    constexpr size_t kMostEntries = 4096;
+
+    // Otherwise the rows also decide how the matrices are aligned.
+    if (matmul.batch == 1 && !matmul.transpose_a && !find(matmul, name)) {
+      const std::scoped_lock lock(mutex_);
+      if (entries_.size() == kMostEntries) {
+        entries_.clear();
+      }
+      entries_.emplace(name, Entry{any_rows(matmul), epilogue, algorithm});
+    }
+  }
+
+ private:
+  static Matmul any_rows(Matmul matmul) {
+    matmul.rows = 0;
+    return matmul;
+  }
+
+  static inline std::mutex mutex_;
+  static inline std::multimap<std::string, Entry, std::less<>> entries_;
+};
+
 // cuBLAS is column-major, so it is asked for transpose(y) = transpose(b) * transpose(a).
 class CublasPlan : public MatmulPlan {
  public:
-  CublasPlan(const Matmul& matmul, cublasLtHandle_t cublas)
+  CublasPlan(const Matmul& matmul, std::string_view name, cublasLtHandle_t cublas)
       : matmul_(matmul),
         cublas_(cublas),
         epilogue_(widest_epilogue(matmul)),
         a_(layout(matmul.rows, matmul.depth, matmul.transpose_a, matmul.a_batch_stride)),
         b_(layout(matmul.depth, matmul.columns, matmul.transpose_b, matmul.b_batch_stride)),
         y_(layout(matmul.rows, matmul.columns, false, matmul.rows * matmul.columns)) {
+    if (take_as_chosen_before(name)) {
+      return;
+    }
+
     find_algorithms();
     if (algorithms_.empty()) {
       epilogue_ = {};
@@ -81,6 +133,7 @@ class CublasPlan : public MatmulPlan {
                   "x" + std::to_string(matmul.depth) + " and " + std::to_string(matmul.depth) +
                   "x" + std::to_string(matmul.columns));
     }
+    choose(name);
   }
 
   std::vector<std::string> names() const {
@@ -90,15 +143,6 @@ class CublasPlan : public MatmulPlan {
       names.push_back(name_of(algorithm.algo));
     }
     return names;
-  }
-
-  void choose(const std::string& name) {
-    for (size_t index = 0; index < algorithms_.size(); ++index) {
-      if (name_of(algorithms_[index].algo) == name) {
-        chosen_ = index;
-        return;
-      }
-    }
   }
 
   size_t workspace_bytes() const override { return algorithms_[chosen_].workspaceSize; }
@@ -120,6 +164,34 @@ class CublasPlan : public MatmulPlan {
   }
 
  private:
+  void choose(std::string_view name) {
+    for (size_t index = 0; index < algorithms_.size() && !name.empty(); ++index) {
+      if (name_of(algorithms_[index].algo) == name) {
+        chosen_ = index;
+        ChosenAlgorithms::add(matmul_, name, epilogue_, algorithms_[index].algo);
+        return;
+      }
+    }
+  }
+
+  bool take_as_chosen_before(std::string_view name) {
+    const std::optional<ChosenAlgorithms::Entry> known = ChosenAlgorithms::find(matmul_, name);
+    if (!known || known->epilogue.code != epilogue_.code) {
+      return false;
+    }
+
+    cublasLtMatmulHeuristicResult_t checked{};
+    const cublasStatus_t status =
+        cublasLtMatmulAlgoCheck(cublas_, describe(nullptr).get(), b_.get(), a_.get(), y_.get(),
+                                y_.get(), &known->algorithm, &checked);
+    if (status != CUBLAS_STATUS_SUCCESS || checked.workspaceSize > kMostWorkspaceBytes) {
+      return false;
+    }
+    checked.algo = known->algorithm;
+    algorithms_ = {checked};
+    return true;
+  }
+
   Owned<cublasLtMatrixLayout_t> layout(int64_t rows, int64_t columns, bool transposed,
                                        int64_t batch_stride) const {
     const int64_t inner = transposed ? rows : columns;
@@ -209,14 +281,16 @@ class CublasPlan : public MatmulPlan {
 }  // namespace
 
 std::vector<std::string> cublas_algorithms(const Matmul& matmul, cublasLtHandle_t cublas) {
-  return CublasPlan(matmul, cublas).names();
+  return CublasPlan(matmul, "", cublas).names();
 }
 
-std::unique_ptr<MatmulPlan> plan_cublas_matmul(const Matmul& matmul, const std::string& algorithm,
+bool is_cublas_algorithm(std::string_view name) {
+  return name.starts_with(kNamePrefix);
+}
+
+std::unique_ptr<MatmulPlan> plan_cublas_matmul(const Matmul& matmul, std::string_view algorithm,
                                                cublasLtHandle_t cublas) {
-  auto plan = std::make_unique<CublasPlan>(matmul, cublas);
-  plan->choose(algorithm);
-  return plan;
+  return std::make_unique<CublasPlan>(matmul, algorithm, cublas);
 }
 
 }  // namespace mini_infer::cuda

@@ -14,8 +14,10 @@ inline void check(cublasStatus_t status, const char* action) {
 // The algorithms that cuBLASLt's heuristics propose for a product, best first.
 std::vector<std::string> cublas_algorithms(const Matmul& matmul, cublasLtHandle_t cublas);
 
+bool is_cublas_algorithm(std::string_view name);
+
 // Takes the best algorithm if the named one is not among them.
-std::unique_ptr<MatmulPlan> plan_cublas_matmul(const Matmul& matmul, const std::string& algorithm,
+std::unique_ptr<MatmulPlan> plan_cublas_matmul(const Matmul& matmul, std::string_view algorithm,
                                                cublasLtHandle_t cublas);
 
 }  // namespace mini_infer::cuda

@@ -1,5 +1,6 @@
 #include "kernels/cuda/products/matmul.h"
 
+#include <array>
 #include <optional>
 
 #include "kernels/cuda/elementwise.h"
@@ -67,6 +68,28 @@ int64_t multiplications(const Matmul& matmul) {
   return matmul.batch * matmul.rows * matmul.columns * matmul.depth;
 }
 
+std::shared_ptr<const MatmulPlan> make_plan(const Matmul& matmul, std::string_view tactic,
+                                            cublasLtHandle_t cublas) {
+  if (multiplications(matmul) == 0) {
+    return std::make_shared<EmptyProductPlan>(matmul);
+  }
+
+  const std::optional<Convolution> convolution = as_convolution(matmul);
+  if (convolution && tactic.empty()) {
+    if (std::optional<OwnKernel> likeliest = likeliest_own_kernel(*convolution)) {
+      return std::make_shared<OwnPlan>(std::move(*likeliest));
+    }
+  } else if (convolution && !is_cublas_algorithm(tactic)) {
+    for (OwnKernel& kernel : own_kernels(*convolution)) {
+      if (kernel.name == tactic) {
+        return std::make_shared<OwnPlan>(std::move(kernel));
+      }
+    }
+    return make_plan(matmul, "", cublas);
+  }
+  return plan_cublas_matmul(matmul, tactic, cublas);
+}
+
 }  // namespace
 
 std::vector<std::string> matmul_tactics(const Matmul& matmul, cublasLtHandle_t cublas) {
@@ -82,23 +105,29 @@ std::vector<std::string> matmul_tactics(const Matmul& matmul, cublasLtHandle_t c
   return tactics;
 }
 
-std::unique_ptr<MatmulPlan> plan_matmul(const Matmul& matmul, const std::string& tactic,
-                                        cublasLtHandle_t cublas) {
-  if (multiplications(matmul) == 0) {
-    return std::make_unique<EmptyProductPlan>(matmul);
-  }
-  if (const std::optional<Convolution> convolution = as_convolution(matmul)) {
-    for (const OwnKernel& kernel : own_kernels(*convolution)) {
-      if (kernel.name == tactic) {
-        return std::make_unique<OwnPlan>(kernel);
+std::shared_ptr<const MatmulPlan> plan_matmul(const Matmul& matmul, std::string_view tactic,
+                                              cublasLtHandle_t cublas) {
+  // A model's layers are alike, so at each new shape all but the first find their plans here.
+  struct Recent {
+    Matmul matmul;
+    std::string tactic;
+    cublasLtHandle_t cublas = nullptr;
+    std::weak_ptr<const MatmulPlan> plan;
+  };
+  thread_local std::array<Recent, 8> recent;
+  thread_local size_t made = 0;
+
+  for (const Recent& each : recent) {
+    if (each.matmul == matmul && each.tactic == tactic && each.cublas == cublas) {
+      if (std::shared_ptr<const MatmulPlan> plan = each.plan.lock()) {
+        return plan;
       }
     }
-    const std::optional<OwnKernel> likeliest = likeliest_own_kernel(*convolution);
-    if (tactic.empty() && likeliest) {
-      return std::make_unique<OwnPlan>(*likeliest);
-    }
   }
-  return plan_cublas_matmul(matmul, tactic, cublas);
+
+  std::shared_ptr<const MatmulPlan> plan = make_plan(matmul, tactic, cublas);
+  recent[made++ % recent.size()] = {matmul, std::string(tactic), cublas, plan};
+  return plan;
 }
 
 }  // namespace mini_infer::cuda

@@ -4,12 +4,17 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kernels/cuda/activation.h"
 #include "kernels/cuda/types.h"
 
 namespace mini_infer::cuda {
+
+inline bool operator==(const Activation& a, const Activation& b) {
+  return a.kind == b.kind && a.alpha == b.alpha && a.beta == b.beta;
+}
 
 // y = activation(alpha * a * b + bias + beta * residual), summed in fp32. Matrices are dense and
 // row-major: a is [rows, depth] and b is [depth, columns], unless transposed. The bias has a value
@@ -33,6 +38,8 @@ struct Matmul {
 
   // No kernel in the stream writes it, so it may be read before the previous kernel ends.
   bool b_is_constant = false;
+
+  bool operator==(const Matmul&) const = default;
 };
 
 // All of one type, and aligned to 16 bytes.
@@ -57,7 +64,7 @@ class MatmulPlan {
 std::vector<std::string> matmul_tactics(const Matmul& matmul, cublasLtHandle_t cublas);
 
 // Without a tactic, or with one that does not suit these shapes, heuristics choose.
-std::unique_ptr<MatmulPlan> plan_matmul(const Matmul& matmul, const std::string& tactic,
-                                        cublasLtHandle_t cublas);
+std::shared_ptr<const MatmulPlan> plan_matmul(const Matmul& matmul, std::string_view tactic,
+                                              cublasLtHandle_t cublas);
 
 }  // namespace mini_infer::cuda
