@@ -9,6 +9,10 @@ target_link_libraries(mini_infer_cuda_kernels PUBLIC CUDA::cudart CUDA::cublasLt
 
 # A pack depends only on the libraries that its kernels call.
 target_link_options(mini_infer_cuda_kernels INTERFACE LINKER:--as-needed)
+
+# It is never unloaded: CUDA would unload its kernels under a neighbour's capture, and the back end
+# would lose the handles that it keeps for later plans.
+target_link_options(mini_infer_cuda_kernels INTERFACE LINKER:-z,nodelete)
 set_target_properties(mini_infer_cuda_kernels PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   CUDA_VISIBILITY_PRESET hidden)

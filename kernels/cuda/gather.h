@@ -1,16 +1,9 @@
 #pragma once
 
+#include "kernels/cuda/fault.h"
 #include "kernels/cuda/types.h"
 
 namespace mini_infer::cuda {
-
-// A kernel cannot fail, so one that meets an index out of range writes zeros and leaves the
-// evidence here, in mapped host memory, for whoever next waits on the stream.
-struct IndexFault {
-  int32_t raised;
-  int32_t axis_size;
-  int64_t index;
-};
 
 // Dense tensors. Indices are int32 or int64, and a negative one counts from the end.
 struct GatherArguments {

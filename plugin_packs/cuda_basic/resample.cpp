@@ -1,6 +1,7 @@
 // Resize, and the Pads that repeat elements: a table of taps for each axis that changes.
 #include "kernels/cuda/resample.h"
 
+#include "kernels/cuda/context.h"
 #include "kernels/cuda/copy.h"
 #include "plugin_packs/common/cuda/workspace.h"
 #include "plugin_packs/common/onnx/movement.h"
@@ -68,7 +69,8 @@ class ResamplingState {
     const size_t bytes = taps.size() * sizeof(cuda::Tap);
     void* memory = nullptr;
     check_cuda(cudaMalloc(&memory, bytes), "allocating a table of taps");
-    std::shared_ptr<cuda::Tap> table(static_cast<cuda::Tap*>(memory), cudaFree);
+    std::shared_ptr<cuda::Tap> table(static_cast<cuda::Tap*>(memory),
+                                     cuda::DestroyInContext<cudaFree>());
     check_cuda(cudaMemcpyAsync(memory, taps.data(), bytes, cudaMemcpyHostToDevice, stream),
                "uploading a table of taps");
     return table;

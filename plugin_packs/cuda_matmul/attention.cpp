@@ -28,6 +28,7 @@ class FusedAttention : public CUDAPlugin<FusedAttention, fusion::FusedAttentionP
                      .head_size = param().head_size,
                      .scale = param().scale,
                      .zero_nan_rows = param().zero_nan_rows,
+                     .zero_masked_rows = param().zero_masked_rows,
                      .q = rows(fusion::kQuery),
                      .k = rows(fusion::kKey),
                      .v = rows(fusion::kValue),

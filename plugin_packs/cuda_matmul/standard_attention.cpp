@@ -99,7 +99,7 @@ class Attention : public CUDAPlugin<Attention, onnx_ops::AttentionParam> {
                      .keys = k.shape[2],
                      .head_size = q.shape[3],
                      .scale = param().scale.value_or(1 / std::sqrt(static_cast<float>(q.shape[3]))),
-                     .zero_nan_rows = mask.data != nullptr,
+                     .zero_masked_rows = true,
                      .keys_ahead = param().is_causal ? past : cuda::Attention::kAllKeys,
                      .q = q.rows,
                      .k = k.rows,

@@ -103,7 +103,7 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(Attention attention
 #pragma unroll
   for (int row = 0; row < kQueriesPerWarp; ++row) {
     const int query = block.first_query + first_row + row;
-    const SoftmaxNormalizer normalize(attention, warp_reduce<Sum>(totals[row]));
+    const SoftmaxNormalizer<T> normalize(attention, block, query, warp_reduce<Sum>(totals[row]));
 #pragma unroll
     for (int part = 0; part < kValuesPerLane; ++part) {
       if (query < attention.queries && part * kWarpSize + lane < size) {

@@ -59,12 +59,35 @@ __device__ inline float softmax_shift(float largest) {
   return largest == -INFINITY ? 0 : largest;
 }
 
+template <typename T>
+__device__ bool is_fully_masked(const Attention& attention, const AttentionBlock& block,
+                                int query) {
+  if (attention.mask.data == nullptr || query >= attention.queries) {
+    return false;
+  }
+  const T* row = block.mask<T>(attention) + query * attention.mask.query_stride;
+#pragma unroll 1
+  for (int key = 0; key < visible_keys(attention, query); ++key) {
+    if (static_cast<float>(row[key * attention.mask.key_stride]) != -INFINITY) {
+      return false;
+    }
+  }
+  return true;
+}
+
 // Divides a query's sums by the total of its weights.
+template <typename T>
 class SoftmaxNormalizer {
  public:
-  __device__ SoftmaxNormalizer(const Attention& attention, float total)
+  // A total of 0 or NaN does not say whether the mask or the data caused it, so the mask is read
+  // again. That is rare.
+  __device__ SoftmaxNormalizer(const Attention& attention, const AttentionBlock& block, int query,
+                               float total)
       : factor_(1 / total),
-        gives_zero_(!(total > 0) && (attention.zero_nan_rows || attention.keys == 0)) {}
+        gives_zero_(!(total > 0) &&
+                    (attention.zero_nan_rows || attention.keys == 0 ||
+                     (attention.zero_masked_rows && is_fully_masked<T>(attention, block, query)))) {
+  }
 
   __device__ float operator()(float sum) const { return gives_zero_ ? 0 : sum * factor_; }
 

@@ -35,7 +35,8 @@ struct Attention {
   int64_t keys = 1;
   int64_t head_size = 1;
   float scale = 1;
-  bool zero_nan_rows = false;     // a row whose softmax is NaN, as when all is masked, gives 0
+  bool zero_nan_rows = false;     // a query whose softmax is NaN gives zeros, whatever the cause
+  bool zero_masked_rows = false;  // so does one whose mask is -inf for every key that it sees
   int64_t keys_ahead = kAllKeys;  // query i sees the keys up to i + keys_ahead
   HeadRows q;
   HeadRows k;

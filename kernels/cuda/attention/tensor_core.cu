@@ -139,7 +139,8 @@ class WarpAttention {
     __syncwarp();
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const SoftmaxNormalizer normalize(attention, warp_reduce<Sum, 4>(totals_[half]));
+      const SoftmaxNormalizer<T> normalize(attention, block, block.first_query + row(half),
+                                           warp_reduce<Sum, 4>(totals_[half]));
 #pragma unroll
       for (int column = 0; column < kSize / 8; ++column) {
         *reinterpret_cast<uint32_t*>(&staging[row(half)][column * 8 + lane() % 4 * 2]) =

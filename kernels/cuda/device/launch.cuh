@@ -6,6 +6,7 @@
 #include <limits>
 #include <string>
 
+#include "kernels/cuda/device/traits.h"
 #include "kernels/cuda/error.h"
 #include "kernels/cuda/types.h"
 
@@ -37,14 +38,6 @@ __device__ inline int global_thread_index() {
   return blockIdx.x * blockDim.x + threadIdx.x;
 }
 
-// Asks about the code rather than the device, which may be running PTX made for an older one.
-template <typename Kernel>
-bool is_built_for_hopper(Kernel kernel) {
-  cudaFuncAttributes attributes;
-  check(cudaFuncGetAttributes(&attributes, kernel), "loading a CUDA kernel");
-  return attributes.ptxVersion >= 90;
-}
-
 struct Grid {
   dim3 blocks;
   dim3 threads;
@@ -56,18 +49,6 @@ inline Grid thread_per_item(int64_t items) {
   return {dim3(ceil_div(to_index(items), kBlockThreads)), dim3(kBlockThreads)};
 }
 
-inline int device_attribute(cudaDeviceAttr attribute) {
-  int device = 0;
-  int value = 0;
-  check(cudaGetDevice(&device), "cudaGetDevice");
-  check(cudaDeviceGetAttribute(&value, attribute, device), "cudaDeviceGetAttribute");
-  return value;
-}
-
-inline size_t shared_memory_limit() {
-  return device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-}
-
 template <typename... Parameters, typename... Arguments>
 void launch(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
             const Arguments&... arguments) {
@@ -76,10 +57,7 @@ void launch(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream
   }
   constexpr size_t kDefaultSharedBytes = 48 << 10;
   if (grid.shared_bytes > kDefaultSharedBytes) {
-    // The limit belongs to the kernel, not to a launch, so every thread raises it to one value.
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               shared_memory_limit()),
-          "raising a kernel's shared memory");
+    allow_all_shared_memory(reinterpret_cast<const void*>(kernel));
   }
 
   cudaLaunchAttribute attributes[2] = {};
@@ -89,7 +67,7 @@ void launch(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream
   attributes[1].val.clusterDim = {1, 1, grid.cluster_depth};
 
   cudaLaunchConfig_t config = {grid.blocks, grid.threads, grid.shared_bytes, stream, attributes, 0};
-  if (is_built_for_hopper(kernel)) {
+  if (traits_of(kernel).has_clusters) {
     config.numAttrs = grid.cluster_depth > 1 ? 2 : 1;
   }
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a CUDA kernel");

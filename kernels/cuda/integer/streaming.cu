@@ -136,7 +136,7 @@ class Finisher {
 #endif
 
 template <typename C>
-__global__ void __launch_bounds__(streaming::kThreads, C::kResidentBlocks)
+__global__ void __launch_bounds__(streaming::kLaunchableThreads, C::kResidentBlocks)
     streaming_integer_kernel([[maybe_unused]] const __grid_constant__ Problem problem) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   streaming::run_block<C>(problem.ring, [&](const streaming::Block<C>& block, int warp) {

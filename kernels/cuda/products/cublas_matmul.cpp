@@ -31,12 +31,11 @@ struct Epilogue {
   cublasLtEpilogue_t code = CUBLASLT_EPILOGUE_DEFAULT;
 };
 
+// Never its ReLU, which in some algorithms turns a NaN into 0.
 Epilogue widest_epilogue(const Matmul& matmul) {
   const bool bias = matmul.has_bias;
   const Activation::Kind kind = matmul.activation.kind;
-  if (kind == Activation::kRelu) {
-    return {bias, true, bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU};
-  }
+
   // cuBLASLt's GELU is the tanh formula, less than 5e-4 from the exact one. That is the rounding
   // error of a 16-bit float, but too much for fp32.
   if ((kind == Activation::kGelu || kind == Activation::kGeluTanh) &&

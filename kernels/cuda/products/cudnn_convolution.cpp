@@ -1,6 +1,8 @@
 #include "kernels/cuda/products/cudnn_convolution.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <utility>
 
 #include "kernels/cuda/elementwise.h"
@@ -128,18 +130,45 @@ class GraphBuilder {
   const Convolution& convolution_;
 };
 
-bool is_acceptable(const CudnnDescriptor& engine, const Convolution& convolution) {
-  const bool exact_fp32 = convolution.type == Type::kFloat32 && !convolution.allow_tf32;
-  for (const auto note : engine.read<cudnnBackendNumericalNote_t>(
-           CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT)) {
-    if (note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
-        note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
-        note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC || note == CUDNN_NUMERICAL_NOTE_FFT ||
-        (note == CUDNN_NUMERICAL_NOTE_WINOGRAD && convolution.type != Type::kFloat32) ||
-        (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && exact_fp32)) {
-      return false;
-    }
+// Whether a NaN in the input reaches the outputs that depend on it, and no others.
+bool keeps_nan_in_place(const Convolution& convolution, Fusion fusion, bool uses_tensor_cores) {
+  // Groups that do not fill a tensor core's tile share one, with weights of 0 between them.
+  constexpr uint64_t kNarrowestGroup = 16;
+  const uint64_t width = convolution.input_channels / convolution.groups;
+  const bool is_grouped = convolution.groups > 1;
+  if (uses_tensor_cores && is_grouped && (width < kNarrowestGroup || !std::has_single_bit(width))) {
+    return false;
   }
+
+  // The ReLU of the other engines makes it 0.
+  const bool fuses_relu =
+      fusion == Fusion::kFused && convolution.activation.kind == Activation::kRelu;
+  return !fuses_relu || (uses_tensor_cores && !is_grouped);
+}
+
+bool is_acceptable(const CudnnDescriptor& engine, const Convolution& convolution, Fusion fusion) {
+  const auto numerics = engine.read<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                                 CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  const auto has = [&](cudnnBackendNumericalNote_t note) {
+    return std::ranges::count(numerics, note) > 0;
+  };
+
+  // FFT and Winograd mix a tile's pixels, so a NaN or a huge value spoils windows that miss it.
+  constexpr std::array kUnwanted = {CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS,
+                                    CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION,
+                                    CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC,
+                                    CUDNN_NUMERICAL_NOTE_FFT,
+                                    CUDNN_NUMERICAL_NOTE_WINOGRAD,
+                                    CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4,
+                                    CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6,
+                                    CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13};
+  const bool exact_fp32 = convolution.type == Type::kFloat32 && !convolution.allow_tf32;
+  const bool uses_tensor_cores = has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+  if (std::ranges::any_of(kUnwanted, has) || (uses_tensor_cores && exact_fp32) ||
+      !keeps_nan_in_place(convolution, fusion, uses_tensor_cores)) {
+    return false;
+  }
+
   const auto notes = engine.read<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
                                                              CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
   return std::count(notes.begin(), notes.end(), CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
@@ -252,7 +281,7 @@ void CudnnEngines::collect(const CudnnDescriptor& graph, cudnnBackendHeurMode_t 
            CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostConfigs)) {
     const CudnnDescriptor engine =
         config.read_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR).at(0);
-    if (is_acceptable(engine, convolution_)) {
+    if (is_acceptable(engine, convolution_, fusion_)) {
       configs_.push_back(config);
       names_.push_back(prefix(fusion_) + describe(engine, config));
     }

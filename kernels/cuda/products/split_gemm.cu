@@ -65,7 +65,7 @@ std::vector<Tiling> tilings_for(const Convolution& convolution) {
   const int multiprocessors = device_attribute(cudaDevAttrMultiProcessorCount);
   std::vector<Tiling> tilings;
   for (const Variant& variant : variants_for(convolution)) {
-    const int most_splits = is_built_for_hopper(variant.kernel) ? kLargestCluster : 1;
+    const int most_splits = traits_of(variant.kernel).has_clusters ? kLargestCluster : 1;
     for (int splits = 1; splits <= most_splits; splits *= 2) {
       const Tiling tiling{variant, splits};
       const bool last_split_has_work =

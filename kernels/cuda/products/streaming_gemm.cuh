@@ -178,7 +178,7 @@ class Finisher {
 #endif
 
 template <typename C>
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kLaunchableThreads, 1)
     streaming_gemm_kernel([[maybe_unused]] const __grid_constant__ Problem problem) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   run_block<C>(problem.ring, [&](const Block<C>& block, int warp) {

@@ -12,6 +12,15 @@ constexpr int kGroupThreads = 128;
 constexpr int kGroupWarps = kGroupThreads / kWarpSize;
 constexpr int kSummingWarps = 2 * kGroupWarps;
 constexpr int kThreads = (kSummingWarps + 1) * kWarpSize;
+
+// Only sm_90a has the instructions, and the driver does not tell its code from that for sm_90. So
+// elsewhere the kernels, which are empty, take too few threads to be offered or launched.
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+constexpr int kLaunchableThreads = kThreads;
+#else
+constexpr int kLaunchableThreads = kWarpSize;
+#endif
+
 constexpr int kMostStages = 12;
 
 // A warp sums so many rows of each band of 64.

@@ -120,7 +120,7 @@ std::vector<Tiling<Problem>> tilings_for(const Convolution& convolution,
   std::vector<Tiling<Problem>> tilings;
   if (convolution.groups != 1 || convolution.input_channels % kChunkLength != 0 ||
       convolution.multiplications() == 0 || convolution.input_pixels() == 0 ||
-      !can_map_windows(convolution) || !is_built_for_hopper(kernels.begin()->kernel)) {
+      !can_map_windows(convolution) || traits_of(kernels.begin()->kernel).most_threads < kThreads) {
     return tilings;
   }
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "kernels/cuda/error.h"
+#include "kernels/cuda/driver.h"
 
 namespace mini_infer::cuda {
 namespace {
@@ -12,18 +12,6 @@ CUtensorMapSwizzle swizzle_of(const Box& box) {
     return CU_TENSOR_MAP_SWIZZLE_32B;
   }
   return box.length == 32 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_128B;
-}
-
-// Asked of the runtime, so that a pack loads, and can say what is missing, without a driver.
-template <typename Function>
-Function* driver_function(const char* name) {
-  constexpr unsigned kSinceVersion = 12000;
-  void* function = nullptr;
-  check(cudaGetDriverEntryPointByVersion(name, &function, kSinceVersion, cudaEnableDefault), name);
-  if (function == nullptr) {
-    throw Error(std::string("the NVIDIA driver has no ") + name);
-  }
-  return reinterpret_cast<Function*>(function);
 }
 
 void check_encoding(CUresult status) {

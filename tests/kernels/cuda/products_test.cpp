@@ -75,10 +75,10 @@ class CudaProducts : public GpuTest {
   void check_all_tactics(Convolution c) {
     c.has_bias = between(0, 3) != 0;
     c.has_residual = c.input_channels > 4 && coin();
-    c.activation = random_activation();
+    c.activation = activation_.value_or(random_activation());
     c.weights_are_constant = coin();
     const int64_t count = c.output_pixels() * c.output_channels;
-    const DeviceArray x = normal(c.type, c.input_pixels() * c.input_channels);
+    const DeviceArray x = input(c.type, c.input_pixels() * c.input_channels);
     const DeviceArray weights =
         normal(c.type, c.output_channels * c.filter_length(), 1 / std::sqrt(c.filter_length()));
     const DeviceArray bias = normal(c.type, c.output_channels);
@@ -115,9 +115,9 @@ class CudaProducts : public GpuTest {
   void check_all_tactics(Matmul m) {
     m.has_bias = coin();
     m.has_residual = coin();
-    m.activation = random_activation();
+    m.activation = activation_.value_or(random_activation());
     const int64_t count = m.batch * m.rows * m.columns;
-    const DeviceArray a = normal(m.type, m.batch * m.rows * m.depth);
+    const DeviceArray a = input(m.type, m.batch * m.rows * m.depth);
     const DeviceArray b = normal(m.type, m.batch * m.depth * m.columns, 1 / std::sqrt(m.depth + 1));
     const DeviceArray bias = normal(m.type, m.columns);
     const DeviceArray residual = normal(m.type, count);
@@ -152,7 +152,19 @@ class CudaProducts : public GpuTest {
     }
   }
 
+  std::optional<Activation> activation_;
+  bool input_has_nan_ = false;
+
  private:
+  DeviceArray input(Type type, int64_t count) {
+    if (!input_has_nan_) {
+      return normal(type, count);
+    }
+    Values values = normal(type, count).download();
+    values[between(0, static_cast<int>(count) - 1)] = NAN;
+    return {type, values};
+  }
+
   std::set<std::string> seen_;
 };
 
@@ -240,6 +252,39 @@ TEST_F(CudaProducts, GroupedAndDepthwiseConvolutions) {
     }
   }
   expect_to_have_run({"depthwise_pixels", "depthwise_strips"});
+}
+
+// An engine that mixes pixels or groups spreads a NaN, and a careless ReLU makes it 0.
+TEST_F(CudaProducts, ANanReachesJustTheOutputsThatDependOnIt) {
+  input_has_nan_ = true;
+  for (int round = 0; round < 96; ++round) {
+    const Type type = round % 4 == 3 ? Type::kFloat32 : kFloatTypes[round % 4];
+    const bool allow_tf32 = round % 4 == 3;
+    const bool has_relu = round / 4 % 2 == 1;
+    const int groups = round < 32 ? 1 : one_of({2, 4, 8});
+    const int size = one_of({3, 3, 5});
+    const int channels =
+        groups * (groups == 1 ? one_of({3, 32, 64}) : one_of({1, 2, 4, 8, 16, 24}));
+    SCOPED_TRACE(testing::Message() << "round " << round << ", " << channels << " channels in "
+                                    << groups << (has_relu ? ", with ReLU" : ""));
+
+    activation_ = Activation{has_relu ? Activation::kRelu : Activation::kNone};
+    const WindowAxis axis{14, 14, size, 1, 1, size / 2, size / 2};
+    check_all_tactics(Convolution{.type = type,
+                                  .allow_tf32 = allow_tf32,
+                                  .batch = 2,
+                                  .input_channels = channels,
+                                  .output_channels = groups == 1 ? 32 : channels,
+                                  .groups = groups,
+                                  .height = axis,
+                                  .width = axis});
+    check_all_tactics(Matmul{.type = type,
+                             .allow_tf32 = allow_tf32,
+                             .rows = one_of({1, 50}),
+                             .columns = 72,
+                             .depth = 256,
+                             .transpose_b = coin()});
+  }
 }
 
 TEST_F(CudaProducts, AnOddNumberOfGroupsOfFourIsKeptFromCudnn) {

@@ -353,5 +353,44 @@ TEST_F(CudaAttention, HandlesRowsThatAreMaskedInPartOrWhole) {
   }
 }
 
+TEST_F(CudaAttention, GivesZerosOnlyWhereTheMaskHidesEveryKey) {
+  for (int round = 0; round < 36; ++round) {
+    Attention a{.type = kFloatTypes[round % 3],
+                .queries = one_of({6, 70}),
+                .keys = one_of({9, 72, 131}),
+                .head_size = one_of({5, 32, 64}),
+                .scale = 0.2,
+                .zero_masked_rows = true,
+                .keys_ahead = coin() ? 2 : Attention::kAllKeys};
+    const int64_t row_length = 3 * a.head_size;
+    Values values = normal(a.type, std::max(a.queries, a.keys) * row_length).download();
+    Values rows(a.queries * a.keys, 0);
+
+    // Query 0 has a NaN, 1 an infinity, and 2 a NaN in its mask. 3 sees no key, nor does the last,
+    // which has a NaN too.
+    const int64_t last = a.queries - 1;
+    values[1] = values[last * row_length] = NAN;
+    values[row_length + 1] = INFINITY;
+    rows[2 * a.keys + 1] = NAN;
+    for (const int64_t query : {int64_t{3}, last}) {
+      std::fill_n(&rows[query * a.keys], std::min(a.keys, query + a.keys_ahead + 1), -INFINITY);
+    }
+
+    const DeviceArray packed(a.type, values);
+    const DeviceArray mask(a.type, rows);
+    const DeviceArray output = DeviceArray::poisoned(a.type, a.queries * a.head_size);
+    bind(a, packed, output);
+    a.mask = {mask.data(), 0, 0, a.keys, 1};
+
+    Values expected = reference(a, packed, mask);
+    ASSERT_TRUE(std::isnan(expected[0]));
+    for (const int64_t query : {int64_t{3}, last}) {
+      std::fill_n(&expected[query * a.head_size], a.head_size, 0);
+    }
+    attention(a, stream());
+    ASSERT_TRUE(is_close(output.download(), expected, rounding_tolerance(a.type))) << round;
+  }
+}
+
 }  // namespace
 }  // namespace mini_infer::cuda

@@ -1,0 +1,33 @@
+// What the current device and its kernels are like. The driver is asked only once, since a launch
+// must be cheap.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+
+namespace mini_infer::cuda {
+
+int device_attribute(cudaDeviceAttr attribute);
+
+inline size_t shared_memory_limit() {
+  return device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+}
+
+// Of the code rather than the device, which may be running PTX made for an older one.
+struct KernelTraits {
+  bool has_clusters;  // It was built for sm_90 or later, so it can also start early.
+  int most_threads;
+};
+
+KernelTraits kernel_traits(const void* kernel);
+
+template <typename... Parameters>
+KernelTraits traits_of(void (*kernel)(Parameters...)) {
+  return kernel_traits(reinterpret_cast<const void*>(kernel));
+}
+
+// The limit belongs to the kernel, not to a launch, so it is raised as far as it goes.
+void allow_all_shared_memory(const void* kernel);
+
+}  // namespace mini_infer::cuda
