@@ -42,7 +42,7 @@ Tensor copy_tensor(const Tensor& tensor, bool to_host) {
   }
 
   const Unlocked unlocked;
-  backend->activate();
+  const auto active = backend->activate();
   Tensor copy =
       Tensor::create(tensor.dtype(), tensor.shape(), to_host ? Allocator::host() : backend).value();
   Stream stream(*backend);
@@ -60,7 +60,7 @@ void call_on_device(const Device& device, const std::function<void()>& body) {
     body();
     return;
   }
-  backend->activate();
+  const auto active = backend->activate();
   body();
 }
 

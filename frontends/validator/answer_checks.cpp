@@ -20,7 +20,7 @@ bool same_bytes(const std::vector<Operand>& a, const std::vector<Operand>& b) {
 // One context's work. Returns each outcome that differs from the one before it.
 std::vector<std::vector<Operand>> run_clone(const Trial& trial,
                                             const std::vector<Operand>& operands, Stream& stream) {
-  trial.specimen().planning().backend->activate();
+  const auto active = trial.specimen().planning().backend->activate();
   Run run(trial, trial.plugin().clone(), operands, stream);
   run.allocate();
 

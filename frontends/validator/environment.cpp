@@ -32,6 +32,7 @@ Environment::Environment(const std::string& path, EngineConfig settings)
       registry(*platform.registry),
       pack(*registry.loaded().packs.front()),
       backend(platform.backend),
+      active(*backend),
       pool(platform.pool) {
   for (std::unique_ptr<Stream>& stream : streams) {
     stream = std::make_unique<Stream>(*backend);

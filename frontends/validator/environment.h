@@ -19,6 +19,7 @@ struct Environment {
   const Registry& registry;
   const Pack& pack;
   std::shared_ptr<DeviceBackend> backend;
+  DeviceBackend::Activation active;
   std::shared_ptr<ThreadPool> pool;
 
   // The first serves every check, and the others those that run clones at once.

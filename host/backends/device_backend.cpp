@@ -64,8 +64,17 @@ std::string DeviceBackend::description() const {
   return read_string(table_.describe(handle_));
 }
 
-void DeviceBackend::activate() const {
-  check(table_.activate(handle_));
+DeviceBackend::Activation::Activation(const DeviceBackend& backend) : backend_(backend) {
+  check(backend.table_.activate(backend.handle_));
+}
+
+DeviceBackend::Activation::Activation(const DeviceBackend& backend, std::nothrow_t)
+    : backend_(backend), is_active_(backend.table_.activate(backend.handle_) == MI_OK) {}
+
+DeviceBackend::Activation::~Activation() {
+  if (is_active_ && backend_.table_.deactivate != nullptr) {
+    backend_.table_.deactivate(backend_.handle_);
+  }
 }
 
 Result<void*> DeviceBackend::allocate(size_t bytes) {
@@ -91,7 +100,7 @@ std::shared_ptr<Allocator> DeviceBackend::pinned_allocator() {
 Status DeviceBackend::on_own_stream(const std::function<void(Stream&)>& work) {
   return capture([&] {
     const std::scoped_lock lock(stream_mutex_);
-    activate();
+    const Activation active(*this);
     if (!stream_) {
       stream_ = std::make_unique<Stream>(*this);
     }
@@ -125,7 +134,7 @@ Stream::Range::~Range() {
 }
 
 Stream::Stream(const DeviceBackend& backend) : table_(backend.table_) {
-  backend.activate();
+  const auto active = backend.activate();
   check(table_.create_stream(backend.handle_, &handle_));
 }
 
@@ -151,6 +160,18 @@ void Stream::synchronize() {
 
 void Stream::drain() noexcept {
   table_.synchronize(handle_);
+}
+
+void Stream::check_fault() {
+  if (table_.has_fault != nullptr && table_.has_fault(handle_) != 0) {
+    synchronize();
+  }
+}
+
+void Stream::spoil_on_fault(void* data, size_t bytes) {
+  if (table_.spoil_on_fault != nullptr && bytes > 0) {
+    check(table_.spoil_on_fault(handle_, data, bytes));
+  }
 }
 
 void Stream::wait_for_native(void* native) {
@@ -180,6 +201,11 @@ double Stream::seconds_between(const Object& start, const Object& stop) const {
   double seconds = 0;
   check(table_.seconds_between(start.get(), stop.get(), &seconds));
   return seconds;
+}
+
+bool Stream::can_record() const {
+  return table_.begin_recording != nullptr &&
+         (table_.can_record == nullptr || table_.can_record(handle_) != 0);
 }
 
 Stream::Object Stream::record(const std::function<void()>& queue_work) {

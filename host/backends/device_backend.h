@@ -2,8 +2,9 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
+#include <new>
 
+#include "host/core/fork_safe_mutex.h"
 #include "mini_infer/abi/ext/backend.h"
 #include "mini_infer/backends/backend.h"
 
@@ -16,6 +17,23 @@ const mi_backend& cpu_backend_table();
 
 class DeviceBackend final : public Backend, public std::enable_shared_from_this<DeviceBackend> {
  public:
+  // While it lives, the device is its thread's. Then the thread is again as its owner had it.
+  class Activation {
+   public:
+    explicit Activation(const DeviceBackend& backend);
+
+    // For a destructor, which must do its work even if the device is lost.
+    Activation(const DeviceBackend& backend, std::nothrow_t);
+
+    Activation(const Activation&) = delete;
+    Activation& operator=(const Activation&) = delete;
+    ~Activation();
+
+   private:
+    const DeviceBackend& backend_;
+    bool is_active_ = true;
+  };
+
   // Opens the device. `code` keeps the table's functions loaded.
   DeviceBackend(Device device, const mi_backend& table, std::shared_ptr<const void> code);
   ~DeviceBackend() override;
@@ -32,8 +50,8 @@ class DeviceBackend final : public Backend, public std::enable_shared_from_this<
   // Host memory that this device can copy to and from asynchronously.
   std::shared_ptr<Allocator> pinned_allocator();
 
-  // Makes it the calling thread's device.
-  void activate() const;
+  // Plugins and streams are used only while a result of this lives.
+  [[nodiscard]] Activation activate() const { return Activation(*this); }
 
  private:
   friend class Stream;
@@ -47,7 +65,7 @@ class DeviceBackend final : public Backend, public std::enable_shared_from_this<
   mi_backend table_;
   void* handle_ = nullptr;
 
-  std::mutex stream_mutex_;
+  ForkSafeMutex stream_mutex_;
   std::unique_ptr<Stream> stream_;
 };
 
@@ -83,6 +101,12 @@ class Stream {
   // Waits as a failure is being handled, when a second one would say nothing new.
   void drain() noexcept;
 
+  // Throws as synchronize does if the work has already met a fault, and otherwise does not wait.
+  void check_fault();
+
+  // See mi_backend.spoil_on_fault.
+  void spoil_on_fault(void* data, size_t bytes);
+
   // See mi_backend.wait_for_native.
   void wait_for_native(void* native);
   void make_native_wait(void* native);
@@ -92,7 +116,7 @@ class Stream {
   Object record_event();
   double seconds_between(const Object& start, const Object& stop) const;
 
-  bool can_record() const { return table_.begin_recording != nullptr; }
+  bool can_record() const;
   Object record(const std::function<void()>& queue_work);
   void replay(const Object& recording);
 

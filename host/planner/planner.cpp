@@ -100,6 +100,7 @@ void describe_outputs(const Graph& model, const ir::Graph& graph, Program& progr
 
 Planner::Planner(const Platform& platform)
     : program_(std::make_shared<Program>(platform)),
+      active_(*platform.backend),
       stream_(*platform.backend),
       planning_{program_->config, *platform.registry, platform.backend, *platform.pool,
                 stream_,          *program_->weights, graph_,           program_.get()} {}

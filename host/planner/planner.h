@@ -27,6 +27,7 @@ class Planner {
  private:
   std::shared_ptr<Program> program_;
   ir::Graph graph_;
+  DeviceBackend::Activation active_;
   Stream stream_;
   Planning planning_;
 };

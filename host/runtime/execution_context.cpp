@@ -58,8 +58,16 @@ struct ExecutionContext::Impl {
 
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
-  ~Impl() {
-    static_cast<void>(attempt([&] { finish(); }));
+  ~Impl() { release_memory(); }
+
+  void release_memory() {
+    const DeviceBackend::Activation active(*program->backend, std::nothrow);
+    const bool was_running = is_running;
+    if (const Status status = attempt([&] { finish(); }); was_running && !status.ok()) {
+      log(LogLevel::kError, "a run that nobody waited for has failed: " + status.message());
+    }
+    outputs.clear();
+    drop_executors();
   }
 
   Executor& use_executor_of(const std::shared_ptr<const Program>& chosen) {
@@ -152,9 +160,9 @@ struct ExecutionContext::Impl {
   }
 
   void queue_inputs(const std::shared_ptr<StateData>& its_state, bool is_watched) {
+    resources.stream().check_fault();
     outputs.clear();
     use_state(its_state);
-    program->backend->activate();
     resources.begin_run();
 
     if (state) {
@@ -185,6 +193,7 @@ struct ExecutionContext::Impl {
   }
 
   void finish() {
+    is_running = false;
     resources.finish_runs();
     if (state) {
       state->commit();
@@ -217,10 +226,19 @@ struct ExecutionContext::Impl {
 
   Status execute_async(void* native_stream, const std::shared_ptr<StateData>& its_state) {
     return attempt_with(its_state, [&] {
-      program->backend->activate();
-      resources.stream().wait_for_native(native_stream);
+      Stream& stream = resources.stream();
+      stream.wait_for_native(native_stream);
       queue_run(its_state);
-      resources.stream().make_native_wait(native_stream);
+
+      // The caller may read the outputs without ever asking us how the run went.
+      for (const Datum& output : outputs) {
+        if (const auto* tensor = std::get_if<Tensor>(&output); tensor != nullptr && *tensor) {
+          stream.spoil_on_fault(tensor->data(), tensor->bytes());
+        }
+      }
+      stream.make_native_wait(native_stream);
+      stream.check_fault();
+      is_running = true;
     });
   }
 
@@ -229,6 +247,7 @@ struct ExecutionContext::Impl {
   decltype(capture(std::declval<Body>())) attempt(const Body& body) {
     return capture([&] {
       has_false_names = false;
+      const auto active = program->backend->activate();
       try {
         return body();
       } catch (...) {
@@ -239,6 +258,7 @@ struct ExecutionContext::Impl {
 
   Status clean_up_after(Status failure) {
     resources.stream().drain();
+    is_running = false;
     outputs.clear();
 
     if (has_false_names && failure.code() != StatusCode::kCancelled) {
@@ -274,13 +294,14 @@ struct ExecutionContext::Impl {
   std::vector<OutputWish> wishes;
   std::vector<Datum> outputs;
   bool outputs_on_device = false;
+  bool is_running = false;       // Since execute_async, until its outcome has been told.
   bool has_false_names = false;  // This run's inputs give one name two sizes.
   bool may_lack_batch = false;   // Of the last run that failed.
 };
 
 ExecutionContext::ExecutionContext(std::shared_ptr<const Program> program)
     : impl_(std::make_unique<Impl>(std::move(program))) {
-  impl_->program->backend->activate();
+  const auto active = impl_->program->backend->activate();
   Executor& executor = impl_->use_executor_of(impl_->program);
   if (const auto sizes = largest_sizes(*impl_->program)) {
     executor.reserve(*sizes);
@@ -381,6 +402,9 @@ Status ExecutionContext::execute_observed(const StepObserver& observer) {
 Result<Datum> ExecutionContext::output_value(std::string_view name) const {
   return capture([&] {
     const size_t index = place_of(name, impl_->program->output_places, "output");
+    if (impl_->is_running) {
+      impl_->attempt([&] { impl_->resources.stream().check_fault(); }).check();
+    }
     if (index >= impl_->outputs.size()) {
       refuse("the output '{}' was asked for before a run had succeeded", name);
     }
@@ -406,9 +430,7 @@ RunReport ExecutionContext::last_run() const {
 }
 
 void ExecutionContext::release_memory() {
-  static_cast<void>(synchronize());
-  impl_->outputs.clear();
-  impl_->drop_executors();
+  impl_->release_memory();
 }
 
 }  // namespace mini_infer

@@ -1,135 +1,90 @@
 // Registers the device type "cuda", so that the host needs no CUDA library.
-#include <cublas_v2.h>
 #include <nvtx3/nvToolsExt.h>
 
-#include <memory>
+#include <atomic>
 #include <utility>
 
-#include "kernels/cuda/gather.h"
-#include "kernels/cuda/products/cublas_matmul.h"
-#include "kernels/cuda/products/cudnn_descriptor.h"
-#include "mini_infer/sdk/cuda.h"
+#include "kernels/cuda/fault.h"
 #include "plugin_packs/common/stock_pack.h"
+#include "plugin_packs/cuda_backend/device.h"
+#include "plugin_packs/cuda_backend/libraries.h"
 
 STOCK_PACK("cuda", "");
 
 namespace mini_infer::cuda_backend {
 namespace {
 
+using cuda::ContextScope;
 using sdk::check_cuda;
 using sdk::fail;
 
-template <auto kDestroy>
-struct Destroy {
-  // There is nobody left to tell of a failure here, and the next synchronize reports its cause.
-  void operator()(auto* handle) const { static_cast<void>(kDestroy(handle)); }
-};
+using OwnedEvent = Owned<cudaEvent_t, cudaEventDestroy>;
 
-template <class Handle, auto kDestroy>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<kDestroy>>;
-
-std::string cuda_version_text(int version) {
-  return sdk::concat(version / 1000, ".", version % 1000 / 10);
+// An event can be recorded only on the streams of its own context.
+OwnedEvent create_event(CUcontext context, unsigned flags) {
+  const ContextScope scope(context);
+  cudaEvent_t event = nullptr;
+  check_cuda(cudaEventCreateWithFlags(&event, flags), "cudaEventCreate");
+  return OwnedEvent(event);
 }
 
-int count_devices() {
-  int driver = 0;
-  check_cuda(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
-  if (driver == 0) {
-    fail(MI_BACKEND_ERROR,
-         "no NVIDIA driver was found (libcuda.so.1). Install one, or run on the device cpu");
-  }
-  int count = 0;
-  const cudaError_t status = cudaGetDeviceCount(&count);
-  if (status == cudaErrorInsufficientDriver) {
-    fail(MI_BACKEND_ERROR, "the NVIDIA driver supports CUDA ", cuda_version_text(driver),
-         ", but the CUDA packs were built with ", cuda_version_text(CUDART_VERSION),
-         ". Update the driver, or rebuild with an older toolkit");
-  }
-  if (status == cudaErrorNoDevice) {
-    fail(MI_BACKEND_ERROR,
-         "the NVIDIA driver shows no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES");
-  }
-  check_cuda(status, "starting CUDA");
-  return count;
+cudaStream_t create_plain_stream() {
+  cudaStream_t stream = nullptr;
+  check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a CUDA stream");
+  return stream;
 }
 
-class Device {
- public:
-  class Stream;
-  class Event;
-  class Recording;
+}  // namespace
 
-  explicit Device(int id) : id_(id) {
-    const int count = count_devices();
-    sdk::require(0 <= id && id < count, "there is no device cuda:", id,
-                 "; the last is cuda:", count - 1);
-
-    cudaDeviceProp properties{};
-    check_cuda(cudaGetDeviceProperties(&properties, id), "cudaGetDeviceProperties");
-    if (properties.major < 8) {
-      fail(MI_NOT_IMPLEMENTED, +properties.name, " has compute capability ", properties.major, ".",
-           properties.minor, ", but the CUDA packs need 8.0 (Ampere) or later");
-    }
-    description_ = sdk::concat(+properties.name, ", CUDA ", cuda_version_text(CUDART_VERSION),
-                               ", cuDNN ", cudnnGetVersion(), ", cuBLASLt ", cublasLtGetVersion());
-    activate();
-  }
-
-  const char* describe() const { return description_.c_str(); }
-
-  void activate() const { check_cuda(cudaSetDevice(id_), "cudaSetDevice"); }
-
-  void* allocate(mi_memory memory, size_t bytes) const {
-    activate();
-    const bool pinned = memory == MI_MEMORY_PINNED;
-    void* data = nullptr;
-    const cudaError_t status = pinned ? cudaMallocHost(&data, bytes) : cudaMalloc(&data, bytes);
-    check_cuda(status,
-               sdk::concat("allocating ", bytes, " bytes of ", pinned ? "pinned" : "GPU", " memory")
-                   .c_str());
-    return data;
-  }
-
-  void deallocate(mi_memory memory, void* data) const {
-    activate();
-    check_cuda(memory == MI_MEMORY_PINNED ? cudaFreeHost(data) : cudaFree(data), "freeing memory");
-  }
-
- private:
-  int id_;
-  std::string description_;
-};
-
+// It is made while the device is active.
 class Device::Stream {
  public:
   explicit Stream(const Device& device)
-      : fault_(static_cast<cuda::IndexFault*>(
-            device.allocate(MI_MEMORY_PINNED, sizeof(cuda::IndexFault)))) {
+      : device_(device),
+        fault_(static_cast<cuda::IndexFault*>(
+            device.allocate(MI_MEMORY_PINNED, sizeof(cuda::IndexFault)))),
+        stream_(device.green_ ? device.green_->create_stream() : create_plain_stream()),
+        libraries_(context(), get()) {
     *fault_ = {};
-    cudaStream_t stream = nullptr;
-    check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a CUDA stream");
-    stream_.reset(stream);
   }
 
   cudaStream_t get() const { return stream_.get(); }
+  CUcontext context() const { return device_.green_ ? device_.green_->get() : device_.context_; }
+  [[nodiscard]] ContextScope enter_device() const { return ContextScope(device_.context_); }
 
   void copy(mi_direction direction, void* destination, const void* source, size_t bytes) const {
     constexpr cudaMemcpyKind kKinds[] = {cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost,
                                          cudaMemcpyDeviceToDevice};
+    const ContextScope scope = enter_device();
     check_cuda(cudaMemcpyAsync(destination, source, bytes, kKinds[direction], get()),
                "copying memory");
   }
 
   void fill(void* destination, uint8_t byte, size_t bytes) const {
+    const ContextScope scope = enter_device();
     check_cuda(cudaMemsetAsync(destination, byte, bytes, get()), "filling GPU memory");
   }
 
   void synchronize() {
+    const ContextScope scope = enter_device();
     check_cuda(cudaStreamSynchronize(get()), "work on the GPU");
     const cuda::IndexFault fault = std::exchange(*fault_, {});
     sdk::require(fault.raised == 0, "a gather or a scatter on the GPU met the index ", fault.index,
                  ", which is outside an axis of size ", fault.axis_size);
+  }
+
+  bool has_fault() const noexcept { return std::atomic_ref(fault_->raised).load() != 0; }
+
+  void spoil_on_fault(void* data, size_t bytes) const {
+    if (!may_fault_) {
+      return;
+    }
+    const ContextScope scope = enter_device();
+    cudaPointerAttributes memory{};
+    check_cuda(cudaPointerGetAttributes(&memory, data), "cudaPointerGetAttributes");
+    if (memory.type != cudaMemoryTypeUnregistered) {
+      cuda::spoil_if_raised(fault_.get(), memory.devicePointer, bytes, get());
+    }
   }
 
   void* handle(std::string_view name, int major_version) {
@@ -145,27 +100,36 @@ class Device::Stream {
     }
     if (name == "cudnn") {
       require_version(CUDNN_MAJOR);
-      return cudnn();
+      return libraries_.cudnn();
     }
     if (name == "cublas" || name == "cublaslt") {
       require_version(CUBLAS_VER_MAJOR);
-      return name == "cublas" ? static_cast<void*>(cublas()) : cublaslt();
+      return name == "cublas" ? static_cast<void*>(libraries_.cublas()) : libraries_.cublaslt();
     }
     if (name == "index_fault") {
       require_version(1);
+      may_fault_ = true;
       return fault_.get();
     }
     fail(MI_NOT_IMPLEMENTED, "cuda_backend has no handle named '", name, "'");
   }
 
+  bool can_record() const noexcept { return device_.green_.has_value(); }
+
   // Relaxed, so that a handle can still be made on first use, and other threads can allocate.
   void begin_recording() const {
+    const ContextScope scope = enter_device();
     check_cuda(cudaStreamBeginCapture(get(), cudaStreamCaptureModeRelaxed),
                "starting a CUDA graph");
   }
 
-  void wait_for_native(void* native) { order(static_cast<cudaStream_t>(native), get()); }
-  void make_native_wait(void* native) { order(get(), static_cast<cudaStream_t>(native)); }
+  void wait_for_native(void* native) {
+    order(static_cast<cudaStream_t>(native), device_.context_, get(), arrival_);
+  }
+
+  void make_native_wait(void* native) {
+    order(get(), context(), static_cast<cudaStream_t>(native), departure_);
+  }
 
   // Nsight shows these ranges. Without a profiler they cost a few nanoseconds.
   void begin_range(const char* name) const { nvtxRangePushA(name); }
@@ -173,63 +137,35 @@ class Device::Stream {
 
  private:
   // A wait holds on to the work that the event stood for then, so one event serves them all.
-  void order(cudaStream_t first, cudaStream_t second) {
-    if (!handover_) {
-      cudaEvent_t event = nullptr;
-      check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate");
-      handover_.reset(event);
+  void order(cudaStream_t first, CUcontext first_context, cudaStream_t second,
+             std::optional<OwnedEvent>& event) const {
+    const ContextScope scope = enter_device();
+    if (!event) {
+      event = create_event(first_context, cudaEventDisableTiming);
     }
-    check_cuda(cudaEventRecord(handover_.get(), first), "cudaEventRecord");
-    check_cuda(cudaStreamWaitEvent(second, handover_.get()), "cudaStreamWaitEvent");
+    check_cuda(cudaEventRecord(event->get(), first), "cudaEventRecord");
+    check_cuda(cudaStreamWaitEvent(second, event->get()), "cudaStreamWaitEvent");
   }
 
-  cudnnHandle_t cudnn() {
-    if (!cudnn_) {
-      cudnnHandle_t handle = nullptr;
-      cuda::check(cudnnCreate(&handle), "cudnnCreate");
-      cudnn_.reset(handle);
-      cuda::check(cudnnSetStream(handle, get()), "cudnnSetStream");
-    }
-    return cudnn_.get();
-  }
-
-  cublasHandle_t cublas() {
-    if (!cublas_) {
-      cublasHandle_t handle = nullptr;
-      cuda::check(cublasCreate(&handle), "cublasCreate");
-      cublas_.reset(handle);
-      cuda::check(cublasSetStream(handle, get()), "cublasSetStream");
-    }
-    return cublas_.get();
-  }
-
-  cublasLtHandle_t cublaslt() {
-    if (!cublaslt_) {
-      cublasLtHandle_t handle = nullptr;
-      cuda::check(cublasLtCreate(&handle), "cublasLtCreate");
-      cublaslt_.reset(handle);
-    }
-    return cublaslt_.get();
-  }
-
+  const Device& device_;
   Owned<cuda::IndexFault*, cudaFreeHost> fault_;
+  bool may_fault_ = false;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
-  Owned<cudaEvent_t, cudaEventDestroy> handover_;
-  Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
-  Owned<cublasHandle_t, cublasDestroy> cublas_;
-  Owned<cublasLtHandle_t, cublasLtDestroy> cublaslt_;
+  std::optional<OwnedEvent> arrival_;
+  std::optional<OwnedEvent> departure_;
+  Libraries libraries_;
 };
 
 class Device::Event {
  public:
-  explicit Event(const Stream& stream) {
-    cudaEvent_t event = nullptr;
-    check_cuda(cudaEventCreate(&event), "cudaEventCreate");
-    event_.reset(event);
-    check_cuda(cudaEventRecord(event, stream.get()), "cudaEventRecord");
+  explicit Event(const Stream& stream)
+      : context_(stream.context()), event_(create_event(context_, cudaEventDefault)) {
+    const ContextScope scope(context_);
+    check_cuda(cudaEventRecord(event_.get(), stream.get()), "cudaEventRecord");
   }
 
   double seconds_since(const Event& start) const {
+    const ContextScope scope(context_);
     float milliseconds = 0;
     check_cuda(cudaEventElapsedTime(&milliseconds, start.event_.get(), event_.get()),
                "cudaEventElapsedTime");
@@ -237,30 +173,36 @@ class Device::Event {
   }
 
  private:
-  Owned<cudaEvent_t, cudaEventDestroy> event_;
+  CUcontext context_;
+  OwnedEvent event_;
 };
 
 class Device::Recording {
  public:
-  explicit Recording(const Stream& stream) {
+  explicit Recording(const Stream& stream) : executable_(end_capture(stream)) {}
+
+  void replay(const Stream& stream) const {
+    const ContextScope scope = stream.enter_device();
+    check_cuda(cudaGraphLaunch(executable_.get(), stream.get()), "launching a CUDA graph");
+  }
+
+ private:
+  using Executable = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+  static Executable end_capture(const Stream& stream) {
+    const ContextScope scope = stream.enter_device();
     cudaGraph_t captured = nullptr;
     check_cuda(cudaStreamEndCapture(stream.get(), &captured), "recording a CUDA graph");
     const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);
 
     cudaGraphExec_t executable = nullptr;
     check_cuda(cudaGraphInstantiate(&executable, captured, 0), "instantiating a CUDA graph");
-    executable_.reset(executable);
+    return Executable(executable);
   }
 
-  void replay(const Stream& stream) const {
-    check_cuda(cudaGraphLaunch(executable_.get(), stream.get()), "launching a CUDA graph");
-  }
-
- private:
-  Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable_;
+  Executable executable_;
 };
 
 REGISTER_BACKEND(Device, "cuda");
 
-}  // namespace
 }  // namespace mini_infer::cuda_backend

@@ -4,6 +4,7 @@
 //     explicit Device(int id);
 //     const char* describe();
 //     void activate();
+//     void deactivate();  // Optional.
 //     void* allocate(mi_memory memory, size_t bytes);
 //     void deallocate(mi_memory memory, void* data);
 //
@@ -18,11 +19,17 @@
 //     void synchronize();
 //     void* handle(std::string_view name, int major_version);
 //     void begin_recording();
+//     bool can_record() noexcept;  // Optional.
 //
-//     void wait_for_native(void* native);   // These two are optional,
+//     // Each of these pairs is optional.
+//     void wait_for_native(void* native);
 //     void make_native_wait(void* native);
-//     void begin_range(const char* name);   // and so are these.
+//
+//     void begin_range(const char* name);
 //     void end_range();
+//
+//     bool has_fault() noexcept;
+//     void spoil_on_fault(void* data, size_t bytes);
 //   };
 #pragma once
 
@@ -44,6 +51,24 @@ inline constexpr bool kHasRanges = false;
 
 template <class Stream>
 inline constexpr bool kHasRanges<Stream, std::void_t<decltype(&Stream::begin_range)>> = true;
+
+template <class Stream, class = void>
+inline constexpr bool kHasFaults = false;
+
+template <class Stream>
+inline constexpr bool kHasFaults<Stream, std::void_t<decltype(&Stream::spoil_on_fault)>> = true;
+
+template <class Stream, class = void>
+inline constexpr bool kMayNotRecord = false;
+
+template <class Stream>
+inline constexpr bool kMayNotRecord<Stream, std::void_t<decltype(&Stream::can_record)>> = true;
+
+template <class Device, class = void>
+inline constexpr bool kDeactivates = false;
+
+template <class Device>
+inline constexpr bool kDeactivates<Device, std::void_t<decltype(&Device::deactivate)>> = true;
 
 }  // namespace detail
 
@@ -144,6 +169,16 @@ class BackendRegistration : public Registration {
         forward<Stream, &Stream::begin_range>(stream, name);
       };
       backend.end_range = [](void* stream) { forward<Stream, &Stream::end_range>(stream); };
+    }
+    if constexpr (detail::kMayNotRecord<Stream>) {
+      backend.can_record = [](void* stream) -> int32_t { return as<Stream>(stream).can_record(); };
+    }
+    if constexpr (detail::kDeactivates<Device>) {
+      backend.deactivate = [](void* device) { forward<Device, &Device::deactivate>(device); };
+    }
+    if constexpr (detail::kHasFaults<Stream>) {
+      backend.has_fault = [](void* stream) -> int32_t { return as<Stream>(stream).has_fault(); };
+      backend.spoil_on_fault = forward<Stream, &Stream::spoil_on_fault>;
     }
   }
 

@@ -87,6 +87,10 @@ class MINI_INFER_API ExecutionContext {
   // Queues the run after the work on a stream of the device's own API, such as a cudaStream_t, and
   // before whatever is queued there next. Inputs must live until that stream gets there, and only
   // then are the outputs ready. Steps on the CPU and sizes that depend on data still make it wait.
+  //
+  // A fault that only the device can see, such as an index out of range, sets every bit of the
+  // output tensors, which makes floats NaN. It also fails the next call that runs, waits or asks
+  // for an output.
   Status execute_async(void* native_stream);
 
   // The context has the sole use of the state until it is waited for, or runs another.

@@ -27,10 +27,11 @@ typedef struct mi_backend {
    * lives as long as the device. */
   const char* (*describe)(void* device);
 
-  /* Called on a thread before it uses one of the device's streams or plugins. */
+  /* Called on a thread before it uses one of the device's streams or plugins. See deactivate. */
   mi_status (*activate)(void* device);
 
-  /* Aligned to 256 bytes, and never of size 0. */
+  /* Aligned to 256 bytes, and never of size 0. Work that still uses memory, on any of the device's
+   * streams or a user's, must end before that memory is handed out again. */
   mi_status (*allocate)(void* device, mi_memory memory, uint64_t bytes, void** data);
   void (*deallocate)(void* device, mi_memory memory, void* data);
 
@@ -68,6 +69,21 @@ typedef struct mi_backend {
   /* Optional, both or neither. They name a step's work for the device's own profiler. */
   void (*begin_range)(void* stream, const char* name);
   void (*end_range)(void* stream);
+
+  /* Optional. Says 0 if the stream must not record, although the back end has the callbacks. */
+  int32_t (*can_record)(void* stream);
+
+  /* Optional. Gives the thread back as the last activate that succeeded on it found it. */
+  void (*deactivate)(void* device);
+
+  /* Optional, both or neither, for a device whose work can fail without stopping. They serve a user
+   * who waits on a native stream, and so never hears from synchronize.
+   *
+   * has_fault says, without waiting, whether synchronize has a fault to report already.
+   * spoil_on_fault queues work that sets every bit of a result if the stream has one by then. Host
+   * memory that the device cannot reach is left alone: a copy to it has already been waited for. */
+  int32_t (*has_fault)(void* stream);
+  mi_status (*spoil_on_fault)(void* stream, void* data, uint64_t bytes);
 } mi_backend;
 
 typedef struct mi_backend_api {
