@@ -7,6 +7,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "frontends/python/devices.h"
 #include "frontends/python/running.h"
 #include "frontends/python/tensors.h"
@@ -105,6 +107,12 @@ void bind_config(nb::module_& module) {
       .def(nb::init<>())
       .def_static("load",
                   [](const nb::bytes& path) { return RunConfig::load(text_of(path)).value(); })
+      .def_prop_ro("uses_cuda",
+                   [](const RunConfig& self) {
+                     return std::ranges::any_of(self.replicas(), [](const EngineConfig& engine) {
+                       return engine.device.type == "cuda";
+                     });
+                   })
       .def_prop_ro("skips_bad_images",
                    [](const RunConfig& self) { return self.on_error == OnError::kSkip; })
       .def_prop_ro("ranked_outputs",

@@ -39,6 +39,7 @@ class Container:
 
 class RunConfig:
     pack_dirs: list[Path]
+    uses_cuda: bool
     skips_bad_images: bool
     ranked_outputs: list[str]
     @staticmethod

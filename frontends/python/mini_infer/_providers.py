@@ -8,6 +8,7 @@ from typing import Any
 from mini_infer import _core
 from mini_infer._config import make_config
 from mini_infer._errors import Error
+from mini_infer._nvidia import load_wheel_libraries
 
 Provider = str | tuple[str, Mapping[str, Any]]
 
@@ -22,6 +23,7 @@ def provider_of(device: str) -> str:
 def _problem_with(device: str, pack_dirs: list[Path]) -> str:
     if device.partition(":")[0] == "cpu":
         return ""
+    load_wheel_libraries()
     return _core.device_problem(make_config(None, {"device": device, "pack_dirs": pack_dirs}))
 
 

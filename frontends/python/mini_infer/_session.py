@@ -7,6 +7,7 @@ from typing import Any
 from mini_infer import _core
 from mini_infer._config import make_config
 from mini_infer._errors import Error, StatusCode
+from mini_infer._nvidia import load_wheel_libraries
 from mini_infer._options import RunOptions, SessionOptions
 from mini_infer._providers import CPU, Provider, choose_device, provider_of
 from mini_infer._state import State
@@ -50,6 +51,8 @@ class InferenceSession:
             config.set(
                 "device", choose_device(providers, provider_options, config.pack_dirs).encode()
             )
+        if config.uses_cuda:
+            load_wheel_libraries()
         self._session = _core.Session(config, source if isinstance(source, bytes) else None)
 
         self._inputs = {info.name: info for info in self._session.inputs}
