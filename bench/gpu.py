@@ -5,6 +5,7 @@
 
 A time counts only after that process's answer has matched PyTorch's in float32. The result is a
 Markdown table. Beside the export with fixed sizes, it times both exporters' with open sizes.
+PyTorch is compiled in each of its modes, and the faster counts.
 """
 
 import argparse
@@ -25,12 +26,14 @@ BENCH = Path(__file__).resolve().parent
 ROOT = BENCH.parent
 
 MODELS = ("resnet50", "mobilenet_v2", "bert_base", "vit_b16", "lenet5")
+MODES = ("default", "max-autotune")
 
 # Relative L2. Below fp32, twice PyTorch's own error passes too.
 TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 5e-2}
 
 
 Export = tuple[str, ...]  # model_zoo.py's arguments
+Peers = dict[str, subprocess.Popen[str]]  # by mode
 
 
 @dataclass(frozen=True)
@@ -92,27 +95,34 @@ def export(spelling: Export, args: argparse.Namespace) -> Path:
     return Path(read_rest(start(command), f"exporting {spelling[0]}").splitlines()[-1])
 
 
-def start_peer(case: Case, args: argparse.Namespace) -> subprocess.Popen[str]:
-    command: list[object] = [sys.executable, BENCH / "gpu_peer.py", case.model, case.folder]
+def start_peer(case: Case, mode: str, args: argparse.Namespace) -> subprocess.Popen[str]:
+    (case.folder / mode).mkdir()
+    command: list[object] = [sys.executable, BENCH / "gpu_peer.py", case.model, case.folder / mode]
     command += ["--batch", case.batch, "--precision", args.precision, "--seconds", args.seconds]
+    command += ["--mode", mode, "--lock", case.folder.parent / "gpu.lock"]
     return start(command + ["--random-weights"] * args.random_weights)
+
+
+def is_ready(peer: subprocess.Popen[str]) -> bool:
+    assert peer.stdout is not None
+    return "ready\n" in iter(peer.stdout.readline, "")
 
 
 def measure_peer(case: Case, peer: subprocess.Popen[str]) -> Measurement:
     printed, megabytes = watch(peer, f"PyTorch on {case}", "go\n")
-    return Measurement(**json.loads(printed), megabytes=megabytes)
+    return Measurement(**json.loads(printed.splitlines()[-1]), megabytes=megabytes)
 
 
 def measure_ours(case: Case, model: Path, args: argparse.Namespace) -> Measurement:
     command: list[object] = [args.program, "bench", model, "--json", "--seconds", args.seconds]
     command += ["--device", "cuda", "--precision", args.precision, "--set", "cpu_fallback=error"]
     command += ["--output-dir", case.folder / "ours", "--set", f"cache_dir={case.folder}"]
-    for file in case.folder.glob("input_*.npy"):
+    for file in (case.folder / "default").glob("input_*.npy"):
         command += ["--input", f"{file.stem.removeprefix('input_')}={file}"]
     printed, megabytes = watch(start(command), f"mini-infer on {case}")
 
     (output,) = (case.folder / "ours").glob("*.npy")
-    expected = np.load(case.folder / "expected.npy").astype(np.float64)
+    expected = np.load(case.folder / "default/expected.npy").astype(np.float64)
     error = float(np.linalg.norm(np.load(output) - expected) / np.linalg.norm(expected))
     report = json.loads(printed)["cases"][0]
     return Measurement(
@@ -120,19 +130,24 @@ def measure_ours(case: Case, model: Path, args: argparse.Namespace) -> Measureme
     )
 
 
-def measure(
-    case: Case, peer: subprocess.Popen[str], models: list[Path], args: argparse.Namespace
-) -> float:
+def measure(case: Case, peers: Peers, models: list[Path], args: argparse.Namespace) -> float:
     """Prints the case's row, and returns the speed-up."""
-    theirs = measure_peer(case, peer)
-    allowed = max(TOLERANCES[args.precision], 2 * theirs.error * (args.precision != "fp32"))
+    modes = {mode: measure_peer(case, peer) for mode, peer in peers.items()}
+    theirs = min(modes.values(), key=lambda each: each.ms)
+    allowed = max(
+        TOLERANCES[args.precision], 2 * modes["default"].error * (args.precision != "fp32")
+    )
     fixed, *others = results = [measure_ours(case, model, args) for model in models]
+    if not theirs.error <= allowed:
+        sys.exit(f"PyTorch is off by {theirs.error:.1e} on {case}, more than {allowed:.1e}")
     for ours in results:
         if not ours.error <= allowed:
             sys.exit(f"mini-infer is off by {ours.error:.1e} on {case}, more than {allowed:.1e}")
 
     speedup = theirs.ms / fixed.ms
-    cells = [str(case), f"{fixed.ms:.3f}", f"{theirs.ms:.3f}", f"{speedup:.2f}"]
+    cells = [str(case), f"{fixed.ms:.3f}"]
+    cells += [f"{modes[mode].ms:.3f}" if mode in modes else "none" for mode in MODES]
+    cells += [f"{speedup:.2f}"]
     cells += [f"{ours.ms:.3f}" for ours in others] + [f"{fixed.host_to_host_ms:.3f}"]
     cells += [f"{side.error:.1e}" for side in (fixed, theirs)]
     cells += [f"{side.megabytes:.0f}" for side in (fixed, theirs)]
@@ -142,18 +157,19 @@ def measure(
 
 def measure_group(cases: list[Case], args: argparse.Namespace) -> list[float]:
     """Prepares the cases side by side, times them one by one, and returns the speed-ups."""
-    peers = {case: start_peer(case, args) for case in cases}
+    modes = ["default"] if args.no_autotune else MODES
+    peers = {case: {mode: start_peer(case, mode, args) for mode in modes} for case in cases}
     wanted = list(dict.fromkeys(spelling for case in cases for spelling in spellings(case)))
     with ThreadPoolExecutor(args.jobs) as pool:
         files = dict(zip(wanted, pool.map(lambda each: export(each, args), wanted), strict=True))
-    for case, peer in peers.items():
-        assert peer.stdout is not None
-        if peer.stdout.readline() != "ready\n":
+    for case in cases:
+        peers[case] = {mode: peer for mode, peer in peers[case].items() if is_ready(peer)}
+        if "default" not in peers[case]:
             sys.exit(f"PyTorch could not compile {case}")
 
     return [
-        measure(case, peer, [files[spelling] for spelling in spellings(case)], args)
-        for case, peer in peers.items()
+        measure(case, peers[case], [files[spelling] for spelling in spellings(case)], args)
+        for case in cases
     ]
 
 
@@ -165,8 +181,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--batch", type=int, action="append", help="by default 1 and 32")
     parser.add_argument("--precision", choices=TOLERANCES, default="fp16")
     parser.add_argument("--random-weights", action="store_true", help="needs no model hub")
+    parser.add_argument("--no-autotune", action="store_true", help="quicker, with a weaker peer")
     parser.add_argument("--seconds", type=float, default=2, help="of timing for each side")
-    parser.add_argument("--jobs", type=int, default=3, help="cases to prepare at once, 2 GB each")
+    parser.add_argument("--jobs", type=int, default=3, help="cases to prepare at once, 4 GB each")
     parser.add_argument("--models-dir", type=Path, default=ROOT / "out/models")
     parser.add_argument("--program", type=Path, default=ROOT / "build/release/bin/mini-infer")
     return parser.parse_args()
@@ -177,10 +194,11 @@ def main() -> None:
     pynvml.nvmlInit()
     print(f"{pynvml.nvmlDeviceGetName(pynvml.nvmlDeviceGetHandleByIndex(0))}, {args.precision}\n")
     print(
-        "| Case | ms | PyTorch, ms | Speed-up | Open sizes, ms | TorchScript's, ms "
+        "| Case | ms | PyTorch, ms | With max-autotune, ms | Speed-up "
+        "| Open sizes, ms | TorchScript's, ms "
         "| Host to host, ms | Error | PyTorch's error | GPU MB | PyTorch's MB |"
     )
-    print("| --- |" + " ---: |" * 10, flush=True)
+    print("| --- |" + " ---: |" * 11, flush=True)
 
     speedups = []
     with tempfile.TemporaryDirectory() as scratch:

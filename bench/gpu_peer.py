@@ -1,10 +1,12 @@
 """PyTorch's side of bench/gpu.py: one case, compiled with frozen weights and replayed as a graph.
 
 It writes the inputs and the float32 answer to the folder, compiles, prints "ready", and waits for a
-line before it tunes or times anything. So many can compile at once, and each has the GPU alone.
+line before it is timed. So many can compile at once. Whatever times kernels in order to choose
+among them has the GPU alone.
 """
 
 import argparse
+import fcntl
 import importlib.util
 import json
 import statistics
@@ -19,6 +21,7 @@ import numpy as np
 import onnx
 import torch
 from torch._inductor.compile_fx import compile_fx
+from torch._inductor.runtime.benchmarking import benchmarker
 
 LENET = Path(__file__).resolve().parents[1] / "models/lenet5"
 DTYPES = {"fp32": torch.float32, "tf32": torch.float32, "fp16": torch.half, "bf16": torch.bfloat16}
@@ -37,12 +40,25 @@ def load_lenet() -> torch.nn.Module:
     return model.eval()
 
 
+def attend_without_mask(model: Any) -> None:
+    """While it is compiled, Transformers gives even an image a mask, which hides nothing but rules
+    out flash attention. It makes none for an attention function of the user's own."""
+    from transformers import AttentionInterface
+    from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+    AttentionInterface.register("unmasked", sdpa_attention_forward)
+    model.set_attn_implementation("unmasked")
+
+
 def load_case(args: argparse.Namespace) -> tuple[torch.nn.Module, dict[str, model_zoo.Array]]:
     if args.model == "lenet5":
         images = np.random.default_rng(0).standard_normal((args.batch, 1, 28, 28), np.float32)
         return load_lenet(), {"input": images}
     variant = model_zoo.Variant(args.model, pretrained=not args.random_weights)
-    return model_zoo.build(variant), model_zoo.sample_inputs(args.model, args.batch)
+    model = model_zoo.build(variant)
+    if args.model == "vit_b16":
+        attend_without_mask(model.model)
+    return model, model_zoo.sample_inputs(args.model, args.batch)
 
 
 def allow_tf32(allowed: bool) -> None:
@@ -50,11 +66,39 @@ def allow_tf32(allowed: bool) -> None:
     torch.backends.cuda.matmul.allow_tf32 = allowed
 
 
-def compile_then_wait(graph: Any, example_inputs: Any) -> Any:
-    compiled = compile_fx(graph, example_inputs)
+def wait_for_turn() -> None:
     print("ready", flush=True)
     if not sys.stdin.readline():
         sys.exit("bench/gpu.py has ended")
+
+
+def compile_then_wait(graph: Any, example_inputs: Any) -> Any:
+    """By default nothing is tuned before the first run."""
+    compiled = compile_fx(graph, example_inputs)
+    wait_for_turn()
+    return compiled
+
+
+def tune_in_turns(lock: Path) -> None:
+    """max-autotune times kernels while it compiles, so the peers take turns at that."""
+    benchmark = benchmarker.benchmark_gpu
+
+    def benchmark_alone(*arguments: Any, **options: Any) -> Any:
+        with lock.open("w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            return benchmark(*arguments, **options)
+
+    benchmarker.benchmark_gpu = benchmark_alone
+
+
+def compile_model(model: torch.nn.Module, inputs: list[torch.Tensor], mode: str, lock: Path) -> Any:
+    if mode == "default":
+        return torch.compile(model, backend=compile_then_wait, fullgraph=True)
+
+    tune_in_turns(lock)
+    compiled = torch.compile(model, mode="max-autotune-no-cudagraphs", fullgraph=True)
+    compiled(*inputs)
+    wait_for_turn()
     return compiled
 
 
@@ -77,6 +121,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--precision", choices=DTYPES, required=True)
+    parser.add_argument("--mode", choices=["default", "max-autotune"], required=True)
+    parser.add_argument("--lock", type=Path, required=True, help="a file that all peers share")
     parser.add_argument("--seconds", type=float, required=True)
     parser.add_argument("--random-weights", action="store_true")
     args = parser.parse_args()
@@ -96,7 +142,7 @@ def main() -> None:
     torch._inductor.config.freezing_discard_parameters = True
     form = {"dtype": DTYPES[args.precision], "memory_format": torch.channels_last}
     inputs = [x.to(**form) if x.is_floating_point() else x for x in inputs]
-    compiled = torch.compile(model.to(**form), backend=compile_then_wait, fullgraph=True)
+    compiled = compile_model(model.to(**form), inputs, args.mode, args.lock)
     for _ in range(WARMUP_RUNS):
         compiled(*inputs)
 
