@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <utility>
 
 #include "kernels/cuda/elementwise.h"
+#include "kernels/cuda/products/own_kernels.h"
 
 namespace mini_infer::cuda {
 namespace {
@@ -130,20 +130,16 @@ class GraphBuilder {
   const Convolution& convolution_;
 };
 
-// Whether a NaN in the input reaches the outputs that depend on it, and no others.
-bool keeps_nan_in_place(const Convolution& convolution, Fusion fusion, bool uses_tensor_cores) {
-  // Groups that do not fill a tensor core's tile share one, with weights of 0 between them.
-  constexpr uint64_t kNarrowestGroup = 16;
-  const uint64_t width = convolution.input_channels / convolution.groups;
-  const bool is_grouped = convolution.groups > 1;
-  if (uses_tensor_cores && is_grouped && (width < kNarrowestGroup || !std::has_single_bit(width))) {
-    return false;
-  }
+// Only the dense engines on tensor cores pass a NaN through their ReLU. The others make it 0.
+bool hides_nan(const Convolution& convolution, Fusion fusion, bool uses_tensor_cores) {
+  return fusion == Fusion::kFused && convolution.activation.kind == Activation::kRelu &&
+         (!uses_tensor_cores || convolution.groups > 1);
+}
 
-  // The ReLU of the other engines makes it 0.
-  const bool fuses_relu =
-      fusion == Fusion::kFused && convolution.activation.kind == Activation::kRelu;
-  return !fuses_relu || (uses_tensor_cores && !is_grouped);
+// Groups may share a tensor core's tile, with weights of 0 between them. Those make a NaN of a NaN
+// or an infinity in the next group.
+bool may_spread_nan(const Convolution& convolution) {
+  return convolution.groups > 1 && (convolution.type != Type::kFloat32 || convolution.allow_tf32);
 }
 
 bool is_acceptable(const CudnnDescriptor& engine, const Convolution& convolution, Fusion fusion) {
@@ -165,7 +161,7 @@ bool is_acceptable(const CudnnDescriptor& engine, const Convolution& convolution
   const bool exact_fp32 = convolution.type == Type::kFloat32 && !convolution.allow_tf32;
   const bool uses_tensor_cores = has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
   if (std::ranges::any_of(kUnwanted, has) || (uses_tensor_cores && exact_fp32) ||
-      !keeps_nan_in_place(convolution, fusion, uses_tensor_cores)) {
+      hides_nan(convolution, fusion, uses_tensor_cores)) {
     return false;
   }
 
@@ -201,7 +197,9 @@ class CudnnPlan : public ConvolutionPlan {
     return plan_.read<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE).at(0);
   }
 
-  bool may_overwrite_residual() const override { return fusion_ == Fusion::kFused; }
+  bool may_overwrite_residual() const override {
+    return fusion_ == Fusion::kFused && !may_spread_nan(convolution_);
+  }
 
   void run(const ConvolutionBuffers& buffers, cudaStream_t stream) const override {
     Numbers ids;
@@ -233,6 +231,9 @@ class CudnnPlan : public ConvolutionPlan {
       bias_activation(convolution_.activation, convolution_.type,
                       convolution_.output_pixels() * channels, channels, buffers.y, buffers.bias,
                       buffers.residual, buffers.y, stream);
+    }
+    if (may_spread_nan(convolution_)) {
+      recompute_nans(convolution_, buffers, stream);
     }
   }
 

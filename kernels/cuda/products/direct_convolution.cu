@@ -17,16 +17,11 @@ struct Filter {
   int workers_log2;  // of the lanes that share one output
 };
 
+// One worker's share of the products that make an output.
 template <typename T>
-__global__ void grouped_kernel(DirectProblem<T> problem, Filter filter) {
-  wait_for_previous_kernel();
+__device__ float partial_sum(const DirectProblem<T>& problem, const Filter& filter, int offset,
+                             int worker, int workers) {
   const WindowLocator& windows = problem.windows;
-  const int workers = 1 << filter.workers_log2;
-  const int worker = threadIdx.x & (workers - 1);
-  const int wanted = global_thread_index() >> filter.workers_log2;
-
-  // Spare threads repeat the last output, since the shuffles need whole warps.
-  const int offset = min(wanted, problem.outputs - 1);
   int pixel = offset;
   const int channel = problem.output_channels.split(pixel);
   const WindowCorner corner = windows(pixel);
@@ -48,16 +43,69 @@ __global__ void grouped_kernel(DirectProblem<T> problem, Filter filter) {
     }
     sum += value * static_cast<float>(weights[k]);
   }
+  return sum;
+}
+
+template <typename T>
+__device__ void finish(const DirectProblem<T>& problem, int offset, float sum) {
+  int pixel = offset;
+  const int channel = problem.output_channels.split(pixel);
+  Vector<float, 1> result = problem.template addends<1>(offset, channel);
+  result[0] += sum;
+  activate<T>(problem.activation, result);
+  store(problem.y + offset, result);
+}
+
+template <typename T>
+__global__ void grouped_kernel(DirectProblem<T> problem, Filter filter) {
+  wait_for_previous_kernel();
+  const int workers = 1 << filter.workers_log2;
+  const int worker = threadIdx.x & (workers - 1);
+  const int wanted = global_thread_index() >> filter.workers_log2;
+
+  // Spare threads repeat the last output, since the shuffles need whole warps.
+  const int offset = min(wanted, problem.outputs - 1);
+  float sum = partial_sum(problem, filter, offset, worker, workers);
   for (int distance = workers / 2; distance > 0; distance /= 2) {
     sum += __shfl_xor_sync(kWholeWarp, sum, distance);
   }
 
   if (worker == 0 && wanted == offset) {
-    Vector<float, 1> result = problem.template addends<1>(offset, channel);
-    result[0] += sum;
-    activate<T>(problem.activation, result);
-    store(problem.y + offset, result);
+    finish(problem, offset, sum);
   }
+}
+
+// A thread looks at a vector of outputs, and nearly always finds nothing to do.
+template <typename T>
+__global__ void nan_repair_kernel(DirectProblem<T> problem, Filter filter) {
+  wait_for_previous_kernel();
+  const int64_t first = int64_t{global_thread_index()} * kLanes<T>;
+  if (first + kLanes<T> <= problem.outputs) {
+    const auto values = load<kLanes<T>>(problem.y + first);
+    bool has_nan = false;
+#pragma unroll
+    for (int lane = 0; lane < kLanes<T>; ++lane) {
+      has_nan |= isnan(values[lane]);
+    }
+    if (!has_nan) {
+      return;
+    }
+  }
+
+  for (int64_t offset = first; offset < first + kLanes<T> && offset < problem.outputs; ++offset) {
+    if (isnan(static_cast<float>(problem.y[offset]))) {
+      finish(problem, offset, partial_sum(problem, filter, offset, 0, 1));
+    }
+  }
+}
+
+Filter filter_of(const Convolution& convolution, unsigned workers) {
+  return {to_index(convolution.filter_length()),
+          to_index(convolution.input_channels),
+          Divisor(convolution.width.size),
+          Divisor(convolution.input_channels / convolution.groups),
+          Divisor(convolution.output_channels / convolution.groups),
+          std::countr_zero(workers)};
 }
 
 template <typename T>
@@ -68,14 +116,8 @@ void run(const Convolution& convolution, const DirectProblem<T>& problem, cudaSt
                                   convolution.filter_length() / 2);
   const unsigned workers = std::bit_floor<unsigned>(std::clamp<int64_t>(wanted, 1, kWarpSize));
 
-  const Filter filter{to_index(convolution.filter_length()),
-                      to_index(convolution.input_channels),
-                      Divisor(convolution.width.size),
-                      Divisor(convolution.input_channels / convolution.groups),
-                      Divisor(convolution.output_channels / convolution.groups),
-                      std::countr_zero(workers)};
   launch(grouped_kernel<T>, thread_per_item(int64_t{problem.outputs} * workers), stream, problem,
-         filter);
+         filter_of(convolution, workers));
 }
 
 }  // namespace
@@ -86,6 +128,15 @@ OwnKernel direct_kernel(const Convolution& convolution) {
               run(convolution, DirectProblem<T>(convolution, buffers), stream);
             });
           }};
+}
+
+void recompute_nans(const Convolution& convolution, const ConvolutionBuffers& buffers,
+                    cudaStream_t stream) {
+  dispatch_float(convolution.type, [&]<typename T>(T) {
+    const DirectProblem<T> problem(convolution, buffers);
+    launch(nan_repair_kernel<T>, thread_per_item(ceil_div(problem.outputs, kLanes<T>)), stream,
+           problem, filter_of(convolution, 1));
+  });
 }
 
 }  // namespace mini_infer::cuda

@@ -32,6 +32,10 @@ OwnKernels depthwise_kernels(const Convolution& convolution);
 // Takes any convolution, but is fast only for a tiny one.
 OwnKernel direct_kernel(const Convolution& convolution);
 
+// Computes again, directly, each output that is NaN. The residual must not be y.
+void recompute_nans(const Convolution& convolution, const ConvolutionBuffers& buffers,
+                    cudaStream_t stream);
+
 // Of all families, those that are worth timing.
 OwnKernels own_kernels(const Convolution& convolution);
 
