@@ -144,7 +144,7 @@ class Resize : public ComputingPlugin<Resize> {
   }
 
   Resizing resizing_;
-  ScalarType type_{};
+  ScalarType type_ = ScalarType::kFloat32;
   bool fixed_by_shapes_ = false;
   bool rounds_ = false;
 };
