@@ -7,6 +7,9 @@ namespace {
 thread_local int entered_contexts = 0;
 thread_local cudaStreamCaptureMode outer_capture_mode = cudaStreamCaptureModeGlobal;
 
+// Looked up on the way in, since leaving must not fail.
+thread_local decltype(cuCtxPopCurrent)* pop_context = nullptr;
+
 bool try_to_enter(CUcontext context) noexcept {
   try {
     enter_context(context);
@@ -43,6 +46,8 @@ uint64_t current_context_id() {
 
 void enter_context(CUcontext context) {
   static const auto push = driver_function<decltype(cuCtxPushCurrent)>("cuCtxPushCurrent");
+  static const auto pop = driver_function<decltype(cuCtxPopCurrent)>("cuCtxPopCurrent");
+  pop_context = pop;
   check(push(context), "switching to the GPU");
 
   if (entered_contexts++ == 0) {
@@ -51,14 +56,13 @@ void enter_context(CUcontext context) {
   }
 }
 
-void leave_context() {
-  static const auto pop = driver_function<decltype(cuCtxPopCurrent)>("cuCtxPopCurrent");
+void leave_context() noexcept {
   if (--entered_contexts == 0) {
     static_cast<void>(cudaThreadExchangeStreamCaptureMode(&outer_capture_mode));
   }
 
   CUcontext left = nullptr;
-  static_cast<void>(pop(&left));
+  static_cast<void>(pop_context(&left));
 }
 
 ContextScope::ContextScope(CUcontext context) noexcept : has_entered_(try_to_enter(context)) {}

@@ -21,7 +21,7 @@ uint64_t current_context_id();
 //
 // cudaSetDevice could not be undone: setting the earlier device again would open that one.
 void enter_context(CUcontext context);
-void leave_context();
+void leave_context() noexcept;
 
 // The same for a scope. It serves destructors too, so it leaves a failure to the calls within.
 class ContextScope {

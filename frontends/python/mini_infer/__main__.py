@@ -10,7 +10,7 @@ from mini_infer._nvidia import wheel_libraries
 
 
 def main() -> None:
-    folders = [os.environ.get("MINI_INFER_PACK_PATH", ""), *wheel_pack_dirs()]
+    folders = [os.environ.get("MINI_INFER_PACK_PATH", ""), *map(str, wheel_pack_dirs())]
     os.environ["MINI_INFER_PACK_PATH"] = os.pathsep.join(filter(None, folders))
 
     # The command gets the CUDA libraries that a session does, unless the user has named others.
