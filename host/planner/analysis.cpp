@@ -210,7 +210,13 @@ void analyse_graph(const Planning& planning) {
     if (std::ranges::any_of(node.inputs, must_wait)) {
       waiting.insert(&node);
     } else if (!is_control_flow(node.op.domain, node.op.type)) {
-      analyse_operator(planning, node);
+      const Status status = capture([&] { analyse_operator(planning, node); });
+      if (status.code() == StatusCode::kNotImplemented && node.schema != nullptr &&
+          can_wait_for_sizes(planning, node)) {
+        waiting.insert(&node);
+      } else {
+        status.check();
+      }
     } else {
       const std::vector<ir::Node*> branch = with_context(
           [&] { return node.describe(); }, [&] { return analyse_or_inline(planning, node); });

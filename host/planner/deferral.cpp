@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "host/planner/control.h"
+#include "host/registry/inference.h"
 
 namespace mini_infer {
 namespace {
@@ -69,6 +70,37 @@ class RestWriter {
 
 }  // namespace
 
+bool can_wait_for_sizes(const Planning& planning, const ir::Node& node) {
+  ir::Graph scratch;
+  ir::Node sized = node;
+  bool has_open_size = false;
+  bool computes_open_size = false;
+
+  for (ir::Value*& input : sized.inputs) {
+    if (input != nullptr && !std::ranges::all_of(input->dims, is_number)) {
+      has_open_size = true;
+      computes_open_size = computes_open_size || input->producer != nullptr;
+
+      ir::Value& stand_in = scratch.add_value(input->name);
+      stand_in.dtype = input->dtype;
+      for (const Dim dim : input->dims) {
+        stand_in.dims.push_back(is_number(dim) ? dim : number(1));
+      }
+      input = &stand_in;
+    }
+  }
+  for (ir::Value*& output : sized.outputs) {
+    output = output != nullptr ? &scratch.add_value(output->name) : nullptr;
+  }
+
+  // A body that needs the sizes of its own inputs fails, and the run plans it for those instead.
+  if (planning.platform->depth == 0 ? !has_open_size : !computes_open_size) {
+    return false;
+  }
+  const auto guards = capture([&] { return infer(sized, *node.schema, *scratch.dims); });
+  return guards.status().code() != StatusCode::kNotImplemented;
+}
+
 void defer(const Planning& planning, const std::vector<ir::Node*>& nodes) {
   ir::Graph& graph = planning.graph;
   RestWriter writer;
@@ -90,6 +122,7 @@ void defer(const Planning& planning, const std::vector<ir::Node*>& nodes) {
   graph.link(rest);
   for (ir::Value* output : rest.outputs) {
     output->producer = &rest;
+    output->dims.clear();
     output->boxed_type.emplace();
   }
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {

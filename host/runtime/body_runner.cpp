@@ -24,9 +24,10 @@ TensorInfo most_general(std::string name, const Datum& value) {
       .name = std::move(name), .dtype = container.dtype, .kind = container.kind, .has_rank = false};
 }
 
-Signature with_exact_sizes(Signature signature, const std::vector<Datum>& inputs) {
+Signature with_exact_sizes(Signature signature, const std::vector<Datum>& inputs, bool of_floats) {
   for (size_t index = 0; index < inputs.size(); ++index) {
-    if (const auto* tensor = std::get_if<Tensor>(&inputs[index])) {
+    const auto* tensor = std::get_if<Tensor>(&inputs[index]);
+    if (tensor != nullptr && is_float(tensor->dtype()) == of_floats) {
       signature[index].shape.assign(tensor->shape().begin(), tensor->shape().end());
     }
   }
@@ -42,10 +43,14 @@ std::shared_ptr<const Program> plan_for(const Body& body, const std::vector<Datu
   }
   signature = without_false_names(std::move(signature), inputs);
 
-  // A rank may depend on a size, such as the length of a shape.
-  const Body::Planned planned = body.program_for(signature);
-  if (planned.status().code() == StatusCode::kNotImplemented) {
-    return body.program_for(with_exact_sizes(signature, inputs)).value();
+  // A rank may depend on a size, mostly on the length of a list of integers. Each size that is
+  // fixed costs a plan for each value that it takes.
+  Body::Planned planned = body.program_for(signature);
+  for (const bool of_floats : {false, true}) {
+    if (planned.status().code() == StatusCode::kNotImplemented) {
+      signature = with_exact_sizes(std::move(signature), inputs, of_floats);
+      planned = body.program_for(signature);
+    }
   }
   return planned.value();
 }

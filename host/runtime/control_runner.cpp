@@ -17,7 +17,7 @@ int64_t size_along(const Tensor& tensor, int axis) {
   return tensor.shape()[axis];
 }
 
-// Planning saw only the body's first turn, and a later one may give something else.
+// A plan file's word for what a body returns is not checked when the file is read.
 void check_result(const Slot& slot, const Datum& value) {
   if (slot.boxed_type && !slot.boxed_type->is_container()) {
     return;

@@ -111,6 +111,33 @@ def test_a_carried_shape_may_grow_longer(settings):
     check(model, [{"count": ints(count), "z": randn()} for count in (3, 0, 1)], **settings)
 
 
+def test_a_shape_that_a_loop_has_lengthened_gives_a_rank(settings):
+    nodes = [
+        loop("count yes two", "shape", [node("Concat", "a two", "b", axis=0)], "a", "b"),
+        node("Expand", "x shape", "wide"),
+        node("Neg", "wide", "y"),
+    ]
+    model = model_of(nodes, {"count": ints(0), "x": ["n"]}, constants={"two": ints([2])})
+    sets = [{"count": ints(count), "x": randn(n)} for count, n in [(2, 1), (0, 2), (2, 2)]]
+    check(model, sets, **settings)
+
+
+def test_a_shape_of_any_length_may_be_an_input(settings):
+    nodes = [
+        node("Reshape", "x shape", "v"),
+        node("Reshape", "v shape", "u"),
+        node("Neg", "u", "y"),
+    ]
+    model = model_of(nodes, {"x": ["n"], "shape": (np.int64, ["rank"])})
+    shapes = [[6], [2, 3], [1, -1, 2], [2, 3]]
+    check(model, [{"x": randn(6), "shape": ints(shape)} for shape in shapes], **settings)
+
+
+def test_what_no_size_can_mend_is_still_refused_at_once():
+    cast = node("Cast", "x", "y", to=onnx.TensorProto.COMPLEX64)
+    assert "not supported" in refusal(model_of(cast, {"x": ["n"]}))
+
+
 def test_sizes_that_do_not_change_stay_known():
     nodes = [node("Concat", "a x", "longer", axis=0), node("Tanh", "b", "same")]
     model = model_of(
