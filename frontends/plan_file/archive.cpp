@@ -4,6 +4,7 @@
 #include <set>
 
 #include "frontends/plan_file/checksum.h"
+#include "frontends/plan_file/huge_pages.h"
 #include "host/core/alignment.h"
 #include "host/core/error.h"
 
@@ -184,8 +185,10 @@ ArchiveReader ArchiveReader::with_loaded(const std::vector<saved::Section>& toge
     }
   }
 
+  HugePageWatch pages;
   pool.for_each(std::ssize(reads), [&](int64_t index) {
     Read& read = reads[index];
+    pages.prepare(read.destination, read.section->bytes());
     read.status = capture([&] { read_checked(*read.section, read.destination); });
   });
   for (const Read& read : reads) {
