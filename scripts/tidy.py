@@ -41,9 +41,14 @@ def flags_by_source() -> dict[Path, list[str]]:
     flags = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
-        flags[Path(entry["file"]).resolve()] = [
+        compiled = Path(entry["file"]).resolve()
+        flags[compiled] = [
             word for word in words[1 : words.index("-o")] if not word.startswith(("-O", "-W"))
         ]
+        # A unity build lists only the file that includes the sources.
+        if compiled.parent.name == "Unity":
+            for name in re.findall(r'#include "(.+)"', compiled.read_text()):
+                flags[Path(name).resolve()] = flags[compiled]
     return flags
 
 
