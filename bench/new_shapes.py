@@ -28,6 +28,7 @@ MIDDLING = (4, 68)
 TOLD = [(1, 20), MIDDLING, (8, 128), (24, 100)]
 LONGEST_TEXT = 512
 ROUNDS = 5
+RANDOM_ROUNDS = 15
 
 random = np.random.default_rng(0)
 
@@ -61,18 +62,19 @@ def milliseconds(session: mini_infer.InferenceSession, requests: list[Tensors]) 
 
 
 def compare_with_fixed_shape(session: mini_infer.InferenceSession, count: int) -> None:
+    """A device records the shapes that come back, so the first rounds differ from the last."""
     changing, fixed = [], []
-    for _ in range(ROUNDS):
+    for _ in range(RANDOM_ROUNDS):
         changing.append(milliseconds(session, random_requests(count)))
-        fixed.append(milliseconds(session, [request_of(*MIDDLING)] * count))
+        fixed.append(statistics.median(milliseconds(session, [request_of(*MIDDLING)] * count)))
 
-    ours = statistics.median(map(statistics.mean, changing))
-    theirs = statistics.median(map(statistics.median, fixed))
-    print(f"Random shapes: {ours:.3f} ms. {MIDDLING}: {theirs:.3f} ms. Ratio {ours / theirs:.2f}")
-    print(
-        f"The first round's mean was {statistics.mean(changing[0]):.3f} ms, and the slowest "
-        f"request after the very first took {max(np.ravel(changing)[1:]):.2f} ms"
-    )
+    means = np.mean(changing, axis=1)
+    print(f"{MIDDLING}: {statistics.median(fixed):.3f} ms")
+    print(f"Random shapes, the mean of each {count} requests:", *(f"{ms:.3f}" for ms in means))
+    for name, part in (("first", slice(ROUNDS)), ("last", slice(-ROUNDS, None))):
+        print(f"Ratio in the {name} {ROUNDS} rounds: {np.mean((means / fixed)[part]):.2f}")
+    print(f"The slowest request took {np.max(changing):.2f} ms")
+    print_memory("Random shapes", session)
 
 
 def compare_with_told_sizes(session: mini_infer.InferenceSession, args: argparse.Namespace) -> None:
@@ -98,14 +100,18 @@ def gpu_bytes() -> int:
     return sum(user.usedGpuMemory for user in users if user.pid == os.getpid())
 
 
+def print_memory(label: str, session: mini_infer.InferenceSession) -> None:
+    on_gpu = "" if session.get_devices() == ["cpu"] else f", GPU {gpu_bytes() / 1e6:.0f} MB"
+    print(f"{label}: peak RSS {memory_bytes('VmHWM') / 1e6:.0f} MB{on_gpu}")
+
+
 def watch_memory(session: mini_infer.InferenceSession, args: argparse.Namespace) -> None:
     """No shape comes twice."""
     for done, index in enumerate(random.permutation(args.shapes), 1):
         batch, length = divmod(index, LONGEST_TEXT)
         session.run(None, request_of(batch + 1, length + 1))
         if done % (args.shapes // 4) == 0:
-            on_gpu = f", GPU {gpu_bytes() / 1e6:.0f} MB" if args.device != "cpu" else ""
-            print(f"{done} shapes: peak RSS {memory_bytes('VmHWM') / 1e6:.0f} MB{on_gpu}")
+            print_memory(f"{done} shapes that never repeat", session)
 
 
 def check_answers(session: mini_infer.InferenceSession, args: argparse.Namespace) -> None:
@@ -133,6 +139,8 @@ def main() -> None:
     session = open_session(args)
     print(f"Loading took {time.perf_counter() - start:.2f} s")
 
+    session.run(None, request_of(BATCHES[-1], LENGTHS[-1]))
+    print_memory("One shape", session)
     compare_with_fixed_shape(session, args.requests)
     if args.shapes > 0:
         watch_memory(session, args)

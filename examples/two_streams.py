@@ -29,7 +29,7 @@ def chunks(path: Path) -> Iterator[NDArray[np.float32]]:
             raise SystemExit(f"{path} must be mono, with 16 bits at 16 kHz")
         samples = np.frombuffer(file.readframes(file.getnframes()), np.int16)
 
-    sound = np.pad(samples.astype(np.float32) / 32768, (CONTEXT, 0))
+    sound = np.pad(samples / 32768, (CONTEXT, 0)).astype(np.float32)
     for start in range(0, len(samples) - CHUNK + 1, CHUNK):
         yield sound[None, start : start + CONTEXT + CHUNK]
 

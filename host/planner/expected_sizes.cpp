@@ -11,18 +11,10 @@ struct Guess {
   int64_t extent;  // For any other, such as a length or a width.
 };
 
-// The work doubles from one to the next, or grows no more than fourfold.
-constexpr std::array<Guess, 11> kGuesses = {{{1, 1},
-                                             {1, 16},
-                                             {1, 32},
-                                             {1, 64},
-                                             {1, 128},
-                                             {2, 128},
-                                             {4, 128},
-                                             {8, 128},
-                                             {16, 128},
-                                             {32, 128},
-                                             {64, 128}}};
+// Each costs as much to time as a model with fixed sizes does, so they are as far apart as a tactic
+// can serve: the work about triples from one to the next.
+constexpr std::array<Guess, 7> kGuesses = {
+    {{1, 1}, {1, 16}, {1, 48}, {1, 128}, {3, 128}, {8, 128}, {24, 128}}};
 
 // For each of the inputs' symbols, what the config expects, or 0.
 std::vector<int64_t> configured_sizes(const Planning& planning) {

@@ -7,8 +7,9 @@ namespace {
 
 constexpr size_t kMostAddressSets = 8;
 
-// Recording costs as much as several runs. Unless a run repeats the last, it waits for this many.
-constexpr int kRunsBeforeRecording = 8;
+// Recording costs what two or three replays save. Unless a run repeats the last, it waits for this
+// many with its shapes and addresses.
+constexpr int kRunsBeforeRecording = 2;
 
 }  // namespace
 

@@ -3,12 +3,25 @@
 namespace mini_infer {
 namespace {
 
-constexpr size_t kMostRecentShapes = 64;
+// Only a replay is as fast as a small model's kernels, so a device that records keeps many more
+// shapes. What each takes grows with the number of steps.
+size_t most_recent_shapes(Frame& frame) {
+  constexpr size_t kFewest = 64;
+  constexpr size_t kMost = 1024;
+  constexpr size_t kMostStepsInAll = size_t{64} << 10;
+
+  if (!frame.resources.stream().can_record()) {
+    return kFewest;
+  }
+  return std::clamp(kMostStepsInAll / (frame.program.steps.size() + 1), kFewest, kMost);
+}
 
 }  // namespace
 
 SegmentRunner::SegmentRunner(Frame& frame, const Segment& segment)
-    : context_(frame, segment), last_configured_(segment.step_count) {}
+    : context_(frame, segment),
+      most_recent_(most_recent_shapes(frame)),
+      last_configured_(segment.step_count) {}
 
 void SegmentRunner::run(StepWatcher* watcher) {
   const PreparedSegment* last = recent_.empty() ? nullptr : &recent_.front();
@@ -16,8 +29,9 @@ void SegmentRunner::run(StepWatcher* watcher) {
   prepared.run(&prepared == last, watcher);
 
   // Only now, while the device is busy, since freeing takes time too.
-  if (recent_.size() > kMostRecentShapes) {
+  if (recent_.size() > most_recent_) {
     context_.frame.resources.wait_for_run(recent_.back().last_run());
+    by_sizes_.erase(recent_.back().shapes().sizes);
     recent_.pop_back();
   }
 }
@@ -47,13 +61,12 @@ PreparedSegment& SegmentRunner::prepare() {
   context_.data.update(evaluate);
 
   std::vector<int64_t> sizes = context_.shapes.evaluate_sizes(evaluate);
-  const auto found = std::ranges::find_if(
-      recent_, [&](const PreparedSegment& each) { return each.shapes().sizes == sizes; });
-  if (found != recent_.end()) {
-    recent_.splice(recent_.begin(), recent_, found);
+  if (const auto found = by_sizes_.find(sizes); found != by_sizes_.end()) {
+    recent_.splice(recent_.begin(), recent_, found->second);
   } else {
     const std::shared_ptr<const Shapes> shapes = context_.shapes.describe(std::move(sizes));
     recent_.emplace_front(context_, shapes, configure_steps(shapes));
+    by_sizes_.emplace(shapes->sizes, recent_.begin());
   }
 
   last_symbols_ = symbols_;

@@ -25,7 +25,9 @@ class SegmentRunner {
       const std::shared_ptr<const Shapes>& shapes);
 
   SegmentContext context_;
+  size_t most_recent_;
   std::list<PreparedSegment> recent_;  // The last used first.
+  std::map<std::vector<int64_t>, std::list<PreparedSegment>::iterator> by_sizes_;
   std::vector<std::shared_ptr<ConfiguredStep>> last_configured_;
 
   // The symbols, then the capacities, for which the first of recent_ and the shape data are right.

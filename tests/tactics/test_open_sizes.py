@@ -32,8 +32,8 @@ def test_open_sizes_get_the_winner_at_the_nearest_likely_size(model, from_plan_f
         model = model.with_suffix(".plan")
 
     session = mini_infer.InferenceSession(model, pack_dirs=PACKS)
-    tuned = [run(session, batch)[0] for batch in (1, 2, 5, 7, 32, 100, 1000)]
-    assert tuned == [1, 2, 4, 8, 32, 64, 0]
+    tuned = [run(session, batch)[0] for batch in (1, 2, 4, 5, 32, 48, 1000)]
+    assert tuned == [1, 3, 3, 8, 24, 0, 0]
 
 
 def test_sizes_that_were_told_are_the_only_ones_tuned_for(model):
