@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "frontends/cli/image_files.h"
-#include "frontends/cli/session.h"
+#include "frontends/cli/target.h"
 #include "host/core/error.h"
 
 namespace mini_infer::cli {

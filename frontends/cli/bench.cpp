@@ -95,14 +95,14 @@ void measure_on_device(ExecutionContext& context, const Options& options, BenchC
   result.device_latency = summarise(times);
 }
 
-void add_case(const Session& session, const std::string& sizes, double session_ms,
+void add_case(const Target& target, const std::string& sizes, double target_ms,
               const Options& options, OutputGuard& guard, BenchResult& results) {
-  const Workload workload = make_workload(session, sizes);
+  const Workload workload = make_workload(target, sizes);
   BenchCase result{.dims = workload.dims};
 
   const Stopwatch load;
-  const InferencePlan plan = session.plan(workload.engine).value();
-  result.load_ms = session_ms + load.milliseconds();
+  const InferencePlan plan = target.plan(workload.engine).value();
+  result.load_ms = target_ms + load.milliseconds();
   result.weight_bytes = plan.weight_bytes();
 
   std::vector<ExecutionContext> contexts;
@@ -147,14 +147,14 @@ void add_case(const Session& session, const std::string& sizes, double session_m
 
 void bench(const Options& options) {
   const Stopwatch load;
-  const Session session(options);
-  const double session_ms = load.milliseconds();
+  const Target target(options);
+  const double target_ms = load.milliseconds();
 
-  OutputGuard guard(session, options);
-  BenchResult results{.config = session.config, .streams = options.streams};
+  OutputGuard guard(target, options);
+  BenchResult results{.config = target.config, .streams = options.streams};
   for (const std::string& sizes :
        options.dims.empty() ? std::vector{std::string()} : options.dims) {
-    add_case(session, sizes, session_ms, options, guard, results);
+    add_case(target, sizes, target_ms, options, guard, results);
   }
   results.peak_rss_bytes = peak_rss_bytes();
 

@@ -4,7 +4,7 @@
 #include "frontends/cli/inputs.h"
 #include "frontends/cli/isolation.h"
 #include "frontends/cli/reports.h"
-#include "frontends/cli/session.h"
+#include "frontends/cli/target.h"
 #include "frontends/validator/validator.h"
 #include "host/core/error.h"
 #include "host/core/text.h"

@@ -12,14 +12,14 @@ namespace mini_infer::cli {
 namespace {
 
 // Another's pack runs only what none of ours can, since it may be the cause.
-EngineConfig plain_config(const Session& session) {
-  std::vector<PackInfo> packs = session.registry.packs();
+EngineConfig plain_config(const Target& target) {
+  std::vector<PackInfo> packs = target.registry.packs();
   std::erase_if(packs,
                 [](const PackInfo& pack) { return pack.device != "cpu" || !pack.problem.empty(); });
   std::stable_partition(packs.begin(), packs.end(),
                         [](const PackInfo& pack) { return pack.is_stock; });
 
-  const EngineConfig& engine = session.config.engine;
+  const EngineConfig& engine = target.config.engine;
   EngineConfig plain{.threads = engine.threads,
                      .pack_dirs = engine.pack_dirs,
                      .packs = std::vector<std::string>(),
@@ -66,18 +66,18 @@ OutputVerdict judge(const Tensor& actual, const Tensor& expected, double toleran
   return compare_numbers(given, wanted, tolerance);
 }
 
-Comparison run_both(const Session& session, const Options& options) {
-  Workload workload = make_workload(session, options.sole_case());
-  EngineConfig plain = plain_config(session);
+Comparison run_both(const Target& target, const Options& options) {
+  Workload workload = make_workload(target, options.sole_case());
+  EngineConfig plain = plain_config(target);
   plain.seed = workload.engine.seed = workload.engine.seed.value_or(0);
 
   TensorMap expected;
-  observe(InferencePlan::build(session.model(), plain).value(), workload.inputs,
+  observe(InferencePlan::build(target.model(), plain).value(), workload.inputs,
           [&](size_t /*step*/, const std::string& name, const Tensor& tensor) {
             expected.emplace(name, tensor);
           });
 
-  const InferencePlan plan = session.plan(workload.engine).value();
+  const InferencePlan plan = target.plan(workload.engine).value();
   const std::vector<StepInfo> steps = plan.steps();
   Comparison comparison;
   observe(plan, workload.inputs, [&](size_t step, const std::string& name, const Tensor& tensor) {
@@ -99,7 +99,7 @@ Comparison run_both(const Session& session, const Options& options) {
 }  // namespace
 
 void compare(const Options& options) {
-  const Comparison comparison = run_both(Session(options), options);
+  const Comparison comparison = run_both(Target(options), options);
   if (options.json) {
     print_json(comparison);
   } else {

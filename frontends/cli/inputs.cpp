@@ -4,7 +4,7 @@
 #include <charconv>
 #include <filesystem>
 
-#include "frontends/cli/session.h"
+#include "frontends/cli/target.h"
 #include "frontends/importers/files.h"
 #include "host/core/error.h"
 

@@ -1,21 +1,21 @@
 // The commands that only look: inspect and packs.
 #include "frontends/cli/reports.h"
-#include "frontends/cli/session.h"
+#include "frontends/cli/target.h"
 
 namespace mini_infer::cli {
 
 void inspect(const Options& options) {
-  const Session session(options);
-  const Result<InferencePlan> plan = session.plan(session.config.engine);
+  const Target target(options);
+  const Result<InferencePlan> plan = target.plan(target.config.engine);
 
-  Inspection inspection{.config = session.config,
-                        .inputs = session.graph.inputs,
-                        .missing_operators = session.registry.missing_operators(session.graph)};
+  Inspection inspection{.config = target.config,
+                        .inputs = target.graph.inputs,
+                        .missing_operators = target.registry.missing_operators(target.graph)};
   if (plan.ok()) {
     inspection.plan = plan.value();
     inspection.outputs = plan.value().outputs();
   } else {
-    for (const std::string& name : session.graph.outputs) {
+    for (const std::string& name : target.graph.outputs) {
       inspection.outputs.push_back({.name = name});
     }
   }

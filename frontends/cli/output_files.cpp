@@ -57,9 +57,9 @@ std::vector<std::string> output_names(const InferencePlan& plan) {
   return names;
 }
 
-OutputFiles::OutputFiles(const Session& session, const Options& options,
+OutputFiles::OutputFiles(const Target& target, const Options& options,
                          const std::vector<std::string>& outputs, bool lists_images)
-    : config_(session.config), prints_every_result_(options.json), guard_(session, options) {
+    : config_(target.config), prints_every_result_(options.json), guard_(target, options) {
   for (const auto& [name, output] : config_.outputs) {
     if (extension_of(output.file) == ".jsonl") {
       guard_.claim(output.file);

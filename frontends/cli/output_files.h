@@ -25,8 +25,8 @@ struct Resumption {
 class OutputFiles {
  public:
   // Fails now, and not after the last batch, if one of the files cannot or must not be written.
-  OutputFiles(const Session& session, const Options& options,
-              const std::vector<std::string>& outputs, bool lists_images);
+  OutputFiles(const Target& target, const Options& options, const std::vector<std::string>& outputs,
+              bool lists_images);
 
   // Keeps what an interrupted run left for the first images, as far as it still holds.
   Resumption resume(std::vector<StampedImage> images);

@@ -14,22 +14,22 @@
 
 namespace mini_infer::cli {
 
-OutputGuard::OutputGuard(const Session& session, const Options& options) {
+OutputGuard::OutputGuard(const Target& target, const Options& options) {
   protect(options.target);
-  protect(session.config.model);
+  protect(target.config.model);
   for (const auto& entry : options.read_log->files()) {
     protect(entry.first);
   }
-  for (const PackInfo& pack : session.registry.packs()) {
+  for (const PackInfo& pack : target.registry.packs()) {
     protect(pack.path);
   }
 
-  for (const auto& entry : session.config.inputs) {
+  for (const auto& entry : target.config.inputs) {
     for (const std::string& file : find_images(entry.second.path).files) {
       protect(file);
     }
   }
-  for (const auto& entry : session.config.outputs) {
+  for (const auto& entry : target.config.outputs) {
     protect(entry.second.labels);
   }
   for (const std::string& folder : options.input_sets) {

@@ -5,7 +5,7 @@
 
 #include <map>
 
-#include "frontends/cli/session.h"
+#include "frontends/cli/target.h"
 
 namespace mini_infer::cli {
 
@@ -13,7 +13,7 @@ namespace mini_infer::cli {
 class OutputGuard {
  public:
   // The inputs are all that the command has read so far, its packs, and all that its config names.
-  OutputGuard(const Session& session, const Options& options);
+  OutputGuard(const Target& target, const Options& options);
   OutputGuard(const OutputGuard&) = delete;
   OutputGuard& operator=(const OutputGuard&) = delete;
   ~OutputGuard();

@@ -88,14 +88,14 @@ std::vector<OperatorTotal> totals_of(const std::vector<ProfiledStep>& steps) {
   return totals;
 }
 
-Profile measure(const Session& session, const Options& options) {
-  const Workload workload = make_workload(session, options.sole_case());
-  const InferencePlan plan = session.plan(workload.engine).value();
+Profile measure(const Target& target, const Options& options) {
+  const Workload workload = make_workload(target, options.sole_case());
+  const InferencePlan plan = target.plan(workload.engine).value();
   ExecutionContext context = plan.create_context().value();
   set_inputs(context, workload.inputs);
   warm_up(context, options);
 
-  Profile result{.config = session.config, .dims = workload.dims};
+  Profile result{.config = target.config, .dims = workload.dims};
   const std::vector<StepInfo> steps = plan.steps();
   Samples samples;
   RunTimes run;
@@ -130,12 +130,12 @@ std::vector<ProfiledStep> with_bodies(const std::vector<ProfiledStep>& steps) {
 }
 
 void profile(const Options& options) {
-  const Session session(options);
-  OutputGuard guard(session, options);
+  const Target target(options);
+  OutputGuard guard(target, options);
   guard.claim(options.trace);
   guard.claim(options.html);
 
-  const Profile result = measure(session, options);
+  const Profile result = measure(target, options);
   if (options.json) {
     print_json(result);
   } else {

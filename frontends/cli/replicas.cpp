@@ -31,19 +31,19 @@ bool may_be_the_images_fault(const Status& failure) {
   return failure.code() != StatusCode::kBackend && failure.code() != StatusCode::kCancelled;
 }
 
-std::vector<InferencePlan> plan_replicas(const Session& session) {
+std::vector<InferencePlan> plan_replicas(const Target& target) {
   std::vector<InferencePlan> plans;
-  for (const EngineConfig& engine : session.config.replicas()) {
-    plans.push_back(session.plan(engine).value());
+  for (const EngineConfig& engine : target.config.replicas()) {
+    plans.push_back(target.plan(engine).value());
   }
   return plans;
 }
 
 }  // namespace
 
-Replicas::Replicas(const Session& session, bool carries_state)
-    : config_(session.config),
-      session_(plan_replicas(session)),
+Replicas::Replicas(const Target& target, bool carries_state)
+    : config_(target.config),
+      session_(plan_replicas(target)),
       outputs_(output_names(session_.plan())) {
   for (const auto& [name, output] : config_.outputs) {
     find_tensor(session_.plan().outputs(), name, "output");

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "frontends/cli/batches.h"
-#include "frontends/cli/session.h"
+#include "frontends/cli/target.h"
 
 namespace mini_infer::cli {
 
 class Replicas {
  public:
   // With `carries_state`, the runs are one stream, and so must come one after another.
-  Replicas(const Session& session, bool carries_state);
+  Replicas(const Target& target, bool carries_state);
 
   size_t size() const { return config_.replicas().size(); }
   const std::vector<std::string>& outputs() const { return outputs_; }
@@ -24,13 +24,13 @@ class Replicas {
   std::vector<RunResult> run_images(const Batch& batch, const BatchReader& reader);
 
  private:
-  using Response = mini_infer::Session::Response;
+  using Response = Session::Response;
 
   Result<Response> execute(const Batch& batch);
   RunResult collect(const Response& response, const Batch& batch) const;
 
   const RunConfig& config_;
-  mini_infer::Session session_;
+  Session session_;
   std::optional<State> state_;
   std::vector<std::string> outputs_;
   std::map<std::string, Ranking> rankings_;

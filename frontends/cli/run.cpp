@@ -3,8 +3,8 @@
 #include "frontends/cli/output_files.h"
 #include "frontends/cli/progress.h"
 #include "frontends/cli/replicas.h"
-#include "frontends/cli/session.h"
 #include "frontends/cli/stamps.h"
+#include "frontends/cli/target.h"
 #include "host/core/error.h"
 
 namespace mini_infer::cli {
@@ -49,11 +49,11 @@ class Reporter {
   std::vector<RunResult> results_;
 };
 
-void run_input_sets(const Session& session, const Options& options) {
-  Replicas replicas(session, /*carries_state=*/!session.config.engine.state.empty());
-  OutputFiles files(session, options, replicas.outputs(), /*lists_images=*/false);
+void run_input_sets(const Target& target, const Options& options) {
+  Replicas replicas(target, /*carries_state=*/!target.config.engine.state.empty());
+  OutputFiles files(target, options, replicas.outputs(), /*lists_images=*/false);
   files.resume({});
-  Reporter reporter(session.config, options.json, files);
+  Reporter reporter(target.config, options.json, files);
 
   for (size_t index = 0; index < options.input_sets.size(); ++index) {
     const Batch batch{read_input_set(options.input_sets[index], replicas.inputs())};
@@ -62,24 +62,24 @@ void run_input_sets(const Session& session, const Options& options) {
   reporter.finish();
 }
 
-void require_inputs(const Session& session) {
-  for (const TensorInfo& input : required_inputs(session.graph.inputs)) {
-    if (!session.config.inputs.contains(input.name)) {
+void require_inputs(const Target& target) {
+  for (const TensorInfo& input : required_inputs(target.graph.inputs)) {
+    if (!target.config.inputs.contains(input.name)) {
       refuse("input '{}' ({}) is missing: pass --input {}=FILE, or list it under `inputs`",
              input.name, to_string(input), input.name);
     }
   }
 }
 
-void run_configured_inputs(const Session& session, const Options& options) {
-  BatchReader batches(session.config, session.graph.inputs);
-  Replicas replicas(session, /*carries_state=*/false);
-  require_inputs(session);
-  OutputFiles files(session, options, replicas.outputs(), batches.has_searched_for_images());
-  Reporter reporter(session.config, options.json, files);
+void run_configured_inputs(const Target& target, const Options& options) {
+  BatchReader batches(target.config, target.graph.inputs);
+  Replicas replicas(target, /*carries_state=*/false);
+  require_inputs(target);
+  OutputFiles files(target, options, replicas.outputs(), batches.has_searched_for_images());
+  Reporter reporter(target.config, options.json, files);
 
   const size_t total = batches.images().size();
-  const Resumption earlier = files.resume(stamp_images(session, options, batches));
+  const Resumption earlier = files.resume(stamp_images(target, options, batches));
   size_t done = earlier.done;
   size_t skipped = earlier.skipped;
   if (done > 0) {
@@ -123,11 +123,11 @@ void run_configured_inputs(const Session& session, const Options& options) {
 }  // namespace
 
 void run(const Options& options) {
-  const Session session(options);
+  const Target target(options);
   if (options.input_sets.empty()) {
-    run_configured_inputs(session, options);
+    run_configured_inputs(target, options);
   } else {
-    run_input_sets(session, options);
+    run_input_sets(target, options);
   }
 }
 

@@ -53,17 +53,17 @@ std::string image_settings(const ImageOptions& image) {
 }
 
 // In the order of their rank, which decides who gets a node.
-std::string pack_versions(const Session& session) {
+std::string pack_versions(const Target& target) {
   std::string text;
   std::set<std::string> device_types;
-  for (const EngineConfig& engine : session.config.replicas()) {
+  for (const EngineConfig& engine : target.config.replicas()) {
     if (!device_types.insert(engine.device.type).second) {
       continue;
     }
 
-    const bool is_loaded = engine.device.type == session.config.engine.device.type;
+    const bool is_loaded = engine.device.type == target.config.engine.device.type;
     const PluginRegistry registry =
-        is_loaded ? session.registry : PluginRegistry::load(engine).value();
+        is_loaded ? target.registry : PluginRegistry::load(engine).value();
     for (const PackInfo& pack : registry.packs()) {
       text += pack.problem.empty() ? version_of_code(pack.path) : "";
     }
@@ -87,12 +87,12 @@ size_t settings_hash(const RunConfig& config, const std::string& output) {
   return std::hash<std::string>()(text);
 }
 
-std::vector<StampedImage> stamp_images(const Session& session, const Options& options,
+std::vector<StampedImage> stamp_images(const Target& target, const Options& options,
                                        const BatchReader& batches) {
-  std::string shared = version_at("/proc/self/exe") + pack_versions(session);
+  std::string shared = version_at("/proc/self/exe") + pack_versions(target);
   for (const auto& [path, file] : options.read_log->files()) {
     // Of the config, only the settings count.
-    if (path != options.target || path == session.config.model) {
+    if (path != options.target || path == target.config.model) {
       shared += version_of(file);
     }
   }

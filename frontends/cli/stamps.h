@@ -3,7 +3,7 @@
 
 #include "frontends/cli/batches.h"
 #include "frontends/cli/journal.h"
-#include "frontends/cli/session.h"
+#include "frontends/cli/target.h"
 
 namespace mini_infer::cli {
 
@@ -13,7 +13,7 @@ size_t settings_hash(const RunConfig& config, const std::string& output);
 
 // Call it once everything but the images has been read. A file that changes after that then only
 // makes a later run do more than it had to.
-std::vector<StampedImage> stamp_images(const Session& session, const Options& options,
+std::vector<StampedImage> stamp_images(const Target& target, const Options& options,
                                        const BatchReader& batches);
 
 }  // namespace mini_infer::cli

@@ -4,7 +4,7 @@
 #include "frontends/cli/difference.h"
 #include "frontends/cli/inputs.h"
 #include "frontends/cli/reports.h"
-#include "frontends/cli/session.h"
+#include "frontends/cli/target.h"
 #include "host/core/error.h"
 
 namespace mini_infer::cli {

@@ -139,12 +139,12 @@ void tune_for_its_dims(const Graph& graph, Workload& workload) {
 
 }  // namespace
 
-Workload make_workload(const Session& session, const std::string& sizes) {
-  const Graph& graph = session.graph;
-  Workload workload{.dims = parse_sizes(sizes, dim_names(graph)), .engine = session.config.engine};
+Workload make_workload(const Target& target, const std::string& sizes) {
+  const Graph& graph = target.graph;
+  Workload workload{.dims = parse_sizes(sizes, dim_names(graph)), .engine = target.config.engine};
 
   // Where sizes are asked for, random pixels stand in for images, which have sizes of their own.
-  RunConfig given = session.config;
+  RunConfig given = target.config;
   given.on_error = OnError::kStop;
   std::erase_if(given.inputs, [&](const auto& entry) {
     return !sizes.empty() && !is_tensor_file(entry.second.path);
@@ -168,7 +168,7 @@ Workload make_workload(const Session& session, const std::string& sizes) {
   }
 
   // A plan file has been tuned already, and is measured as it is.
-  if (!session.plan_file) {
+  if (!target.plan_file) {
     tune_for_its_dims(graph, workload);
   }
   return workload;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "frontends/cli/reports.h"
-#include "frontends/cli/session.h"
+#include "frontends/cli/target.h"
 #include "frontends/cli/tensors.h"
 
 namespace mini_infer::cli {
@@ -14,6 +14,6 @@ struct Workload {
 };
 
 // The sizes are written "batch=8,seq=128". A dim that has no name is called INPUT:AXIS.
-Workload make_workload(const Session& session, const std::string& sizes);
+Workload make_workload(const Target& target, const std::string& sizes);
 
 }  // namespace mini_infer::cli

@@ -9,6 +9,7 @@
 
 namespace mini_infer {
 
+class ContextRunner;
 struct Program;
 
 struct RunReport {
@@ -120,11 +121,10 @@ class MINI_INFER_API ExecutionContext {
 
  private:
   friend class InferencePlan;
-  struct Impl;
 
   explicit ExecutionContext(std::shared_ptr<const Program> program);
 
-  std::unique_ptr<Impl> impl_;
+  std::unique_ptr<ContextRunner> runner_;
 };
 
 }  // namespace mini_infer

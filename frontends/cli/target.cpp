@@ -1,4 +1,4 @@
-#include "frontends/cli/session.h"
+#include "frontends/cli/target.h"
 
 #include <unistd.h>
 
@@ -87,7 +87,7 @@ std::vector<TensorInfo> required_inputs(std::vector<TensorInfo> inputs) {
   return inputs;
 }
 
-Session::Session(const Options& options)
+Target::Target(const Options& options)
     : config(resolve_config(options)),
       registry(PluginRegistry::load(config.engine).value()),
       plan_file(open_if_plan_file(config.model)),
@@ -100,7 +100,7 @@ Session::Session(const Options& options)
   }
 }
 
-Result<InferencePlan> Session::plan(EngineConfig engine, const std::string& save_to) const {
+Result<InferencePlan> Target::plan(EngineConfig engine, const std::string& save_to) const {
   std::optional<Progress> progress;
   engine.on_tuning = [&](size_t done, size_t total) {
     if (!progress) {

@@ -19,9 +19,9 @@ const TensorInfo& find_tensor(const std::vector<TensorInfo>& tensors, const std:
 // The inputs that have no default.
 std::vector<TensorInfo> required_inputs(std::vector<TensorInfo> inputs);
 
-struct Session {
+struct Target {
   // Also puts the --input flags into the config, and checks its inputs' names.
-  explicit Session(const Options& options);
+  explicit Target(const Options& options);
 
   // Shows a progress bar while tactics are timed. With a path, it also writes a plan file.
   Result<InferencePlan> plan(EngineConfig engine, const std::string& save_to = "") const;
