@@ -29,6 +29,9 @@ BatchReader::BatchReader(const RunConfig& config, const std::vector<TensorInfo>&
       refuse("input '{}' names no file: set its `image`, or pass --input {}=FILE", name, name);
     }
 
+    if (is_map(find_tensor(inputs, name, "input").kind)) {
+      continue;
+    }
     if (is_tensor_file(source.path)) {
       tensors_[name] = read_tensor(source.path, name).value().tensor;
     } else {

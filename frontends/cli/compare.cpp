@@ -58,6 +58,10 @@ void forgive_saturated_masks(const std::vector<double>& given, std::vector<doubl
 }
 
 OutputVerdict judge(const Tensor& actual, const Tensor& expected, double tolerance) {
+  if (actual.dtype() == DataType::kString) {
+    return compare_tensors(actual, expected, tolerance);
+  }
+
   const std::vector<double> given = to_doubles(actual);
   std::vector<double> wanted = to_doubles(expected);
   if (sdk::is_16_bit_float(actual.dtype())) {

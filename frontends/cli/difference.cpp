@@ -23,6 +23,17 @@ std::string first_wrong_integer(const Tensor& actual, const Tensor& expected) {
                      to_doubles(expected)[index]);
 }
 
+OutputVerdict compare_strings(const Tensor& actual, const Tensor& expected) {
+  const std::optional<size_t> index = first_different_string(actual, expected);
+  if (!index) {
+    return {};
+  }
+  return {.relative_error = HUGE_VAL,
+          .problem = fmt::format("element {} is '{}', not '{}'", *index,
+                                 actual.elements<const String>()[*index].view(),
+                                 expected.elements<const String>()[*index].view())};
+}
+
 }  // namespace
 
 double default_tolerance(Precision precision, DataType dtype) {
@@ -64,6 +75,9 @@ OutputVerdict compare_tensors(const Tensor& actual, const Tensor& expected, doub
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
     return {.relative_error = HUGE_VAL,
             .problem = fmt::format("it is {}, not {}", describe(actual), describe(expected))};
+  }
+  if (expected.dtype() == DataType::kString) {
+    return compare_strings(actual, expected);
   }
   if (sdk::is_small(expected.dtype())) {
     return compare_tensors(widened(actual), widened(expected), tolerance);

@@ -37,6 +37,16 @@ void set_inputs(ExecutionContext& context, const TensorMap& inputs) {
   }
 }
 
+Container read_map(const std::string& path, const TensorInfo& input) {
+  if (extension_of(path) != ".npz") {
+    refuse("{}: input '{}' is a map, which takes np.savez(file, keys=..., values=...)", path,
+           input.name);
+  }
+  return {input.kind,
+          input.dtype,
+          {read_tensor(path, "keys").value().tensor, read_tensor(path, "values").value().tensor}};
+}
+
 std::vector<std::string> name_archived_inputs(const std::vector<std::string>& flags) {
   // Those that name their input come last, and so take the place of an archive's array.
   std::vector<std::string> archived;

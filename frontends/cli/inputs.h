@@ -6,6 +6,9 @@
 
 namespace mini_infer::cli {
 
+// From a .npz file with the arrays `keys` and `values`.
+Container read_map(const std::string& path, const TensorInfo& input);
+
 // Forgets the context's earlier inputs.
 void set_inputs(ExecutionContext& context, const TensorMap& inputs);
 

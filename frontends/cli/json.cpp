@@ -71,6 +71,13 @@ Json settings_json(const RunConfig& config) {
 
 // 64-bit integers do not all fit a double, so they do not go through one.
 Json values_json(const Tensor& tensor) {
+  if (tensor.dtype() == DataType::kString) {
+    std::vector<std::string> texts;
+    for (const String string : tensor.elements<const String>()) {
+      texts.emplace_back(string.view());
+    }
+    return texts;
+  }
   if (tensor.dtype() == DataType::kUInt64) {
     const auto elements = tensor.elements<const uint64_t>();
     return std::vector<uint64_t>(elements.begin(), elements.end());
@@ -103,6 +110,9 @@ Json output_json(const OutputResult& output) {
   Json json = {{"name", output.name},
                {"dtype", sdk::name_of(output.tensor.dtype())},
                {"shape", output.tensor.shape()}};
+  if (output.keys) {
+    json["keys"] = values_json(output.keys);
+  }
   if (!output.file.empty()) {
     json["file"] = output.file;
   }

@@ -17,6 +17,11 @@ std::string json_number(Number number) {
 }
 
 std::string json_values(const Tensor& tensor, size_t start, size_t count) {
+  if (tensor.dtype() == DataType::kString) {
+    return join(tensor.elements<const String>().subspan(start, count), ",",
+                [](String string) { return json_string(string.view()); });
+  }
+
   std::string text;
   sdk::AllTypes::visit(tensor.dtype(), [&](auto tag) {
     using T = typename decltype(tag)::Type;
@@ -56,7 +61,10 @@ std::string json_row(const OutputResult& output, size_t row, size_t rows) {
   }
 
   const size_t count = output.tensor.size() / rows;
-  return fmt::format(R"("shape":{},"values":[{}])", to_string(shape),
+  const std::string keys =
+      output.keys ? fmt::format(R"("keys":[{}],)", json_values(output.keys, 0, output.keys.size()))
+                  : "";
+  return fmt::format(R"("shape":{},{}"values":[{}])", to_string(shape), keys,
                      json_values(widened(output.tensor), row * count, count));
 }
 

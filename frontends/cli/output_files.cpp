@@ -45,7 +45,7 @@ std::vector<std::string> npy_paths(const std::string& folder,
 std::vector<std::string> output_names(const InferencePlan& plan) {
   std::vector<std::string> names;
   for (const TensorInfo& output : plan.outputs()) {
-    if (output.kind != ValueKind::kTensor) {
+    if (output.kind != ValueKind::kTensor && !is_map(output.kind)) {
       fail(StatusCode::kNotImplemented,
            "output '{}' is a sequence or an optional, which no file holds: use Python or C++",
            output.name);

@@ -9,12 +9,10 @@ namespace mini_infer::cli {
 namespace {
 
 // A copy, so that the context reuses its buffer, without the rows that only filled the batch.
+// Of a map, the values.
 Tensor fetch(const Datum& value, const std::string& name, const Batch& batch) {
-  if (!std::holds_alternative<Tensor>(value)) {
-    refuse("the output '{}' is a sequence or an optional: read it from Python or C++", name);
-  }
-
-  Tensor tensor = std::get<Tensor>(value);
+  const auto* map = std::get_if<Container>(&value);
+  Tensor tensor = map != nullptr ? map->items.back() : std::get<Tensor>(value);
   if (batch.padding > 0) {
     const auto rows = static_cast<int64_t>(batch.images.size());
     if (tensor.shape().empty() || tensor.shape().front() != rows + batch.padding) {
@@ -48,6 +46,13 @@ Replicas::Replicas(const Target& target, bool carries_state)
   for (const auto& [name, output] : config_.outputs) {
     find_tensor(session_.plan().outputs(), name, "output");
     rankings_.emplace(name, Ranking::create(output).value());
+  }
+
+  for (const TensorInfo& input : session_.plan().inputs()) {
+    if (const auto source = config_.inputs.find(input.name);
+        is_map(input.kind) && source != config_.inputs.end()) {
+      maps_.emplace(input.name, read_map(source->second.path, input));
+    }
   }
 
   if (carries_state) {
@@ -101,9 +106,11 @@ Result<Replicas::Response> Replicas::execute(const Batch& batch) {
   if (batch.has_nothing_to_run()) {
     return Response{.device = config_.engine.device};
   }
-  return session_.run({.inputs = {batch.inputs.begin(), batch.inputs.end()},
-                       .outputs = outputs_,
-                       .state = state_ ? &*state_ : nullptr});
+
+  std::vector<std::pair<std::string, Datum>> feed(batch.inputs.begin(), batch.inputs.end());
+  feed.insert(feed.end(), maps_.begin(), maps_.end());
+  return session_.run(
+      {.inputs = std::move(feed), .outputs = outputs_, .state = state_ ? &*state_ : nullptr});
 }
 
 RunResult Replicas::collect(const Response& response, const Batch& batch) const {
@@ -113,6 +120,9 @@ RunResult Replicas::collect(const Response& response, const Batch& batch) const 
   for (size_t index = 0; index < response.outputs.size(); ++index) {
     const std::string& name = outputs_[index];
     OutputResult output{name, fetch(response.outputs[index], name, batch)};
+    if (const auto* map = std::get_if<Container>(&response.outputs[index])) {
+      output.keys = map->items.front();
+    }
     if (const auto ranking = rankings_.find(name); ranking != rankings_.end()) {
       output.top = ranking->second.rank(output.tensor).value();
       output.tensor = ranking->second.scores(output.tensor).value();

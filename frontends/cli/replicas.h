@@ -31,6 +31,7 @@ class Replicas {
 
   const RunConfig& config_;
   Session session_;
+  std::map<std::string, Container> maps_;  // The inputs that are no tensors, and so in no batch.
   std::optional<State> state_;
   std::vector<std::string> outputs_;
   std::map<std::string, Ranking> rankings_;

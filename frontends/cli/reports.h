@@ -14,6 +14,7 @@ struct OutputResult {
   std::string file;                          // The file that holds it, if any.
   std::vector<std::vector<Prediction>> top;  // For each row, if classes were asked for.
   bool probabilities = false;
+  Tensor keys;  // Of a map, whose values the tensor holds.
 };
 
 struct SkippedImage {

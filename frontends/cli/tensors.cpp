@@ -4,6 +4,7 @@
 
 #include "host/core/elements.h"
 #include "host/core/error.h"
+#include "host/core/string_pool.h"
 
 namespace mini_infer::cli {
 
@@ -43,7 +44,7 @@ Tensor concatenate(const std::vector<Tensor>& parts) {
     sdk::copy_elements(whole.dtype(), part.data(), 0, whole.data(), filled, part.size());
     filled += part.size();
   }
-  return whole;
+  return with_own_text(whole);
 }
 
 Tensor copy_row(const Tensor& tensor, size_t row) {
@@ -52,7 +53,7 @@ Tensor copy_row(const Tensor& tensor, size_t row) {
 
   Tensor copy = Tensor::create(tensor.dtype(), shape).value();
   sdk::copy_elements(copy.dtype(), tensor.data(), row * copy.size(), copy.data(), 0, copy.size());
-  return copy;
+  return with_own_text(copy);
 }
 
 Tensor first_rows(const Tensor& tensor, int64_t rows) {

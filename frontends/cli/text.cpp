@@ -51,12 +51,18 @@ void print_table(Table table) {
 
 std::string first_values(const Tensor& tensor) {
   constexpr size_t kShown = 8;
+  const char* rest = tensor.size() > kShown ? " ..." : "";
+
+  if (tensor.dtype() == DataType::kString) {
+    const auto shown = tensor.elements<const String>().first(std::min(kShown, tensor.size()));
+    return join(shown, " ", [](String string) { return json_string(string.view()); }) + rest;
+  }
 
   const bool is_float = sdk::is_float(widened_type(tensor.dtype()));
   const auto to_text = [&](double value) {
     return fmt::format("{:.{}g}", value, is_float ? 6 : 16);
   };
-  return join(to_doubles(tensor, kShown), " ", to_text) + (tensor.size() > kShown ? " ..." : "");
+  return join(to_doubles(tensor, kShown), " ", to_text) + rest;
 }
 
 void print_top(const OutputResult& output, const RunResult& result) {
@@ -148,6 +154,9 @@ void print_text(const RunResult& result) {
       const std::string images = result.images.empty() ? "" : join(result.images) + ": ";
       say("{}: {} {}", printable(images + output.name), describe(output.tensor),
           first_values(output.tensor));
+    }
+    if (output.keys) {
+      say("  for the keys {}", first_values(output.keys));
     }
   }
 }

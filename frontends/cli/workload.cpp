@@ -100,6 +100,10 @@ int64_t integer_limit(const Graph& graph, const std::string& input) {
 
 Tensor random_input(const Graph& graph, const TensorInfo& input, const Shape& shape,
                     std::mt19937& random) {
+  if (input.dtype == DataType::kString) {
+    return made_up_strings(shape, std::ref(random));
+  }
+
   const bool is_mask = lower_case(input.name).find("mask") != std::string::npos;
   const bool is_float = sdk::is_float(input.dtype);
   const int64_t limit = input.dtype == DataType::kUInt8 ? 256 : integer_limit(graph, input.name);
@@ -107,7 +111,8 @@ Tensor random_input(const Graph& graph, const TensorInfo& input, const Shape& sh
 
   Tensor tensor = Tensor::create(input.dtype, shape).value();
   for (size_t index = 0; index < tensor.size() && sdk::is_small(input.dtype); ++index) {
-    sdk::write_code(input.dtype, tensor.data(), index, nearest_code(input.dtype, normal(random)));
+    sdk::write_code(input.dtype, tensor.data(), index,
+                    sdk::code_of_value(input.dtype, normal(random)));
   }
   sdk::AllTypes::visit(input.dtype, [&](auto tag) {
     using T = typename decltype(tag)::Type;

@@ -90,6 +90,18 @@ Extent extent_of(const onnx::TensorShapeProto::Dimension& dim) {
   return std::ranges::count(kPlaceholders, dim.dim_param()) > 0 ? "" : dim.dim_param();
 }
 
+TensorInfo map_info(const std::string& name, const onnx::TypeProto::Map& map, bool is_sequence) {
+  const DataType keys = data_type_of(map.key_type());
+  if ((keys != DataType::kInt64 && keys != DataType::kString) ||
+      !map.value_type().has_tensor_type()) {
+    fail(StatusCode::kNotImplemented, "only maps from int64 or strings to scalars are implemented");
+  }
+  return {.name = name,
+          .dtype = data_type_of(map.value_type().tensor_type().elem_type()),
+          .shape = std::vector<Extent>(is_sequence ? 2 : 1, ""),
+          .kind = keys == DataType::kString ? ValueKind::kStringMap : ValueKind::kInt64Map};
+}
+
 // A value of no declared type counts as a tensor.
 TensorInfo info_of(const std::string& name, const onnx::TypeProto& declared) {
   const bool is_optional = declared.has_optional_type();
@@ -97,9 +109,12 @@ TensorInfo info_of(const std::string& name, const onnx::TypeProto& declared) {
   const bool is_sequence = held.has_sequence_type();
   const auto& item = is_sequence ? held.sequence_type().elem_type() : held;
 
+  if (item.has_map_type() && !is_optional) {
+    return map_info(name, item.map_type(), is_sequence);
+  }
   if (item.value_case() != onnx::TypeProto::VALUE_NOT_SET && !item.has_tensor_type()) {
     fail(StatusCode::kNotImplemented,
-         "maps, sparse values and containers of containers are not implemented");
+         "sparse values and containers of containers are not implemented");
   }
 
   const auto& tensor = item.tensor_type();

@@ -11,6 +11,7 @@
 #include "frontends/importers/onnx_wire.h"
 #include "host/core/elements.h"
 #include "host/core/error.h"
+#include "host/core/string_pool.h"
 
 namespace mini_infer {
 namespace {
@@ -144,7 +145,7 @@ Tensor scattered(const Tensor& values, const std::vector<size_t>& positions, con
   for (size_t entry = 0; entry < positions.size(); ++entry) {
     sdk::copy_elements(values.dtype(), values.data(), entry, dense.data(), positions[entry], 1);
   }
-  return dense;
+  return with_own_text(dense);
 }
 
 }  // namespace
@@ -171,6 +172,12 @@ DataType data_type_of(int32_t onnx_code) {
 
 Constant OnnxTensors::constant(const onnx::TensorProto& proto) {
   const DataType dtype = data_type_of(proto.data_type());
+
+  // Their elements are pointers, which must never be read from a file.
+  if (dtype == DataType::kString) {
+    const auto& texts = proto.string_data();
+    return Constant::of(Tensor::of_strings(shape_of(proto), {texts.begin(), texts.end()}).value());
+  }
 
   if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
     return external(proto, byte_size(dtype, shape_of(proto)).value());

@@ -8,6 +8,7 @@
 #include "frontends/config/nearest.h"
 #include "frontends/importers/draft_file.h"
 #include "frontends/importers/files.h"
+#include "frontends/importers/npy_strings.h"
 #include "frontends/importers/onnx_tensors.h"
 #include "frontends/importers/zip_archive.h"
 #include "host/core/elements.h"
@@ -33,6 +34,9 @@ struct NpyHeader {
   bool big_endian = false;
   bool fortran_order = false;
   Shape shape;
+  std::optional<NpyText> text;
+
+  size_t element_bytes() const { return text ? text->element_bytes() : sdk::size_of(dtype); }
 };
 
 // The header is a Python dict. Returns the text from a key's value on.
@@ -54,11 +58,17 @@ NpyHeader parse_header(std::string_view text) {
   for (const auto& [code, dtype] : kTypeCodes) {
     if (descr.size() == code.size() + 1 && descr.ends_with(code)) {
       header.dtype = dtype;
-      header.big_endian = descr.front() == '>';
     }
   }
+  header.big_endian = descr.starts_with('>');
+  header.text = descr.empty() ? std::nullopt : NpyText::parse(descr.substr(1));
+  if (header.text) {
+    header.dtype = DataType::kString;
+  }
+
   if (header.dtype == DataType::kUndefined) {
-    refuse("holds elements of the NumPy type '{}': save plain numbers or booleans", descr);
+    refuse("holds elements of the NumPy type '{}': save plain numbers, booleans or strings{}",
+           descr, descr.ends_with('O') ? ", as array.astype(str) gives" : "");
   }
 
   // Python 2 wrote an L after each size.
@@ -74,18 +84,17 @@ NpyHeader parse_header(std::string_view text) {
 }
 
 // Walks the source in its own order, in which the first axis changes fastest.
-void copy_from_fortran_order(const char* source, const Tensor& tensor) {
-  const Shape& shape = tensor.shape();
-  const size_t size = sdk::size_of(tensor.dtype());
+void copy_from_fortran_order(std::string_view source, const NpyHeader& header, char* target) {
+  const size_t size = header.element_bytes();
 
-  for (size_t element = 0; element < tensor.size(); ++element) {
+  for (size_t element = 0; element < source.size() / size; ++element) {
     size_t rest = element;
     size_t position = 0;
-    for (const int64_t dim : shape) {
+    for (const int64_t dim : header.shape) {
       position = position * dim + rest % dim;
       rest /= dim;
     }
-    std::memcpy(static_cast<char*>(tensor.data()) + position * size, source + element * size, size);
+    source.copy(target + position * size, size, element * size);
   }
 }
 
@@ -106,29 +115,33 @@ struct NpyStream {
 };
 
 Tensor read_elements(const NpyHeader& header, NpyStream& stream) {
-  const size_t bytes = byte_size(header.dtype, header.shape).value();
+  const size_t count = byte_size(DataType::kUInt8, header.shape).value();
+  const Shape of_bytes = {static_cast<int64_t>(count),
+                          static_cast<int64_t>(header.element_bytes())};
+  const size_t bytes = byte_size(DataType::kUInt8, of_bytes).value();
   if (stream.bytes_left != bytes) {
     refuse("{}: {}{} needs {} bytes, but {} are stored",
            stream.bytes_left < bytes ? "is truncated" : "holds more than one array",
            sdk::name_of(header.dtype), to_string(header.shape), bytes, stream.bytes_left);
   }
 
-  Tensor tensor = Tensor::create(header.dtype, header.shape).value();
-  auto* elements = static_cast<char*>(tensor.data());
+  Storage storage = Storage::allocate(bytes).value();
+  auto* elements = static_cast<char*>(storage.data());
   if (header.fortran_order) {
-    copy_from_fortran_order(stream.take(bytes).data(), tensor);
+    copy_from_fortran_order(stream.take(bytes), header, elements);
   } else {
     stream.read(elements, bytes);
   }
 
-  const size_t size = sdk::size_of(header.dtype);
+  const size_t size = header.text ? header.text->character_bytes() : header.element_bytes();
   for (size_t offset = 0; header.big_endian && offset < bytes; offset += size) {
     std::reverse(elements + offset, elements + offset + size);
   }
   if (header.dtype == DataType::kBool) {
     std::replace_if(elements, elements + bytes, [](char byte) { return byte != 0; }, 1);
   }
-  return tensor;
+  return header.text ? header.text->decode({elements, bytes}, header.shape)
+                     : Tensor::create(header.dtype, header.shape, std::move(storage)).value();
 }
 
 Tensor read_npy(NpyStream stream) {
@@ -186,16 +199,18 @@ NamedTensor read_from_npz(const std::string& path, const std::string& wanted) {
   return {names[index], with_context(describe, read_array)};
 }
 
-std::string npy_header(const Tensor& tensor) {
+std::string_view code_of(DataType dtype) {
+  return std::ranges::find(kTypeCodes, dtype, [](const auto& entry) { return entry.second; })
+      ->first;
+}
+
+std::string npy_header(std::string_view code, const Shape& shape) {
   constexpr size_t kAlignment = 64;
   constexpr size_t kPreamble = kMagic.size() + 4;
 
-  const auto* type =
-      std::find_if(std::begin(kTypeCodes), std::end(kTypeCodes),
-                   [&](const auto& entry) { return entry.second == tensor.dtype(); });
   std::string dict =
-      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}), }}", type->first,
-                  join(tensor.shape(), " ", [](int64_t dim) { return fmt::format("{},", dim); }));
+      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}), }}", code,
+                  join(shape, " ", [](int64_t dim) { return fmt::format("{},", dim); }));
   dict.append(kAlignment - 1 - (kPreamble + dict.size()) % kAlignment, ' ');
   dict += '\n';
 
@@ -243,9 +258,16 @@ Status write_npy(const std::string& path, const Tensor& tensor) {
       refuse("{}: only a tensor in host memory can be written", path);
     }
 
+    if (tensor.dtype() == DataType::kString) {
+      const NpyText text = NpyText::fitting(tensor);
+      write_file(path, {npy_header(text.code(), tensor.shape()), text.encode(tensor)});
+      return;
+    }
+
     // NumPy has none of the small types.
     const Tensor wide = widened(tensor);
-    write_file(path, {npy_header(wide), {static_cast<const char*>(wide.data()), wide.bytes()}});
+    write_file(path, {npy_header(code_of(wide.dtype()), wide.shape()),
+                      {static_cast<const char*>(wide.data()), wide.bytes()}});
   });
 }
 

@@ -22,6 +22,7 @@ void check_form(const ir::Value& value) {
                value.boxed_type->rank >= MI_LATE_RANK && value.boxed_type->rank <= MI_MAX_RANK &&
                (value.boxed_type->is_container() || value.boxed_type->rank == MI_LATE_RANK),
            "a value is of two kinds");
+    expect(!is_map(value.boxed_type->kind) || value.boxed_type->rank > 0, "a map has no rank");
     return;
   }
 
@@ -95,7 +96,7 @@ void check_control(const ir::Node& node) {
 // What the rule is to see at a port. It knows nothing of quantisation.
 ir::Value* stand_in(const ir::Value& value, const mi_quantization& scales, ir::Graph& scratch) {
   const auto axis = static_cast<size_t>(scales.axis);
-  expect(static_cast<mi_dtype>(value.dtype) == scales.dtype &&
+  expect(static_cast<mi_dtype>(value.dtype) == scales.dtype && value.dtype != DataType::kString &&
              (scales.count == 1 ||
               (axis < value.dims.size() && value.dims[axis] == number(scales.count))),
          "its scales do not fit");

@@ -114,7 +114,7 @@ class PlanReader {
     value.dims = dims_at(written.dims());
 
     if (written.boxed_type_size() == 2) {
-      value.boxed_type = {checked_enum(written.boxed_type(0), ValueKind::kOptionalSequence),
+      value.boxed_type = {checked_enum(written.boxed_type(0), ValueKind::kStringMap),
                           written.boxed_type(1)};
     }
     if (written.has_elements()) {

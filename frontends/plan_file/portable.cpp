@@ -80,7 +80,7 @@ saved::TensorInfo write_info(const TensorInfo& info, ArchiveWriter& archive) {
 TensorInfo read_info(const saved::TensorInfo& written, const ArchiveReader& archive) {
   TensorInfo info{.name = written.name(),
                   .dtype = static_cast<DataType>(written.dtype()),
-                  .kind = checked_enum(written.kind(), ValueKind::kOptionalSequence),
+                  .kind = checked_enum(written.kind(), ValueKind::kStringMap),
                   .has_rank = written.has_rank()};
 
   const auto names = list_of<std::string>(written.size_names());
@@ -94,6 +94,25 @@ TensorInfo read_info(const saved::TensorInfo& written, const ArchiveReader& arch
   return info;
 }
 
+saved::Section write_elements(const Tensor& tensor, ArchiveWriter& archive) {
+  if (tensor.dtype() != DataType::kString) {
+    return archive.add(tensor.storage(), tensor.bytes());
+  }
+
+  saved::Strings strings;
+  for (const String string : tensor.elements<const String>()) {
+    strings.add_elements(std::string(string.view()));
+  }
+  return archive.add(strings.SerializeAsString());
+}
+
+Tensor read_strings(const saved::Section& section, const Shape& shape,
+                    const ArchiveReader& archive) {
+  saved::Strings strings;
+  archive.read(section, strings);
+  return Tensor::of_strings(shape, {strings.elements().begin(), strings.elements().end()}).value();
+}
+
 }  // namespace
 
 saved::Tensor write_constant(const Constant& constant, ArchiveWriter& archive) {
@@ -102,8 +121,7 @@ saved::Tensor write_constant(const Constant& constant, ArchiveWriter& archive) {
   assign(written.mutable_shape(), constant.shape);
 
   if (constant.load) {
-    const Tensor tensor = constant.load().value();
-    *written.mutable_data() = archive.add(tensor.storage(), tensor.bytes());
+    *written.mutable_data() = write_elements(constant.load().value(), archive);
   }
   return written;
 }
@@ -115,6 +133,10 @@ Constant read_constant(const saved::Tensor& tensor, const ArchiveReader& archive
       if (!tensor.has_data()) {
         fail(StatusCode::kNotImplemented, "a weight is wanted in another form than the saved one");
       }
+      if (dtype == DataType::kString) {
+        return read_strings(tensor.data(), shape, archive);
+      }
+
       Tensor loaded = Tensor::create(dtype, shape, archive.load(tensor.data())).value();
       const std::span bytes(static_cast<const uint8_t*>(loaded.data()), loaded.bytes());
       if (dtype == DataType::kBool &&

@@ -5,6 +5,7 @@
 #include "frontends/python/unlocked.h"
 #include "host/backends/device_backend.h"
 #include "host/core/error.h"
+#include "host/core/string_pool.h"
 
 namespace mini_infer::python {
 namespace {
@@ -29,6 +30,9 @@ void remember_backend(const std::shared_ptr<Backend>& backend) {
 }
 
 Tensor copy_tensor(const Tensor& tensor, bool to_host) {
+  if (tensor.dtype() == DataType::kString) {
+    return with_own_text(tensor);
+  }
   if (tensor.device().is_cpu()) {
     Tensor copy = Tensor::create(tensor.dtype(), tensor.shape()).value();
     std::copy_n(static_cast<const std::byte*>(tensor.data()), tensor.bytes(),

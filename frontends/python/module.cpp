@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "frontends/python/devices.h"
+#include "frontends/python/objects.h"
 #include "frontends/python/running.h"
 #include "frontends/python/tensors.h"
 #include "frontends/python/unlocked.h"
@@ -88,6 +89,10 @@ void bind_values(nb::module_& module) {
       .def_prop_ro("has_default",
                    [](const TensorInfo& self) { return self.default_value.has_value(); })
       .def_prop_ro("is_sequence", [](const TensorInfo& self) { return is_sequence(self.kind); })
+      .def_prop_ro("key_dtype",
+                   [](const TensorInfo& self) {
+                     return is_map(self.kind) ? sdk::name_of(key_type(self.kind)) : nullptr;
+                   })
       .def_prop_ro("is_optional", [](const TensorInfo& self) { return is_optional(self.kind); });
 
   nb::class_<Container>(module, "Container")
@@ -98,6 +103,7 @@ void bind_values(nb::module_& module) {
                                   std::move(items).value_or(std::vector<Tensor>()), is_absent};
            })
       .def_prop_ro("items", [](const Container& self) { return std::vector<Tensor>(self.items); })
+      .def_prop_ro("is_map", [](const Container& self) { return is_map(self.kind); })
       .def_ro("is_absent", &Container::is_absent)
       .def_prop_ro("is_sequence", [](const Container& self) { return is_sequence(self.kind); });
 }
@@ -233,6 +239,7 @@ NB_MODULE(_core, module) {
 
   module.attr("version") = MINI_INFER_VERSION;
   bind_values(module);
+  bind_objects(module);
   bind_config(module);
   bind_session(module);
 }

@@ -11,13 +11,24 @@ namespace {
 using Code = nb::dlpack::dtype_code;
 
 constexpr std::pair<DataType, Code> kTypes[] = {
-    {DataType::kFloat32, Code::Float}, {DataType::kInt64, Code::Int},
-    {DataType::kFloat16, Code::Float}, {DataType::kFloat64, Code::Float},
-    {DataType::kInt8, Code::Int},      {DataType::kInt16, Code::Int},
-    {DataType::kInt32, Code::Int},     {DataType::kUInt8, Code::UInt},
-    {DataType::kUInt16, Code::UInt},   {DataType::kUInt32, Code::UInt},
-    {DataType::kUInt64, Code::UInt},   {DataType::kBFloat16, Code::Bfloat},
+    {DataType::kFloat32, Code::Float},
+    {DataType::kInt64, Code::Int},
+    {DataType::kFloat16, Code::Float},
+    {DataType::kFloat64, Code::Float},
+    {DataType::kInt8, Code::Int},
+    {DataType::kInt16, Code::Int},
+    {DataType::kInt32, Code::Int},
+    {DataType::kUInt8, Code::UInt},
+    {DataType::kUInt16, Code::UInt},
+    {DataType::kUInt32, Code::UInt},
+    {DataType::kUInt64, Code::UInt},
+    {DataType::kBFloat16, Code::Bfloat},
     {DataType::kBool, Code::Bool},
+    {DataType::kFloat8E4M3FN, Code::Float8_E4M3FN},
+    {DataType::kFloat8E4M3FNUZ, Code::Float8_E4M3FNUZ},
+    {DataType::kFloat8E5M2, Code::Float8_E5M2},
+    {DataType::kFloat8E5M2FNUZ, Code::Float8_E5M2FNUZ},
+    {DataType::kFloat8E8M0, Code::Float8_E8M0FNU},
 };
 
 nb::dlpack::dtype dlpack_type_of(DataType dtype) {

@@ -23,6 +23,9 @@ constexpr DataType kTypes[] = {DataType::kFloat32, DataType::kFloat16, DataType:
 
 std::vector<DataType> types_to_try(TypeSet accepted) {
   std::vector<DataType> types(std::begin(kTypes), std::end(kTypes));
+  if (accepted.allows(DataType::kString)) {
+    types.push_back(DataType::kString);
+  }
   for (int code = MI_BFLOAT16 + 1; sdk::is_small(static_cast<DataType>(code)); ++code) {
     if (accepted.allows(static_cast<DataType>(code))) {
       types.push_back(static_cast<DataType>(code));

@@ -7,6 +7,7 @@
 
 #include "host/core/elements.h"
 #include "host/core/error.h"
+#include "host/core/string_pool.h"
 #include "host/core/text.h"
 
 namespace mini_infer::validator {
@@ -19,7 +20,7 @@ Tensor repeated_to(const Tensor& source, const Shape& shape) {
   for (size_t byte = 0; byte < result.bytes(); ++byte) {
     to[byte] = source.bytes() > 0 ? from[byte % source.bytes()] : char{0};
   }
-  return result;
+  return with_own_text(result);
 }
 
 }  // namespace
@@ -58,6 +59,10 @@ Probe Probe::resized(int64_t from, int64_t to, bool only_batch) const {
 
 Tensor random_tensor(DataType dtype, const Shape& shape, uint32_t seed) {
   std::mt19937 random(seed);
+  if (dtype == DataType::kString) {
+    return made_up_strings(shape, std::ref(random));
+  }
+
   const auto draw = [&]() -> float {
     if (is_float(dtype)) {
       return static_cast<float>(static_cast<int>(random() % 128) * 2 - 127) / 64;
@@ -68,7 +73,7 @@ Tensor random_tensor(DataType dtype, const Shape& shape, uint32_t seed) {
   Tensor tensor = Tensor::create(dtype, shape).value();
   std::memset(tensor.data(), 0, tensor.bytes());
   for (size_t index = 0; index < tensor.size() && sdk::is_small(dtype); ++index) {
-    sdk::write_code(dtype, tensor.data(), index, nearest_code(dtype, draw()));
+    sdk::write_code(dtype, tensor.data(), index, sdk::code_of_value(dtype, draw()));
   }
   sdk::AllTypes::visit(dtype, [&](auto tag) {
     using T = typename decltype(tag)::Type;

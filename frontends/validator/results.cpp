@@ -88,6 +88,15 @@ void expect_same(const Results& actual, const Results& expected, double toleranc
              to_string(expected[output].shape()));
     }
 
+    if (expected[output].dtype() == DataType::kString) {
+      if (const auto index = first_different_string(actual[output], expected[output])) {
+        report("{}: element {} of output {} is '{}', not '{}'", fault, *index, output,
+               actual[output].elements<const String>()[*index].view(),
+               expected[output].elements<const String>()[*index].view());
+      }
+      continue;
+    }
+
     const std::vector<double> given = elements_of(actual[output]);
     const std::vector<double> wanted = elements_of(expected[output]);
     const double allowed = is_float(expected[output].dtype()) ? tolerance : 0;

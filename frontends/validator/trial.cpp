@@ -28,6 +28,19 @@ Invocation make_call(const Trial& trial, const std::vector<Operand>& operands,
           specimen.node().precision, trial.tactic()};
 }
 
+// An element that still holds the filling points nowhere, unless that is 0.
+Storage owned_strings(const Operand& output, size_t index, uint8_t filling) {
+  const Tensor strings = Tensor::create(DataType::kString, output.shape, output.storage).value();
+  const uintptr_t unwritten = UINTPTR_MAX / UINT8_MAX * filling;
+
+  for (const String string : strings.elements<const String>()) {
+    if (filling != 0 && reinterpret_cast<uintptr_t>(string.raw()) == unwritten) {
+      report("it leaves a string of output {} unwritten", index);
+    }
+  }
+  return with_own_text(strings).storage();
+}
+
 }  // namespace
 
 Trial::Trial(const Specimen& specimen, const Format& format, std::string tactic,
@@ -79,6 +92,7 @@ Run::Run(const Trial& trial, const Plugin& clone, std::vector<Operand> operands,
       operands_(std::move(operands)),
       call_(make_call(trial, operands_, views_, stream)),
       buffers_(operands_.size()) {
+  call_.strings = &strings_;
   call_.allocate_output = [this](int output, const Shape& shape) {
     const size_t port = input_count() + output;
     const Operand sized{operands_[port].representation, shape};
@@ -187,6 +201,9 @@ std::vector<Operand> Run::outputs() const {
     }
     outputs[index].shape = views_[port].shape();
     outputs[index].storage = buffers_[port]->read();
+    if (outputs[index].representation.dtype == DataType::kString) {
+      outputs[index].storage = owned_strings(outputs[index], index, memory_.outputs);
+    }
   }
   return outputs;
 }

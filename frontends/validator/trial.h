@@ -89,6 +89,7 @@ class Run {
   Stream& stream_;
   std::vector<Operand> operands_;
   std::vector<TensorView> views_;
+  StringPool strings_;
   Invocation call_;
   Plugin::Configuration configuration_;
 

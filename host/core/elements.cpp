@@ -1,5 +1,6 @@
 #include "host/core/elements.h"
 
+#include <array>
 #include <numeric>
 
 namespace mini_infer {
@@ -36,16 +37,22 @@ Tensor widened(const Tensor& tensor) {
   return wide;
 }
 
-unsigned nearest_code(DataType dtype, float value) {
-  const auto distance = [&](unsigned code) {
-    return std::abs(sdk::value_of_code(dtype, code) - value);
-  };
+Tensor made_up_strings(const Shape& shape, const std::function<size_t()>& draw) {
+  // Numbers too, since a model may cast them.
+  constexpr std::array kTexts = {"1", "25", "-3", "0", "7"};
 
-  unsigned nearest = 0;
-  for (unsigned code = 1; code < 1U << sdk::type_storage(dtype).bits; ++code) {
-    nearest = distance(code) < distance(nearest) ? code : nearest;
-  }
-  return nearest;
+  std::vector<std::string_view> texts(byte_size(DataType::kString, shape).value() / sizeof(String));
+  std::ranges::generate(texts, [&] { return kTexts[draw() % kTexts.size()]; });
+  return Tensor::of_strings(shape, texts).value();
+}
+
+std::optional<size_t> first_different_string(const Tensor& first, const Tensor& second) {
+  const auto elements = first.elements<const String>();
+  const auto different = std::ranges::mismatch(elements, second.elements<const String>(), {},
+                                               &String::view, &String::view)
+                             .in1;
+  return different != elements.end() ? std::optional<size_t>(different - elements.begin())
+                                     : std::nullopt;
 }
 
 }  // namespace mini_infer

@@ -1,6 +1,9 @@
 // For code that only shows, compares or makes up elements, and wants no case for each type.
 #pragma once
 
+#include <functional>
+#include <optional>
+
 #include "mini_infer/core/tensor.h"
 #include "mini_infer/sdk/small_types.h"
 
@@ -15,7 +18,10 @@ DataType widened_type(DataType dtype);
 // The same values, of a tensor in host memory, in that type.
 Tensor widened(const Tensor& tensor);
 
-// The code of a small type whose value is nearest.
-unsigned nearest_code(DataType dtype, float value);
+// Each is one of a few, by the number that is drawn.
+Tensor made_up_strings(const Shape& shape, const std::function<size_t()>& draw);
+
+// Of two tensors of one shape.
+std::optional<size_t> first_different_string(const Tensor& first, const Tensor& second);
 
 }  // namespace mini_infer

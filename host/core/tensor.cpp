@@ -41,7 +41,11 @@ Result<Tensor> Tensor::create(DataType dtype, Shape shape,
                               const std::shared_ptr<Allocator>& allocator) {
   return capture([&] {
     Storage storage = Storage::allocate(byte_size(dtype, shape).value(), allocator).value();
-    return create(dtype, std::move(shape), std::move(storage)).value();
+    Tensor tensor = create(dtype, std::move(shape), std::move(storage)).value();
+    if (dtype == DataType::kString) {
+      std::ranges::fill(tensor.elements<String>(), String());
+    }
+    return tensor;
   });
 }
 
@@ -54,6 +58,9 @@ Result<Tensor> Tensor::create(DataType dtype, Shape shape, Storage storage) {
     }
     if (reinterpret_cast<uintptr_t>(storage.data()) % sdk::bytes_for(dtype, 1) != 0) {
       refuse("a tensor's storage is not aligned to its {} elements", sdk::name_of(dtype));
+    }
+    if (dtype == DataType::kString && !storage.device().is_cpu()) {
+      refuse("strings must be in host memory, not on {}", storage.device().to_string());
     }
 
     Tensor tensor;

@@ -20,6 +20,31 @@ std::optional<char32_t> take_character(std::string_view& text) {
   return character;
 }
 
+std::optional<std::u32string> to_utf32(std::string_view text) {
+  std::u32string wide;
+  while (!text.empty()) {
+    const std::optional<char32_t> character = take_character(text);
+    if (!character) {
+      return std::nullopt;
+    }
+    wide += *character;
+  }
+  return wide;
+}
+
+std::optional<std::string> to_utf8(std::u32string_view text) {
+  namespace utf = boost::locale::utf;
+
+  std::string bytes;
+  for (const char32_t character : text) {
+    if (!utf::is_valid_codepoint(character)) {
+      return std::nullopt;
+    }
+    utf::utf_traits<char>::encode(character, std::back_inserter(bytes));
+  }
+  return bytes;
+}
+
 bool is_control(char32_t character) {
   const bool reorders_text =
       (character >= 0x202a && character <= 0x202e) || (character >= 0x2066 && character <= 0x2069);

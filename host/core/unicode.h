@@ -13,6 +13,10 @@ namespace mini_infer {
 // removes one byte and returns nothing.
 MINI_INFER_API std::optional<char32_t> take_character(std::string_view& text);
 
+// These give nothing for a text that is no valid Unicode.
+MINI_INFER_API std::optional<std::u32string> to_utf32(std::string_view text);
+MINI_INFER_API std::optional<std::string> to_utf8(std::u32string_view text);
+
 // Whether a terminal would obey the character rather than show it.
 MINI_INFER_API bool is_control(char32_t character);
 

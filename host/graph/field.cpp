@@ -3,6 +3,7 @@
 #include <array>
 
 #include "host/core/abi_bridge.h"
+#include "host/core/string_pool.h"
 #include "host/core/text.h"
 
 namespace mini_infer {
@@ -55,7 +56,11 @@ std::string StoredField::fingerprint() const {
         } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
           return fmt::format("{}", held);
         } else {
-          return join(held, ",", [](const auto& item) { return fmt::format("{}", item); });
+          // With each item's length, since a string may hold any separator.
+          return join(held, ",", [](const auto& item) {
+            const std::string text = fmt::format("{}", item);
+            return fmt::format("{}:{}", text.size(), text);
+          });
         }
       },
       value_);
@@ -80,7 +85,7 @@ Field read_field(const mi_field& field) {
     case MI_FIELD_STRINGS:
       return read_list<std::string, const char*>(field);
     case MI_FIELD_TENSOR:
-      return copy_of(read_struct(static_cast<const mi_tensor*>(field.data)));
+      return with_own_text(copy_of(read_struct(static_cast<const mi_tensor*>(field.data))));
     default:
       refuse("the field '{}' has the unknown type {}", read_string(field.name), field.type);
   }

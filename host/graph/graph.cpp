@@ -14,6 +14,11 @@ std::string to_string(const TensorInfo& info) {
     }
     return std::to_string(std::get<int64_t>(extent));
   };
+  if (is_map(info.kind)) {
+    return fmt::format("{} from {} to {}", info.shape.size() > 1 ? "sequence of maps" : "map",
+                       sdk::name_of(key_type(info.kind)), sdk::name_of(info.dtype));
+  }
+
   const std::string tensor = fmt::format("{}[{}]", sdk::name_of(info.dtype),
                                          info.has_rank ? join(info.shape, ", ", to_text) : "...");
 

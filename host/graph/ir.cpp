@@ -120,6 +120,10 @@ TypeSet Node::opt_in_types() const {
     for (const Value* value : *ports) {
       if (value != nullptr) {
         types.add(value->dtype);
+        if (value->boxed_type && is_map(value->boxed_type->kind)) {
+          types.add(DataType::kMap);
+          types.add(key_type(value->boxed_type->kind));
+        }
         is_inferred = is_inferred && value->dtype != DataType::kUndefined;
       }
     }

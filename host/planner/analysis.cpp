@@ -77,12 +77,13 @@ void fold(const Planning& planning, ir::Node& node, Plugin& plugin) {
     operands.push_back(operand_of(output));
   }
 
-  const std::vector<Operand> results = SoloCall(planning, node, plugin, operands).run();
+  SoloCall call(planning, node, plugin, operands);
+  const std::vector<Operand> results = call.run();
   for (size_t index = 0; index < results.size(); ++index) {
     if (const auto& [representation, shape, storage] = results[index]; node.outputs[index]) {
       const Tensor tensor =
           Tensor::create(representation.dtype, shape, as_folded(planning, storage)).value();
-      node.outputs[index]->become_constant(Constant::of(tensor));
+      node.outputs[index]->become_constant(Constant::of(with_own_text(tensor)));
     }
   }
 }

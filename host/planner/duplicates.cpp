@@ -21,7 +21,8 @@ bool may_merge(const ir::Node& node) {
 
 // Exporters write a scalar again for each of its readers.
 std::string identity_of(const ir::Value* value) {
-  if (value == nullptr || !value->constant || !value->dims.empty()) {
+  if (value == nullptr || !value->constant || !value->dims.empty() ||
+      value->dtype == DataType::kString) {
     return std::to_string(value != nullptr ? value->id : -1);
   }
   const Tensor& scalar = value->contents();

@@ -311,7 +311,8 @@ class Lowering {
   // Made-up data will do for arithmetic, but not for the inputs that steer a plugin.
   bool can_be_timed(const Step& step, const std::vector<Operand>& operands, bool on_device) {
     const auto is_timeable = [](const Operand& operand) {
-      return !operand.is_present() || (operand.is_sized() && operand.bytes() > 0);
+      return !operand.is_present() || (operand.is_sized() && operand.bytes() > 0 &&
+                                       operand.representation.dtype != DataType::kString);
     };
     const auto is_computed_from_shapes = [&](int index) {
       return index != kNoSlot && slot(index).kind == Slot::Kind::kElements;

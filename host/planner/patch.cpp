@@ -97,6 +97,10 @@ const mi_node* Patch::add_node(const mi_node_spec& spec) {
 
 const mi_value* Patch::add_constant(mi_dtype dtype, int rank, const int64_t* dims, void** data) {
   const DataType type = accepted_type(rewrite_, dtype);
+  if (type == DataType::kString) {
+    refuse("a rewrite cannot add a constant of strings");
+  }
+
   const Shape shape(dims, dims + rank);
   const Storage storage = planning_.allocate(byte_size(type, shape).value(), false);
   const Tensor tensor = Tensor::create(type, shape, storage).value();

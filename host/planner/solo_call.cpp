@@ -18,8 +18,10 @@ SoloCall::SoloCall(const Planning& planning, const ir::Node& node, Plugin& plugi
       operands_(std::move(operands)),
       tactic_(std::move(tactic)),
       views_(operands_.size()),
+      strings_(planning.weights.budget()),
       call_(make_views(), node.inputs.size(), planning.pool,
             plugin.on_device() ? &planning.stream : nullptr, node.precision, tactic_) {
+  call_.strings = &strings_;
   call_.allocate_output = [this](int output, const Shape& shape) {
     const size_t port = node_.inputs.size() + output;
     operands_[port].shape = shape;

@@ -31,7 +31,7 @@ class SoloCall {
   void configure();
   void enqueue() { plugin_.enqueue(configuration_, call_); }
 
-  // All three, and waits. Returns the outputs.
+  // All three, and waits. Returns the outputs, whose strings last as long as this call.
   std::vector<Operand> run();
 
  private:
@@ -44,6 +44,7 @@ class SoloCall {
   std::vector<Operand> operands_;
   std::string tactic_;
   std::vector<TensorView> views_;
+  StringPool strings_;
   Invocation call_;
   Storage workspace_;
   Plugin::Configuration configuration_;

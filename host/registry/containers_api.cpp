@@ -1,4 +1,4 @@
-// The ABI's view of sequences and optionals.
+// The ABI's view of sequences, optionals and maps.
 #include "host/registry/containers_api.h"
 
 #include "host/core/abi_bridge.h"
@@ -21,8 +21,11 @@ int32_t item_rank(const mi_value* handle) {
 mi_status set_output(mi_inference* inference, int32_t index, mi_kind kind, mi_dtype dtype,
                      int32_t rank) {
   return guarded([&] {
-    if (kind < MI_KIND_SEQUENCE || kind > MI_KIND_OPTIONAL_SEQUENCE) {
+    if (kind < MI_KIND_SEQUENCE || kind > MI_KIND_STRING_MAP) {
       refuse("{} is no kind of container", kind);
+    }
+    if (is_map(static_cast<ValueKind>(kind)) && rank != 1 && rank != 2) {
+      refuse("a map's item rank is {}, but must be 1 or 2", rank);
     }
     set_boxed_output(*inference, index, static_cast<DataType>(dtype),
                      {static_cast<ValueKind>(kind), rank});
@@ -69,6 +72,11 @@ mi_status item(const mi_call* call, int32_t input, int64_t index, const mi_tenso
   });
 }
 
+DataType type_of_next_item(const Container& container) {
+  const bool needs_keys = is_map(container.kind) && container.items.empty();
+  return needs_keys ? key_type(container.kind) : container.dtype;
+}
+
 // A container counts in full, whatever it shares: the one that it was made from is soon let go.
 void require_room_for_outputs(const mi_call* call, size_t more_bytes) {
   for (int output = 0; output < call->output_count; ++output) {
@@ -91,9 +99,9 @@ mi_status append_items(const mi_call* call, int32_t output, int32_t input, int64
     item_at(call, input, last - 1);
     const TensorList items = shared != nullptr ? container_at(call, input)->items.slice(first, last)
                                                : TensorList{copy_of(*call->inputs[input])};
-    if (items.front().dtype() != container.dtype) {
+    if (items.front().dtype() != type_of_next_item(container)) {
       refuse("an item of {} does not go into a container of {}", name_of(items.front().dtype()),
-             name_of(container.dtype));
+             name_of(type_of_next_item(container)));
     }
     require_room_for_outputs(call, items.bytes());
     container.items.append(items);
@@ -110,8 +118,9 @@ mi_status append_new(const mi_call* call, int32_t output, int32_t rank, const in
   return guarded([&] {
     Container& container = output_at(call, output);
     const Shape shape(dims, dims + rank);
-    require_room_for_outputs(call, byte_size(container.dtype, shape).value());
-    const Tensor tensor = Tensor::create(container.dtype, shape).value();
+    const DataType dtype = type_of_next_item(container);
+    require_room_for_outputs(call, byte_size(dtype, shape).value());
+    const Tensor tensor = Tensor::create(dtype, shape).value();
     container.items.push_back(tensor);
     *result = Invocation::of(call).lend(tensor);
   });

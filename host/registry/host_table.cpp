@@ -42,7 +42,7 @@ mi_status add_quantized(mi_patch* patch, const mi_node* node, const mi_value* co
 mi_status describe_type(mi_dtype dtype, mi_type_storage* described) {
   return guarded([&] {
     const sdk::TypeStorage storage = sdk::type_storage(static_cast<DataType>(dtype));
-    if (storage.bits == 0 && !storage.is_boxed) {
+    if (storage.bits == 0) {
       fail(StatusCode::kNotImplemented, "the type {} is not known", dtype);
     }
     write_struct(described,
@@ -78,6 +78,7 @@ constexpr Extension kExtensions[] = {
     {MI_EXT_LAYOUT, MI_EXT_LAYOUT_VERSION, &kLayoutApi},
     {MI_EXT_REWRITE, MI_EXT_REWRITE_VERSION, &kRewriteApi},
     {MI_EXT_STATE, MI_EXT_STATE_VERSION, &kStateApi},
+    {MI_EXT_STRINGS, MI_EXT_STRINGS_VERSION, &kStringsApi},
     {MI_EXT_TACTICS, MI_EXT_TACTICS_VERSION, &kTacticsApi},
     {MI_EXT_TYPES, MI_EXT_TYPES_VERSION, &kTypesApi},
     {MI_EXT_WEIGHTS, MI_EXT_WEIGHTS_VERSION, &kWeightsApi},

@@ -192,6 +192,10 @@ void set_boxed_output(mi_inference& inference, int index, DataType dtype,
     output.dtype = output_type(inference, dtype);
     output.dims.clear();
     output.boxed_type = boxed_type;
+    if (is_map(boxed_type.kind)) {
+      output_type(inference, DataType::kMap);
+      output_type(inference, key_type(boxed_type.kind));
+    }
   }
 }
 
@@ -219,7 +223,8 @@ std::vector<Guard> infer(ir::Node& node, const Schema& schema, DimPool& dims) {
   check_fields(node.fields, schema);
   for (const ir::Value* input : node.inputs) {
     if (input != nullptr && input->is_container() && (table.flags & MI_SCHEMA_CONTAINERS) == 0) {
-      refuse("its input '{}' is a sequence or an optional, but must be a tensor", input->name);
+      refuse("its input '{}' is a sequence, an optional or a map, but must be a tensor",
+             input->name);
     }
   }
 

@@ -97,6 +97,16 @@ uint64_t random_seed(const mi_call* call) {
   return bits ^ (bits >> 31);
 }
 
+mi_status make_string(const mi_call* call, const char* data, uint64_t size,
+                      const mi_string** string) {
+  return guarded([&] {
+    if (Invocation::of(call).strings == nullptr) {
+      refuse("a string can be made only in enqueue");
+    }
+    *string = Invocation::of(call).strings->add({data, size}).raw();
+  });
+}
+
 NodeWeights& weights_of(const mi_call* call) {
   if (Invocation::of(call).weights == nullptr) {
     refuse("weights can be read and packed only in initialize and configure");
@@ -130,6 +140,8 @@ mi_status choose_for_each_shape(const mi_call* call) {
 const mi_plugin_api kPluginApi = {
     sizeof(mi_plugin_api), add_format,   add_tactic, reserve_workspace, declare_alias,
     allocate_output,       parallel_for, get_handle, write_state,       random_seed};
+
+const mi_strings_api kStringsApi = {sizeof(mi_strings_api), make_string};
 
 const mi_tactics_api kTacticsApi = {sizeof(mi_tactics_api), choose_for_each_shape};
 

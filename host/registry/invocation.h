@@ -5,6 +5,7 @@
 
 #include "host/backends/device_backend.h"
 #include "host/backends/thread_pool.h"
+#include "host/core/string_pool.h"
 #include "host/registry/weights.h"
 #include "mini_infer/abi.h"
 #include "mini_infer/abi/ext/draft/tactics.h"
@@ -12,6 +13,7 @@
 namespace mini_infer {
 
 extern const mi_plugin_api kPluginApi;
+extern const mi_strings_api kStringsApi;
 extern const mi_tactics_api kTacticsApi;
 extern const mi_weights_api kWeightsApi;
 
@@ -86,6 +88,7 @@ struct Invocation : mi_call {
   bool can_reach_state = true;
 
   uint64_t* seed = nullptr;  // The context's.
+  StringPool* strings = nullptr;
   std::forward_list<std::pair<Tensor, TensorView>> lent;
 };
 

@@ -25,6 +25,10 @@ Creator read_creator(const Pack* pack, const mi_creator* creator) {
   const mi_creator table = read_struct(creator);
   require_members("the creator of " + operator_of(table).to_string(), table.op_type, table.device,
                   table.create, table.list_formats, table.enqueue);
+  if (pack->accepted.allows(DataType::kString) && read_string(table.device) != "cpu") {
+    refuse("its {} accepts strings on {}, but they are only ever on the CPU",
+           operator_of(table).to_string(), table.device);
+  }
   return {pack, operator_of(table), table.device, table, pack->accepted};
 }
 

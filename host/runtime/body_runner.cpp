@@ -11,7 +11,7 @@ bool is_planned_for(const TensorInfo& input, const Datum& value) {
     return input.has_rank && suits(input, value);
   }
   return container->kind == input.kind && container->dtype == input.dtype &&
-         (!input.has_rank || container->items.empty() ||
+         (!input.has_rank || is_map(input.kind) || container->items.empty() ||
           container->items.common_rank() == input.shape.size());
 }
 
@@ -55,6 +55,13 @@ std::shared_ptr<const Program> plan_for(const Body& body, const std::vector<Datu
   return planned.value();
 }
 
+bool may_own_text(const Program& program) {
+  return std::ranges::any_of(program.slots, [](const Slot& slot) {
+    return slot.representation.dtype == DataType::kString ||
+           (slot.boxed_type && is_map(slot.boxed_type->kind));
+  });
+}
+
 }  // namespace
 
 BodyRunner::Variant& BodyRunner::variant_for(const std::vector<Datum>& inputs) {
@@ -66,7 +73,12 @@ BodyRunner::Variant& BodyRunner::variant_for(const std::vector<Datum>& inputs) {
   }
 
   std::shared_ptr<const Program> program = plan_for(body_, inputs);
-  if (variants_.size() == Body::kMaxPrograms) {
+
+  // The present run's strings may point into a variant's constants and plugins.
+  const auto can_go = [&](const Variant& variant) {
+    return variant.last_run != resources_.run_number() || !may_own_text(*variant.program);
+  };
+  while (variants_.size() >= Body::kMaxPrograms && can_go(variants_.back())) {
     variants_.pop_back();
   }
   return variants_.emplace_front(std::move(program), resources_);
@@ -74,7 +86,8 @@ BodyRunner::Variant& BodyRunner::variant_for(const std::vector<Datum>& inputs) {
 
 std::vector<Datum> BodyRunner::call(const std::vector<Datum>& inputs, StepWatcher* watcher) {
   resources_.check_cancelled();
-  auto& [program, executor] = variant_for(inputs);
+  auto& [program, executor, last_run] = variant_for(inputs);
+  last_run = resources_.run_number();
   executor.set_inputs(inputs);
   if (watcher != nullptr) {
     watcher->run_body(program, executor);

@@ -20,6 +20,7 @@ class BodyRunner {
 
     std::shared_ptr<const Program> program;
     Executor executor;
+    uint64_t last_run = 0;
   };
 
   Variant& variant_for(const std::vector<Datum>& inputs);

@@ -23,6 +23,7 @@ ContextResources::ContextResources(const Program& program)
       device_memory_(program.backend),
       budget_(program.config),
       weights_(budget_.charge(program.weight_bytes())),
+      strings_(budget_),
       stream_(*program.backend),
       seed_(program.config.seed ? *program.config.seed : fresh_seed()) {}
 
@@ -50,6 +51,7 @@ void ContextResources::fill_with_zeros(const Storage& storage) {
 void ContextResources::begin_run() {
   ++run_number_;
   report = {};
+  strings_.clear();
 }
 
 void ContextResources::wait_for_run(uint64_t number) {

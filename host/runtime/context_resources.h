@@ -16,6 +16,9 @@ class ContextResources {
   Stream& stream() { return stream_; }
   uint64_t& seed() { return seed_; }
 
+  // The text that the present run's plugins have made.
+  StringPool& strings() { return strings_; }
+
   // Host memory is pinned if the plan has a device.
   Storage allocate(size_t bytes, bool on_device) const;
 
@@ -50,6 +53,7 @@ class ContextResources {
   std::shared_ptr<Allocator> device_memory_;
   MemoryBudget budget_;
   MemoryBudget::Charge weights_;
+  StringPool strings_;
   Stream stream_;
   uint64_t seed_;
   uint64_t run_number_ = 0;

@@ -56,6 +56,9 @@ Status ExecutionContext::bind_output(std::string_view name, const Tensor& tensor
       refuse("the output '{}' cannot be bound to a tensor on {}, since the plan is for {}", name,
              tensor.device().to_string(), program.config.device.to_string());
     }
+    if (tensor.dtype() == DataType::kString) {
+      refuse("the output '{}' cannot be bound to strings, whose text needs room of its own", name);
+    }
     runner_->bind_output(index, tensor);
   });
 }
@@ -106,7 +109,8 @@ Result<Tensor> ExecutionContext::output(std::string_view name) const {
   return capture([&] {
     Datum value = output_value(name).value();
     if (!std::holds_alternative<Tensor>(value)) {
-      refuse("the output '{}' is a sequence or an optional: read it with output_value", name);
+      refuse("the output '{}' is a sequence, an optional or a map: read it with output_value",
+             name);
     }
     return std::get<Tensor>(std::move(value));
   });

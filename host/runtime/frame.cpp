@@ -26,6 +26,7 @@ Invocation Frame::invocation(int step, std::vector<const mi_tensor*> ports) {
   Invocation call(std::move(ports), planned.inputs.size(), *program.pool, stream, planned.precision,
                   planned.tactic);
   call.seed = &resources.seed();
+  call.strings = &resources.strings();
   call.can_reach_state = program.depth == 0 && !planned.late;
 
   if (!planned.sized_tactics.empty() && call.outputs[0] != nullptr) {

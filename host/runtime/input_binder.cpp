@@ -4,7 +4,9 @@ namespace mini_infer {
 namespace {
 
 const char* name_of(ValueKind kind) {
-  constexpr std::array kNames = {"a tensor", "a sequence", "an optional", "an optional sequence"};
+  constexpr std::array kNames = {"a tensor",         "a sequence",
+                                 "an optional",      "an optional sequence",
+                                 "a map from int64", "a map from strings"};
   return kNames.at(static_cast<size_t>(kind));
 }
 
@@ -30,6 +32,14 @@ void check_tensor(const TensorInfo& input, const Tensor& tensor, const Device& d
 }
 
 void check_container(const TensorInfo& input, const Container& container) {
+  if (is_map(input.kind)) {
+    if (container.dtype != input.dtype || !is_whole_map(container, input.shape.size())) {
+      refuse("the input '{}' must be a {}, with two items in host memory: keys, and their values",
+             input.name, to_string(input));
+    }
+    return;
+  }
+
   const bool may_be_absent = input.kind != ValueKind::kSequence;
   const bool count_fits = container.is_absent
                               ? may_be_absent && container.items.empty()
@@ -46,14 +56,26 @@ void check_container(const TensorInfo& input, const Container& container) {
 
 }  // namespace
 
+bool is_whole_map(const Container& map, size_t rank) {
+  if (map.is_absent || map.items.size() != 2 || rank == 0) {
+    return false;
+  }
+  const Tensor& keys = map.items[0];
+  const Tensor& values = map.items[1];
+  return keys.dtype() == key_type(map.kind) && keys.device().is_cpu() &&
+         values.dtype() == map.dtype && values.device().is_cpu() && values.shape().size() == rank &&
+         keys.shape() == Shape{values.shape().back()};
+}
+
 bool suits(const TensorInfo& input, const Datum& value) {
   if (const auto* tensor = std::get_if<Tensor>(&value)) {
     return input.kind == ValueKind::kTensor && fits(input, *tensor);
   }
   const auto& [kind, dtype, items, is_absent] = std::get<Container>(value);
   return kind == input.kind && dtype == input.dtype &&
-         (!input.has_rank || std::all_of(items.begin(), items.end(),
-                                         [&](const Tensor& item) { return fits(input, item); }));
+         (!input.has_rank || is_map(kind) ||
+          std::all_of(items.begin(), items.end(),
+                      [&](const Tensor& item) { return fits(input, item); }));
 }
 
 void check_input(const TensorInfo& input, const Datum& value, const Device& device) {

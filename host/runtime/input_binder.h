@@ -8,6 +8,9 @@ namespace mini_infer {
 
 bool suits(const TensorInfo& input, const Datum& value);
 
+// Whether it has its two items, and values of that rank.
+bool is_whole_map(const Container& map, size_t rank);
+
 // Fails, naming the input and what was expected, unless the value suits it.
 void check_input(const TensorInfo& input, const Datum& value, const Device& device);
 

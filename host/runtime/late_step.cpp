@@ -1,6 +1,7 @@
 #include "host/runtime/late_step.h"
 
 #include "host/registry/inference.h"
+#include "host/runtime/input_binder.h"
 
 namespace mini_infer {
 namespace {
@@ -179,6 +180,10 @@ class LateCall {
   void keep(int output) {
     const Operand& operand = outputs()[output];
     if (operand.container != nullptr) {
+      if (is_map(operand.container->kind) &&
+          !is_whole_map(*operand.container, operand.slot->boxed_type->rank)) {
+        fail(StatusCode::kRuntime, "it did not give output {} its keys and their values", output);
+      }
       return;
     }
     if (operand.view.is_open()) {

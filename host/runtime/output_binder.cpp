@@ -6,6 +6,28 @@ namespace {
 // For all of a model's outputs together.
 constexpr size_t kGatheredResultBytes = size_t{128} << 20;
 
+bool has_strings(const Datum& value) {
+  if (const auto* container = std::get_if<Container>(&value)) {
+    return container->dtype == DataType::kString || container->kind == ValueKind::kStringMap;
+  }
+  return std::get<Tensor>(value).dtype() == DataType::kString;
+}
+
+// The run's own text is gone when the next run begins.
+Datum outlasting_the_run(const Datum& value) {
+  const auto* container = std::get_if<Container>(&value);
+  if (container == nullptr) {
+    return with_own_text(std::get<Tensor>(value));
+  }
+
+  Container copy = *container;
+  copy.items.clear();
+  for (const Tensor& item : container->items) {
+    copy.items.push_back(with_own_text(item));
+  }
+  return copy;
+}
+
 }  // namespace
 
 OutputBinder::OutputBinder(Frame& frame) : frame_(frame) {
@@ -147,6 +169,8 @@ void OutputBinder::deliver(std::span<const OutputWish> wishes, std::span<const D
       outputs[output] = Tensor();
     } else if (wishes[output].bound) {
       check_bound(output, wishes[output].bound, outputs[output]);
+    } else if (has_strings(outputs[output])) {
+      outputs[output] = outlasting_the_run(outputs[output]);
     } else if (tensor != nullptr && (own.overlaps || !can_hand_over(output, *tensor, on_device))) {
       outputs[output] =
           copied_to(on_device ? own.for_caller.acquire(frame_.resources, tensor->bytes())

@@ -33,8 +33,9 @@ void check_pair(const TensorInfo& output, const TensorInfo& input) {
            std::holds_alternative<std::string>(second);
   };
 
-  if (output.kind != ValueKind::kTensor || input.kind != ValueKind::kTensor) {
-    refuse("'{}' and '{}' must both be tensors", output.name, input.name);
+  if (output.kind != ValueKind::kTensor || input.kind != ValueKind::kTensor ||
+      input.dtype == DataType::kString) {
+    refuse("'{}' and '{}' must both be tensors of numbers", output.name, input.name);
   }
   if (output.dtype != input.dtype ||
       (output.has_rank && input.has_rank &&

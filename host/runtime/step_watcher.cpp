@@ -108,7 +108,7 @@ Tensor StepReader::read(const mi_tensor& tensor, bool on_device) {
   resources_.stream().synchronize();
   resources_.copy(copy.storage(), Storage::borrow(tensor.data, copy.bytes(), device), copy.bytes());
   resources_.stream().synchronize();
-  return tensor.layout == Layout::linear().name ? copy : from_channels_last(copy);
+  return tensor.layout == Layout::linear().name ? with_own_text(copy) : from_channels_last(copy);
 }
 
 }  // namespace mini_infer

@@ -7,9 +7,10 @@ namespace mini_infer {
 
 // Registers one class for several operators of the default domain.
 template <class Plugin>
-bool add_plugins(std::initializer_list<const char*> op_types) {
+bool add_plugins(std::initializer_list<const char*> op_types,
+                 const std::vector<sdk::DataType>& accepted = {}) {
   for (const char* op_type : op_types) {
-    sdk::add_plugin<Plugin>("", op_type);
+    sdk::add_plugin<Plugin>("", op_type).accepts(accepted);
   }
   return true;
 }

@@ -166,7 +166,8 @@ class Elementwise : public ComputingPlugin<Elementwise> {
 
 bool add_elementwise_operators() {
   for (const ElementwiseOperator& entry : kElementwiseOperators) {
-    add_plugin<Elementwise>("", entry.op_type);
+    add_plugin<Elementwise>("", entry.op_type)
+        .accepts(entry.op == kSelect ? movable_types() : std::vector<DataType>());
   }
   return true;
 }

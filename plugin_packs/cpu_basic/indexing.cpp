@@ -166,10 +166,11 @@ class Scatter : public ComputingPlugin<Scatter, ScatterParam> {
   cpu::RowKernel combine_;
 };
 
-REGISTER_PLUGIN(Gather, "", "Gather");
-REGISTER_PLUGIN(GatherElements, "", "GatherElements");
-REGISTER_PLUGIN(GatherND, "", "GatherND");
-MINI_INFER_ON_LOAD add_plugins<Scatter>({"Scatter", "ScatterElements", "ScatterND"});
+REGISTER_PLUGIN(Gather, "", "Gather").accepts(movable_types());
+REGISTER_PLUGIN(GatherElements, "", "GatherElements").accepts(movable_types());
+REGISTER_PLUGIN(GatherND, "", "GatherND").accepts(movable_types());
+MINI_INFER_ON_LOAD add_plugins<Scatter>({"Scatter", "ScatterElements", "ScatterND"},
+                                        movable_types());
 
 }  // namespace
 }  // namespace mini_infer::cpu_packs

@@ -45,14 +45,14 @@ struct MoveBlocks : CopyPlugin<MoveBlocks, BlockParam> {
   Copies describe(const Call& call) const { return block_copies(call, param()); }
 };
 
-REGISTER_PLUGIN(Transpose, "", "Transpose");
-REGISTER_PLUGIN(Slice, "", "Slice");
+REGISTER_PLUGIN(Transpose, "", "Transpose").accepts(movable_types());
+REGISTER_PLUGIN(Slice, "", "Slice").accepts(movable_types());
 REGISTER_PLUGIN(Slice, "", "DynamicSlice");
-REGISTER_PLUGIN(Concat, "", "Concat");
-REGISTER_PLUGIN(Split, "", "Split");
-REGISTER_PLUGIN(Expand, "", "Expand");
-REGISTER_PLUGIN(Tile, "", "Tile");
-MINI_INFER_ON_LOAD add_plugins<MoveBlocks>({"DepthToSpace", "SpaceToDepth"});
+REGISTER_PLUGIN(Concat, "", "Concat").accepts(movable_types());
+REGISTER_PLUGIN(Split, "", "Split").accepts(movable_types());
+REGISTER_PLUGIN(Expand, "", "Expand").accepts(movable_types());
+REGISTER_PLUGIN(Tile, "", "Tile").accepts(movable_types());
+MINI_INFER_ON_LOAD add_plugins<MoveBlocks>({"DepthToSpace", "SpaceToDepth"}, movable_types());
 
 }  // namespace
 }  // namespace mini_infer::cpu_packs

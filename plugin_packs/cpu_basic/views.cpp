@@ -18,7 +18,8 @@ class View : public MovingPlugin<View> {
   static void enqueue(const Call& call) { copy_input_to_output(call); }
 };
 
-MINI_INFER_ON_LOAD add_plugins<View>({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"});
+MINI_INFER_ON_LOAD add_plugins<View>({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"},
+                                     opt_in_types());
 
 class Dropout : public MovingPlugin<Dropout> {
  public:

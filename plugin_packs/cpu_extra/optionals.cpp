@@ -45,15 +45,31 @@ class OptionalGetElement : public ContainerPlugin<OptionalGetElement> {
   mi_kind kind_{};
 };
 
-struct ContainerIdentity : ContainerPlugin<ContainerIdentity> {
-  static bool accept(Node node) { return kind_of(node.input(0)) != MI_KIND_TENSOR; }
-  static void enqueue(const Call& call) { pass_container_on(call); }
+class ContainerIdentity : public ContainerPlugin<ContainerIdentity> {
+ public:
+  bool accept(Node node) {
+    is_map_ = is_map(node.input(0));
+    return kind_of(node.input(0)) != MI_KIND_TENSOR;
+  }
+
+  // A map's two items differ in type, so they go one by one.
+  void enqueue(const Call& call) const {
+    if (is_map_) {
+      Containers(call).append_item(0, 0, 0);
+      Containers(call).append_item(0, 0, 1);
+    } else {
+      pass_container_on(call);
+    }
+  }
+
+ private:
+  bool is_map_ = false;
 };
 
-REGISTER_PLUGIN(Optional, "", "Optional");
-REGISTER_PLUGIN(OptionalHasElement, "", "OptionalHasElement");
-REGISTER_PLUGIN(OptionalGetElement, "", "OptionalGetElement");
-REGISTER_PLUGIN(ContainerIdentity, "", "Identity");
+REGISTER_PLUGIN(Optional, "", "Optional").accepts(movable_types());
+REGISTER_PLUGIN(OptionalHasElement, "", "OptionalHasElement").accepts(movable_types());
+REGISTER_PLUGIN(OptionalGetElement, "", "OptionalGetElement").accepts(movable_types());
+REGISTER_PLUGIN(ContainerIdentity, "", "Identity").accepts(opt_in_types());
 
 }  // namespace
 }  // namespace mini_infer::cpu_packs

@@ -75,7 +75,7 @@ class Unique : public ComputingPlugin<Unique, SelectionParam> {
 };
 
 REGISTER_PLUGIN(NonZero, "", "NonZero");
-REGISTER_PLUGIN(Compress, "", "Compress");
+REGISTER_PLUGIN(Compress, "", "Compress").accepts(movable_types());
 REGISTER_PLUGIN(Unique, "", "Unique");
 
 }  // namespace

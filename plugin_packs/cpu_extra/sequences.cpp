@@ -149,14 +149,14 @@ class ConcatFromSequence : public ContainerPlugin<ConcatFromSequence, ConcatFrom
   }
 };
 
-REGISTER_PLUGIN(SequenceEmpty, "", "SequenceEmpty");
-REGISTER_PLUGIN(SequenceConstruct, "", "SequenceConstruct");
-REGISTER_PLUGIN(SequenceInsert, "", "SequenceInsert");
-REGISTER_PLUGIN(SequenceErase, "", "SequenceErase");
-REGISTER_PLUGIN(SequenceAt, "", "SequenceAt");
-REGISTER_PLUGIN(SequenceLength, "", "SequenceLength");
-REGISTER_PLUGIN(SplitToSequence, "", "SplitToSequence");
-REGISTER_PLUGIN(ConcatFromSequence, "", "ConcatFromSequence");
+REGISTER_PLUGIN(SequenceEmpty, "", "SequenceEmpty").accepts(movable_types());
+REGISTER_PLUGIN(SequenceConstruct, "", "SequenceConstruct").accepts(movable_types());
+REGISTER_PLUGIN(SequenceInsert, "", "SequenceInsert").accepts(movable_types());
+REGISTER_PLUGIN(SequenceErase, "", "SequenceErase").accepts(movable_types());
+REGISTER_PLUGIN(SequenceAt, "", "SequenceAt").accepts(movable_types());
+REGISTER_PLUGIN(SequenceLength, "", "SequenceLength").accepts(movable_types());
+REGISTER_PLUGIN(SplitToSequence, "", "SplitToSequence").accepts(movable_types());
+REGISTER_PLUGIN(ConcatFromSequence, "", "ConcatFromSequence").accepts(movable_types());
 
 }  // namespace
 }  // namespace mini_infer::cpu_packs

@@ -18,7 +18,11 @@ using cpu::parallel_of;
 using cpu::ScalarType;
 using cpu::StridedLoop;
 
+// The kernels only move the elements of an opt-in type, so an integer of their size serves.
 inline ScalarType scalar_type(DataType dtype) {
+  if (is_opt_in(dtype)) {
+    return dtype == DataType::kString ? ScalarType::kUInt64 : ScalarType::kUInt8;
+  }
   return static_cast<ScalarType>(dtype);
 }
 

@@ -1,6 +1,7 @@
 // The checks that most shape rules start with.
 #pragma once
 
+#include "plugin_packs/common/onnx/opt_in_types.h"
 #include "plugin_packs/common/onnx/sizes.h"
 
 namespace mini_infer::onnx_ops {
@@ -22,11 +23,12 @@ inline void require_type(Node node, int index, TypeClass expected) {
     case TypeClass::kAny:
       return;
     case TypeClass::kNumber:
-      return expect(dtype != DataType::kBool, "a number");
+      return expect(dtype != DataType::kBool && !is_opt_in(dtype), "a number");
     case TypeClass::kFloat:
       return expect(is_float(dtype), "a floating-point type");
     case TypeClass::kInteger:
-      return expect(!is_float(dtype) && dtype != DataType::kBool, "an integer type");
+      return expect(!is_float(dtype) && dtype != DataType::kBool && !is_opt_in(dtype),
+                    "an integer type");
     case TypeClass::kIndex:
       return expect(dtype == DataType::kInt64 || dtype == DataType::kInt32, "int64 or int32");
     case TypeClass::kBool:
@@ -99,10 +101,11 @@ inline void require_broadcasts(const ShapeContext& node, int index, const Shape&
   }
 }
 
-// The type that a field such as Cast's `to` names.
+// The type that a field such as Cast's `to` names. The host refuses an output of an opt-in type
+// that the schema does not accept.
 inline DataType type_from_code(int64_t code) {
   const auto dtype = static_cast<DataType>(clamp_size<int64_t>(code, -1, INT32_MAX));
-  if (size_of(dtype) == 0 || is_opt_in(dtype)) {
+  if (type_storage(dtype).bits == 0) {
     fail(MI_NOT_IMPLEMENTED, "the element type ", code, " (", dtype, ") is not supported");
   }
   return dtype;

@@ -81,9 +81,11 @@ void mean_to_global_pool(Node node, Patch& patch) {
   patch.replace(node.output(), add_reshape(patch, pool.output(), node.output().shape()));
 }
 
-MINI_INFER_ON_LOAD add_rewrite("drop_identity", "", "Identity", bypass).phase(MI_PHASE_SIMPLIFY);
+MINI_INFER_ON_LOAD add_rewrite("drop_identity", "", "Identity", bypass)
+    .phase(MI_PHASE_SIMPLIFY)
+    .accepts(opt_in_types());
 REGISTER_REWRITE(drop_dropout, "", "Dropout").phase(MI_PHASE_SIMPLIFY);
-REGISTER_REWRITE(drop_same_type, "", "Cast").phase(MI_PHASE_SIMPLIFY);
+REGISTER_REWRITE(drop_same_type, "", "Cast").phase(MI_PHASE_SIMPLIFY).accepts(opt_in_types());
 REGISTER_REWRITE(drop_same_type, "", "CastLike").phase(MI_PHASE_SIMPLIFY);
 REGISTER_REWRITE(drop_same_shape, "", "Expand").phase(MI_PHASE_SIMPLIFY);
 REGISTER_REWRITE(drop_whole_slice, "", "Slice").phase(MI_PHASE_SIMPLIFY);

@@ -126,26 +126,58 @@ void infer_optional_get_element(ShapeContext& node) {
   }
 }
 
-REGISTER_SCHEMA("", "SequenceEmpty", infer_sequence_empty).versions(11).inputs(0).containers();
+REGISTER_SCHEMA("", "SequenceEmpty", infer_sequence_empty)
+    .versions(11)
+    .inputs(0)
+    .containers()
+    .accepts(movable_types());
 REGISTER_SCHEMA("", "SequenceConstruct", infer_sequence_construct)
     .versions(11)
     .inputs(1, kUnbounded)
-    .containers();
-REGISTER_SCHEMA("", "SequenceInsert", infer_sequence_insert).versions(11).inputs(2, 3).containers();
-REGISTER_SCHEMA("", "SequenceErase", infer_sequence_erase).versions(11).inputs(1, 2).containers();
-REGISTER_SCHEMA("", "SequenceAt", infer_sequence_at).versions(11).inputs(2).containers();
-REGISTER_SCHEMA("", "SequenceLength", infer_sequence_length).versions(11).containers();
+    .containers()
+    .accepts(movable_types());
+REGISTER_SCHEMA("", "SequenceInsert", infer_sequence_insert)
+    .versions(11)
+    .inputs(2, 3)
+    .containers()
+    .accepts(movable_types());
+REGISTER_SCHEMA("", "SequenceErase", infer_sequence_erase)
+    .versions(11)
+    .inputs(1, 2)
+    .containers()
+    .accepts(movable_types());
+REGISTER_SCHEMA("", "SequenceAt", infer_sequence_at)
+    .versions(11)
+    .inputs(2)
+    .containers()
+    .accepts(movable_types());
+REGISTER_SCHEMA("", "SequenceLength", infer_sequence_length)
+    .versions(11)
+    .containers()
+    .accepts(movable_types());
 REGISTER_SCHEMA("", "SplitToSequence", infer_split_to_sequence)
     .versions(11)
     .inputs(1, 2)
-    .containers();
-REGISTER_SCHEMA("", "ConcatFromSequence", infer_concat_from_sequence).versions(11).containers();
-REGISTER_SCHEMA("", "Optional", infer_optional).versions(15).inputs(0, 1).containers();
+    .containers()
+    .accepts(movable_types());
+REGISTER_SCHEMA("", "ConcatFromSequence", infer_concat_from_sequence)
+    .versions(11)
+    .containers()
+    .accepts(movable_types());
+REGISTER_SCHEMA("", "Optional", infer_optional)
+    .versions(15)
+    .inputs(0, 1)
+    .containers()
+    .accepts(movable_types());
 REGISTER_SCHEMA("", "OptionalHasElement", infer_optional_has_element)
     .versions(15)
     .inputs(0, 1)
-    .containers();
-REGISTER_SCHEMA("", "OptionalGetElement", infer_optional_get_element).versions(15).containers();
+    .containers()
+    .accepts(movable_types());
+REGISTER_SCHEMA("", "OptionalGetElement", infer_optional_get_element)
+    .versions(15)
+    .containers()
+    .accepts(movable_types());
 
 }  // namespace
 }  // namespace mini_infer::onnx_ops

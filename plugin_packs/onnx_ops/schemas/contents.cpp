@@ -104,7 +104,7 @@ int fixed_length(Node node, int input, int shortest, int longest) {
 
 bool can_carry(DataType dtype, const Shape& shape) {
   // A Dim cannot hold every uint64.
-  if (is_float(dtype) || dtype == DataType::kUInt64 || !numbers(shape)) {
+  if (is_float(dtype) || is_opt_in(dtype) || dtype == DataType::kUInt64 || !numbers(shape)) {
     return false;
   }
   return *product(shape).number() <= MI_MAX_KNOWN_ELEMENTS;

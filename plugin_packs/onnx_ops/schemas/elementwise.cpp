@@ -274,7 +274,9 @@ void add_arithmetic() {
 }
 
 void add_comparisons() {
-  add("Equal", 7, infer_comparison<kAny, on_dims::equal>, 2).carries_range();
+  add("Equal", 7, infer_comparison<kAny, on_dims::equal>, 2)
+      .carries_range()
+      .accepts({DataType::kString});
   add("Greater", 7, infer_comparison<kNumber, on_dims::greater>, 2).carries_range();
   add("GreaterOrEqual", 12, infer_comparison<kNumber, on_dims::greater_or_equal>, 2)
       .carries_range();
@@ -282,7 +284,7 @@ void add_comparisons() {
   add("LessOrEqual", 12, infer_comparison<kNumber, on_dims::less_or_equal>, 2).carries_range();
   add("IsInf", 10, infer_float_test).fields<IsInfParam>().carries_range();
   add("IsNaN", 9, infer_float_test).carries_range();
-  add("Where", 9, infer_where, 3).carries_range();
+  add("Where", 9, infer_where, 3).carries_range().accepts(movable_types());
 }
 
 void add_logic() {
@@ -298,8 +300,11 @@ void add_logic() {
 }
 
 void add_casts() {
-  add_schema("", "Cast", infer_cast).versions(6).carries_range();
-  add("CastLike", 15, infer_cast_like, 2).fields<CastParam>().carries_range();
+  add_schema("", "Cast", infer_cast).versions(6).carries_range().accepts(opt_in_types());
+  add("CastLike", 15, infer_cast_like, 2)
+      .fields<CastParam>()
+      .carries_range()
+      .accepts(opt_in_types());
   add_schema("", "BitCast", infer_bit_cast).versions(26);
 }
 

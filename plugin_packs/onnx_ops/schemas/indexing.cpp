@@ -90,7 +90,8 @@ void set_scattered_output(ShapeContext& node, const ScatterParam& param, const S
   if (param.kind() == ScatterReduction::kAdd || param.kind() == ScatterReduction::kMul) {
     node.keep_range();
   }
-  if (param.kind() == ScatterReduction::kMean) {
+  if (param.kind() == ScatterReduction::kMean ||
+      (param.kind() != ScatterReduction::kNone && is_opt_in(data.dtype()))) {
     require_type(node, 0, TypeClass::kNumber);
   }
   require(node.input(2).dtype() == data.dtype(), "the updates are ", node.input(2).dtype(),
@@ -189,15 +190,32 @@ void infer_unique(ShapeContext& node, const SelectionParam& param) {
   node.set_output(3, DataType::kInt64, {count});
 }
 
-REGISTER_SCHEMA("", "Gather", infer_gather).inputs(2).carries_range();
-REGISTER_SCHEMA("", "GatherElements", infer_gather_elements).versions(11).inputs(2).carries_range();
-REGISTER_SCHEMA("", "GatherND", infer_gather_nd).versions(11).inputs(2).carries_range();
-REGISTER_SCHEMA("", "Scatter", infer_scatter_elements).versions(9).inputs(3).carries_range();
+REGISTER_SCHEMA("", "Gather", infer_gather).inputs(2).carries_range().accepts(movable_types());
+REGISTER_SCHEMA("", "GatherElements", infer_gather_elements)
+    .versions(11)
+    .inputs(2)
+    .carries_range()
+    .accepts(movable_types());
+REGISTER_SCHEMA("", "GatherND", infer_gather_nd)
+    .versions(11)
+    .inputs(2)
+    .carries_range()
+    .accepts(movable_types());
+REGISTER_SCHEMA("", "Scatter", infer_scatter_elements)
+    .versions(9)
+    .inputs(3)
+    .carries_range()
+    .accepts(movable_types());
 REGISTER_SCHEMA("", "ScatterElements", infer_scatter_elements)
     .versions(11)
     .inputs(3)
-    .carries_range();
-REGISTER_SCHEMA("", "ScatterND", infer_scatter_nd).versions(11).inputs(3).carries_range();
+    .carries_range()
+    .accepts(movable_types());
+REGISTER_SCHEMA("", "ScatterND", infer_scatter_nd)
+    .versions(11)
+    .inputs(3)
+    .carries_range()
+    .accepts(movable_types());
 REGISTER_SCHEMA("", "TensorScatter", infer_tensor_scatter)
     .versions(24)
     .inputs(2, 3)
@@ -208,8 +226,12 @@ REGISTER_SCHEMA("", "ReverseSequence", infer_reverse_sequence)
     .carries_range();
 REGISTER_SCHEMA("", "OneHot", infer_one_hot).versions(9).inputs(3);
 REGISTER_SCHEMA("", "NonZero", infer_non_zero).versions(9).carries_range();
-REGISTER_SCHEMA("", "Compress", infer_compress).versions(9).inputs(2).carries_range();
-REGISTER_SCHEMA("", "Unique", infer_unique).versions(11).outputs(1, 4);
+REGISTER_SCHEMA("", "Compress", infer_compress)
+    .versions(9)
+    .inputs(2)
+    .carries_range()
+    .accepts(movable_types());
+REGISTER_SCHEMA("", "Unique", infer_unique).versions(11).outputs(1, 4).accepts({DataType::kString});
 
 }  // namespace
 }  // namespace mini_infer::onnx_ops

@@ -265,21 +265,34 @@ void infer_trilu(ShapeContext& node) {
   node.set_output(0, node.input(0));
 }
 
-REGISTER_SCHEMA("", "Transpose", infer_transpose).carries_range();
-REGISTER_SCHEMA("", "Slice", infer_slice).inputs(1, 5).carries_range();
+REGISTER_SCHEMA("", "Transpose", infer_transpose).carries_range().accepts(opt_in_types());
+REGISTER_SCHEMA("", "Slice", infer_slice).inputs(1, 5).carries_range().accepts(movable_types());
 REGISTER_SCHEMA("", "DynamicSlice", infer_slice).inputs(3, 4).carries_range();  // Withdrawn.
-REGISTER_SCHEMA("", "Concat", infer_concat).versions(4).inputs(1, kUnbounded).carries_range();
+REGISTER_SCHEMA("", "Concat", infer_concat)
+    .versions(4)
+    .inputs(1, kUnbounded)
+    .carries_range()
+    .accepts(movable_types());
 REGISTER_SCHEMA("", "Split", infer_split)
     .versions(2)
     .inputs(1, 2)
     .outputs(1, kUnbounded)
-    .carries_range();
-REGISTER_SCHEMA("", "Expand", infer_expand).versions(8).inputs(2).carries_range();
-REGISTER_SCHEMA("", "Tile", infer_tile).versions(6).inputs(2).carries_range();
+    .carries_range()
+    .accepts(movable_types());
+REGISTER_SCHEMA("", "Expand", infer_expand)
+    .versions(8)
+    .inputs(2)
+    .carries_range()
+    .accepts(movable_types());
+REGISTER_SCHEMA("", "Tile", infer_tile)
+    .versions(6)
+    .inputs(2)
+    .carries_range()
+    .accepts(movable_types());
 REGISTER_SCHEMA("", "Pad", infer_pad).versions(2).inputs(1, 4).carries_range();
 REGISTER_SCHEMA("", "CenterCropPad", infer_center_crop_pad).versions(18).inputs(2).carries_range();
-REGISTER_SCHEMA("", "DepthToSpace", infer_depth_to_space).carries_range();
-REGISTER_SCHEMA("", "SpaceToDepth", infer_space_to_depth).carries_range();
+REGISTER_SCHEMA("", "DepthToSpace", infer_depth_to_space).carries_range().accepts(movable_types());
+REGISTER_SCHEMA("", "SpaceToDepth", infer_space_to_depth).carries_range().accepts(movable_types());
 REGISTER_SCHEMA("", "Trilu", infer_trilu)
     .versions(14)
     .inputs(1, 2)

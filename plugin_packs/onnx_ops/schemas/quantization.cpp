@@ -29,9 +29,15 @@ void check_scale(const ShapeContext& node, const QuantizeParam& param) {
   }
 }
 
+void require_scale_type(const ShapeContext& node, TypeClass usual) {
+  if (node.input(QuantizeParam::kScale).dtype() != DataType::kFloat8E8M0) {
+    require_type(node, QuantizeParam::kScale, usual);
+  }
+}
+
 void infer_quantize(ShapeContext& node, const QuantizeParam& param) {
   require_type(node, QuantizeParam::kData, TypeClass::kNumber);
-  require_type(node, QuantizeParam::kScale, TypeClass::kNumber);
+  require_scale_type(node, TypeClass::kNumber);
   check_scale(node, param);
 
   const Value zero_point = node.input(QuantizeParam::kZeroPoint);
@@ -39,8 +45,8 @@ void infer_quantize(ShapeContext& node, const QuantizeParam& param) {
                          : zero_point            ? zero_point.dtype()
                                                  : DataType::kUInt8;
   require(!zero_point || zero_point.dtype() == dtype, "the zero point's type is not output_dtype");
-  require(TypeList<int8_t, uint8_t, int16_t, uint16_t>::contains(dtype), "cannot quantise to ",
-          dtype);
+  require(TypeList<int8_t, uint8_t, int16_t, uint16_t>::contains(dtype) || is_small(dtype),
+          "cannot quantise to ", dtype);
   node.keep_range();
   node.set_output(0, dtype, node.input(0).shape());
 }
@@ -48,8 +54,10 @@ void infer_quantize(ShapeContext& node, const QuantizeParam& param) {
 void infer_dequantize(ShapeContext& node, const QuantizeParam& param) {
   const Value x = node.input(QuantizeParam::kData);
   const Value zero_point = node.input(QuantizeParam::kZeroPoint);
-  require_type(node, QuantizeParam::kData, TypeClass::kInteger);
-  require_type(node, QuantizeParam::kScale, TypeClass::kFloat);
+  if (!is_small(x.dtype())) {
+    require_type(node, QuantizeParam::kData, TypeClass::kInteger);
+  }
+  require_scale_type(node, TypeClass::kFloat);
   require(!zero_point || zero_point.dtype() == x.dtype(),
           "the zero point must have the input's type");
   check_scale(node, param);
@@ -159,8 +167,15 @@ void infer_qlinear_conv(ShapeContext& node, const ConvParam& param) {
   check_conv_setting(node, kZeroPointOfB, kB);
 }
 
-REGISTER_SCHEMA("", "QuantizeLinear", infer_quantize).versions(10).inputs(2, 3);
-REGISTER_SCHEMA("", "DequantizeLinear", infer_dequantize).versions(10).inputs(2, 3).folds_late();
+REGISTER_SCHEMA("", "QuantizeLinear", infer_quantize)
+    .versions(10)
+    .inputs(2, 3)
+    .accepts(small_types());
+REGISTER_SCHEMA("", "DequantizeLinear", infer_dequantize)
+    .versions(10)
+    .inputs(2, 3)
+    .folds_late()
+    .accepts(small_types());
 REGISTER_SCHEMA("", "DynamicQuantizeLinear", infer_dynamic_quantize).versions(11).outputs(3);
 REGISTER_SCHEMA("", "MatMulInteger", infer_matmul_integer).versions(10).inputs(2, 4);
 REGISTER_SCHEMA("", "ConvInteger", infer_conv_integer).versions(10).inputs(2, 4);

@@ -197,13 +197,23 @@ void infer_dropout(ShapeContext& node) {
   node.set_output(1, node.version() >= 10 ? DataType::kBool : input.dtype(), input.shape());
 }
 
-REGISTER_SCHEMA("", "Shape", infer_shape).never_runs();
-REGISTER_SCHEMA("", "Size", infer_size).never_runs();
-REGISTER_SCHEMA("", "Reshape", infer_reshape).versions(5).inputs(2).carries_range();
-REGISTER_SCHEMA("", "Flatten", infer_flatten).carries_range();
-REGISTER_SCHEMA("", "Squeeze", infer_squeeze).inputs(1, 2).carries_range();
-REGISTER_SCHEMA("", "Unsqueeze", infer_unsqueeze).inputs(1, 2).carries_range();
-REGISTER_SCHEMA("", "Identity", infer_identity).containers().carries_range();
+REGISTER_SCHEMA("", "Shape", infer_shape).never_runs().accepts(opt_in_types());
+REGISTER_SCHEMA("", "Size", infer_size).never_runs().accepts(opt_in_types());
+REGISTER_SCHEMA("", "Reshape", infer_reshape)
+    .versions(5)
+    .inputs(2)
+    .carries_range()
+    .accepts(opt_in_types());
+REGISTER_SCHEMA("", "Flatten", infer_flatten).carries_range().accepts(opt_in_types());
+REGISTER_SCHEMA("", "Squeeze", infer_squeeze).inputs(1, 2).carries_range().accepts(opt_in_types());
+REGISTER_SCHEMA("", "Unsqueeze", infer_unsqueeze)
+    .inputs(1, 2)
+    .carries_range()
+    .accepts(opt_in_types());
+REGISTER_SCHEMA("", "Identity", infer_identity)
+    .containers()
+    .carries_range()
+    .accepts(opt_in_types());
 REGISTER_SCHEMA("", "Dropout", infer_dropout)
     .versions(7)
     .inputs(1, 3)

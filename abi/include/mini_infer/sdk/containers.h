@@ -1,5 +1,5 @@
-// Sequences and optionals. Include this beside sdk.h, give the schema containers(), and the plugin
-// kContainers. See abi/ext/containers.h.
+// Sequences, optionals and maps. Include this beside sdk.h, give the schema containers(), and the
+// plugin kContainers. See abi/ext/containers.h.
 #pragma once
 
 #include "mini_infer/sdk/call.h"
@@ -17,6 +17,10 @@ inline const mi_containers_api& containers_api() {
 
 inline mi_kind kind_of(Value value) {
   return detail::containers_api().kind(value.raw());
+}
+
+inline bool is_map(Value value) {
+  return kind_of(value) == MI_KIND_INT64_MAP || kind_of(value) == MI_KIND_STRING_MAP;
 }
 
 // kLateRank if the items' ranks may differ. A tensor is its own item.

@@ -20,6 +20,7 @@
 #include <string>
 #include <vector>
 
+#include "mini_infer/sdk/owned_strings.h"
 #include "mini_infer/sdk/tensor.h"
 
 namespace mini_infer::sdk {
@@ -38,6 +39,9 @@ class TensorField {
     copy->bytes.assign(bytes, bytes + source.bytes());
     copy->tensor = {sizeof(mi_tensor), tensor.dtype, tensor.rank,       copy->dims.data(),
                     nullptr,           kLinear,      copy->bytes.data()};
+    if (source.dtype() == DataType::kString) {
+      copy->own_text(source);
+    }
     contents_ = std::move(copy);
   }
 
@@ -54,6 +58,19 @@ class TensorField {
     mi_tensor tensor;
     std::vector<int64_t> dims;
     std::vector<char> bytes;
+    OwnedStrings text;
+
+    void own_text(const Tensor& source) {
+      std::vector<std::string> texts(static_cast<size_t>(source.size()));
+      for (size_t index = 0; index < texts.size(); ++index) {
+        texts[index] = source.data<String>()[index].view();
+      }
+      text = OwnedStrings(std::move(texts));
+
+      for (size_t index = 0; index < text.size(); ++index) {
+        static_cast<String*>(tensor.data)[index] = text[index];
+      }
+    }
   };
 
   std::shared_ptr<const Contents> contents_;

@@ -92,6 +92,7 @@ class Tensor {
   template <class T>
   std::vector<T> to_vector() const {
     require(raw() != nullptr || size() == 0, "a tensor was read before it had data");
+    require(dtype() != DataType::kString, "a tensor of strings was read as numbers");
 
     std::vector<T> result(static_cast<size_t>(size()));
     for (size_t i = 0; i < result.size() && is_small(dtype()); ++i) {

@@ -4,9 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <string_view>
 #include <type_traits>
 
 #include "mini_infer/abi/base.h"
+#include "mini_infer/abi/ext/draft/strings.h"
 #include "mini_infer/abi/ext/draft/types.h"
 #include "mini_infer/sdk/float16.h"
 
@@ -40,6 +42,23 @@ enum class DataType : int32_t {
   kFloat8E8M0 = MI_FLOAT8E8M0,
   kUInt2 = MI_UINT2,
   kInt2 = MI_INT2,
+  kMap = MI_MAP,  // Only for `accepts`.
+};
+
+// An element of a tensor of strings. It does not own its text: see abi/ext/draft/strings.h.
+class String {
+ public:
+  String() = default;
+  explicit String(const mi_string* string) : string_(string) {}
+
+  const mi_string* raw() const { return string_; }
+
+  std::string_view view() const {
+    return string_ != nullptr ? std::string_view(string_->data, string_->size) : "";
+  }
+
+ private:
+  const mi_string* string_ = nullptr;
 };
 
 enum class Precision : int32_t {
@@ -70,6 +89,7 @@ MINI_INFER_DATA_TYPE(uint16_t, kUInt16);
 MINI_INFER_DATA_TYPE(uint32_t, kUInt32);
 MINI_INFER_DATA_TYPE(uint64_t, kUInt64);
 MINI_INFER_DATA_TYPE(bool, kBool);
+MINI_INFER_DATA_TYPE(String, kString);
 
 template <class T>
 struct TypeTag {
@@ -89,14 +109,14 @@ struct TypeList {
   }
 };
 
-// All that C++ has a type for. For the others, see small_types.h.
+// The numbers that C++ has a type for. For the others, see small_types.h.
 using AllTypes = TypeList<float, int64_t, int32_t, bool, Half, BFloat16, double, int8_t, int16_t,
                           uint8_t, uint16_t, uint32_t, uint64_t>;
 
 // How a type's elements are stored. See mi_type_storage.
 struct TypeStorage {
   const char* name;
-  int bits = 0;  // 0 for a type that is boxed or unknown.
+  int bits = 0;  // 0 for a type that is unknown.
   int block = 1;
   bool is_boxed = false;
 };
@@ -105,13 +125,13 @@ namespace detail {
 
 // By code.
 inline constexpr TypeStorage kTypeStorage[] = {
-    {"undefined"},          {"float32", 32},     {"uint8", 8},          {"int8", 8},
-    {"uint16", 16},         {"int16", 16},       {"int32", 32},         {"int64", 64},
-    {"string", 0, 1, true}, {"bool", 8},         {"float16", 16},       {"float64", 64},
-    {"uint32", 32},         {"uint64", 64},      {"complex64"},         {"complex128"},
-    {"bfloat16", 16},       {"float8e4m3fn", 8}, {"float8e4m3fnuz", 8}, {"float8e5m2", 8},
-    {"float8e5m2fnuz", 8},  {"uint4", 4, 2},     {"int4", 4, 2},        {"float4e2m1", 4, 2},
-    {"float8e8m0", 8},      {"uint2", 2, 4},     {"int2", 2, 4},
+    {"undefined"},           {"float32", 32},     {"uint8", 8},          {"int8", 8},
+    {"uint16", 16},          {"int16", 16},       {"int32", 32},         {"int64", 64},
+    {"string", 64, 1, true}, {"bool", 8},         {"float16", 16},       {"float64", 64},
+    {"uint32", 32},          {"uint64", 64},      {"complex64"},         {"complex128"},
+    {"bfloat16", 16},        {"float8e4m3fn", 8}, {"float8e4m3fnuz", 8}, {"float8e5m2", 8},
+    {"float8e5m2fnuz", 8},   {"uint4", 4, 2},     {"int4", 4, 2},        {"float4e2m1", 4, 2},
+    {"float8e8m0", 8},       {"uint2", 2, 4},     {"int2", 2, 4},
 };
 
 }  // namespace detail
@@ -123,10 +143,10 @@ constexpr TypeStorage type_storage(DataType type) {
 }
 
 constexpr const char* name_of(DataType type) {
-  return type_storage(type).name;
+  return type == DataType::kMap ? "map" : type_storage(type).name;
 }
 
-// Of one element, in bytes. 0 for one that is less than a byte, boxed or unknown.
+// Of one element, in bytes. 0 for one that is less than a byte, or unknown.
 constexpr size_t size_of(DataType type) {
   return static_cast<size_t>(type_storage(type).bits / 8);
 }
@@ -136,8 +156,13 @@ constexpr size_t bytes_for(DataType type, size_t count) {
   return (count * static_cast<size_t>(type_storage(type).bits) + 7) / 8;
 }
 
+// Integers of 2 and 4 bits, and floats of 4 and 8.
+constexpr bool is_small(DataType type) {
+  return type > DataType::kBFloat16 && type_storage(type).bits > 0;
+}
+
 constexpr bool is_opt_in(DataType type) {
-  return type_storage(type).is_boxed || (type > DataType::kBFloat16 && type_storage(type).bits > 0);
+  return is_small(type) || type == DataType::kString || type == DataType::kMap;
 }
 
 constexpr bool is_16_bit_float(DataType type) {

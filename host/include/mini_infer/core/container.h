@@ -1,4 +1,4 @@
-// Sequences and optionals, which a model may have among its inputs and outputs.
+// Sequences, optionals and maps, which a model may have among its inputs and outputs.
 #pragma once
 
 #include <variant>
@@ -7,7 +7,17 @@
 
 namespace mini_infer {
 
-enum class ValueKind { kTensor, kSequence, kOptional, kOptionalSequence };
+// A map has the type of its values, and two items: its keys [C], and its values [C]. A sequence of
+// N maps with the same keys, as ZipMap gives, has the same kind, and values [N, C].
+enum class ValueKind { kTensor, kSequence, kOptional, kOptionalSequence, kInt64Map, kStringMap };
+
+constexpr bool is_map(ValueKind kind) {
+  return kind == ValueKind::kInt64Map || kind == ValueKind::kStringMap;
+}
+
+constexpr DataType key_type(ValueKind map) {
+  return map == ValueKind::kStringMap ? DataType::kString : DataType::kInt64;
+}
 
 struct Container {
   ValueKind kind = ValueKind::kSequence;

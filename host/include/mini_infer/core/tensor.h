@@ -13,6 +13,7 @@ using sdk::BFloat16;
 using sdk::DataType;
 using sdk::Half;
 using sdk::Precision;
+using sdk::String;
 
 using Shape = std::vector<int64_t>;
 
@@ -28,12 +29,16 @@ class MINI_INFER_API Tensor {
  public:
   Tensor() = default;
 
-  // The elements are not initialised.
+  // Strings start empty. Other elements are not initialised.
   static Result<Tensor> create(DataType dtype, Shape shape,
                                const std::shared_ptr<Allocator>& allocator = Allocator::host());
 
   // Over existing bytes, which must be enough and aligned to the element.
   static Result<Tensor> create(DataType dtype, Shape shape, Storage storage);
+
+  // It owns a copy of the texts, as every tensor of strings that the library returns does. Read
+  // them with elements<const String>().
+  static Result<Tensor> of_strings(Shape shape, const std::vector<std::string_view>& texts);
 
   // False for one that was only default-constructed.
   explicit operator bool() const { return dtype_ != DataType::kUndefined; }

@@ -15,9 +15,9 @@ enum { MI_EXT_TYPES_VERSION = 1 };
 
 #define MI_HIDDEN_DOMAIN "mini_infer.hidden"
 
-/* More values of mi_dtype, with ONNX's codes. No tensor holds strings yet. */
+/* More values of mi_dtype, with ONNX's codes. */
 enum {
-  MI_STRING = 8,
+  MI_STRING = 8, /* See strings.h. */
   MI_FLOAT8E4M3FN = 17,
   MI_FLOAT8E4M3FNUZ = 18,
   MI_FLOAT8E5M2 = 19,
@@ -27,8 +27,14 @@ enum {
   MI_FLOAT4E2M1 = 23,
   MI_FLOAT8E8M0 = 24,
   MI_UINT2 = 25,
-  MI_INT2 = 26
+  MI_INT2 = 26,
+  MI_MAP = 63 /* No tensor has it. A pack accepts it to meet the kinds below. */
 };
+
+/* More values of mi_kind (ext/containers.h). A map has the type of its values, and two items: its
+ * keys, of shape [C], and then its values. With an item rank of 1 those are [C] too. With 2 they
+ * are [N, C], for a sequence of N maps that have the same keys. */
+enum { MI_KIND_INT64_MAP = 4, MI_KIND_STRING_MAP = 5 };
 
 /* Elements follow one another without gaps, not even between rows, from a byte's lowest bit up.
  * The bits that are left over in a tensor's last byte mean nothing. */
@@ -36,7 +42,7 @@ typedef struct mi_type_storage {
   uint32_t struct_size;
   int32_t bits;  /* Of one element. */
   int32_t block; /* So many elements fill whole bytes. Two threads must not write to one block. */
-  int32_t is_boxed; /* Its elements differ in size, so they lie outside the tensor's bytes. */
+  int32_t is_boxed; /* Its elements are pointers, to what lies outside the tensor's bytes. */
 } mi_type_storage;
 
 typedef struct mi_types_api {
