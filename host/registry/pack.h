@@ -45,7 +45,9 @@ struct Rewrite {
   mi_rewrite table;
   TypeSet accepted;
 
-  bool decomposes() const { return table.phase >= MI_PHASE_DECOMPOSE; }
+  bool decomposes() const {
+    return table.phase == MI_PHASE_TRANSLATE || table.phase >= MI_PHASE_DECOMPOSE;
+  }
 };
 
 struct BackendEntry {

@@ -16,6 +16,10 @@ typedef struct mi_patch mi_patch;
 /* Phases run in rising order, each until nothing changes; any number between these will do.
  * Within a phase, higher-ranked packs go first. */
 enum {
+  /* Since ABI 1.1. As MI_PHASE_DECOMPOSE, but first, so that the parts fuse as the model's own
+   * nodes do. It is for another engine's operators. */
+  MI_PHASE_TRANSLATE = -1000,
+
   MI_PHASE_SIMPLIFY = 100,  /* Removes and folds standard operators. */
   MI_PHASE_RECOGNISE = 200, /* Turns spelled-out patterns into standard operators. */
   MI_PHASE_FUSE = 300,      /* Makes a pack's own operators. */
