@@ -29,7 +29,13 @@ bool try_rewrite(const Planning& planning, const Rewrite& rewrite, const ir::Nod
     Patch patch(planning, rewrite, node);
     const mi_status status = rewrite.table.apply(rewrite.table.user, &node, &patch);
     if (status == MI_DECLINED) {
-      log(LogLevel::kDebug, fmt::format("{} ends: {}", where(), last_error()));
+      const std::string reason = last_error();
+      // The rules of a translation's parts check the node, and nothing else could say why it fails.
+      if (rewrite.table.phase == MI_PHASE_TRANSLATE &&
+          !find_candidate(planning.registry, node, "cpu")) {
+        refuse("{}", reason);
+      }
+      log(LogLevel::kDebug, fmt::format("{} ends: {}", where(), reason));
       return false;
     }
     check(status);

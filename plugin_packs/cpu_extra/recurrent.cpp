@@ -124,6 +124,7 @@ class Recurrent : public RealPlugin<Recurrent, RecurrentParam> {
               .batch_first = param().batch_first,
               .linear_before_reset = param().linear_before_reset,
               .input_forget = param().input_forget,
+              .rounds_state = node.is(kRoundingLstm, kStockDomain),
               .clip = param().clip};
     packs_ = computed_type(node.input(Param::kData)) == ScalarType::kFloat32 &&
              node.input(Param::kWeights).is_constant() &&
@@ -228,6 +229,7 @@ class Recurrent : public RealPlugin<Recurrent, RecurrentParam> {
 };
 
 MINI_INFER_ON_LOAD add_plugins<Recurrent>({"RNN", "GRU", "LSTM"});
+REGISTER_PLUGIN(Recurrent, kStockDomain, kRoundingLstm);
 
 }  // namespace
 }  // namespace mini_infer::cpu_packs

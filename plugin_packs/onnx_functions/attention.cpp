@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "plugin_packs/onnx_functions/builder.h"
+#include "mini_infer/sdk/builder.h"
 
 namespace mini_infer::onnx_ops {
 namespace {
@@ -192,8 +192,8 @@ void decompose_rotary_embedding(Node node, Builder& build) {
   build.replace(node.output(), result);
 }
 
-REGISTER_DECOMPOSITION("Attention", decompose_attention);
-REGISTER_DECOMPOSITION("RotaryEmbedding", decompose_rotary_embedding);
+REGISTER_DECOMPOSITION(decompose_attention, "", "Attention");
+REGISTER_DECOMPOSITION(decompose_rotary_embedding, "", "RotaryEmbedding");
 
 }  // namespace
 }  // namespace mini_infer::onnx_ops

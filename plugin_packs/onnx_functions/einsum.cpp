@@ -3,7 +3,7 @@
 #include <map>
 
 #include "plugin_packs/common/onnx/indexing.h"
-#include "plugin_packs/onnx_functions/builder.h"
+#include "mini_infer/sdk/builder.h"
 
 namespace mini_infer::onnx_ops {
 namespace {
@@ -222,7 +222,7 @@ REGISTER_SCHEMA("", "Einsum", infer_einsum)
     .versions(12)
     .inputs(1, kUnbounded)
     .fields<EinsumParam>();
-REGISTER_DECOMPOSITION("Einsum", decompose_einsum);
+REGISTER_DECOMPOSITION(decompose_einsum, "", "Einsum");
 
 }  // namespace
 }  // namespace mini_infer::onnx_ops

@@ -1,7 +1,7 @@
 // Small layers that have an operator of their own: gated units, and the causal convolution.
 #include "plugin_packs/common/onnx/elementwise.h"
 #include "plugin_packs/common/onnx/window.h"
-#include "plugin_packs/onnx_functions/builder.h"
+#include "mini_infer/sdk/builder.h"
 
 namespace mini_infer::onnx_ops {
 namespace {
@@ -95,9 +95,9 @@ REGISTER_SCHEMA("", "CausalConvWithState", infer_causal_conv)
     .inputs(2, 4)
     .outputs(1, 2);
 
-REGISTER_DECOMPOSITION("SwiGLU", decompose_swiglu);
-REGISTER_DECOMPOSITION("GeGLU", decompose_geglu);
-REGISTER_DECOMPOSITION("CausalConvWithState", decompose_causal_conv);
+REGISTER_DECOMPOSITION(decompose_swiglu, "", "SwiGLU");
+REGISTER_DECOMPOSITION(decompose_geglu, "", "GeGLU");
+REGISTER_DECOMPOSITION(decompose_causal_conv, "", "CausalConvWithState");
 
 }  // namespace
 }  // namespace mini_infer::onnx_ops

@@ -1,7 +1,7 @@
 // NegativeLogLikelihoodLoss and SoftmaxCrossEntropyLoss.
 #include "plugin_packs/common/onnx/indexing.h"
 #include "plugin_packs/common/onnx/normalization.h"
-#include "plugin_packs/onnx_functions/builder.h"
+#include "mini_infer/sdk/builder.h"
 
 namespace mini_infer::onnx_ops {
 namespace {
@@ -84,8 +84,8 @@ void decompose_cross_entropy_loss(Node node, Builder& build) {
 
 REGISTER_SCHEMA("", "NegativeLogLikelihoodLoss", infer_loss).versions(12).inputs(2, 3);
 REGISTER_SCHEMA("", "SoftmaxCrossEntropyLoss", infer_loss).versions(12).inputs(2, 3).outputs(1, 2);
-REGISTER_DECOMPOSITION("NegativeLogLikelihoodLoss", decompose_likelihood_loss);
-REGISTER_DECOMPOSITION("SoftmaxCrossEntropyLoss", decompose_cross_entropy_loss);
+REGISTER_DECOMPOSITION(decompose_likelihood_loss, "", "NegativeLogLikelihoodLoss");
+REGISTER_DECOMPOSITION(decompose_cross_entropy_loss, "", "SoftmaxCrossEntropyLoss");
 
 }  // namespace
 }  // namespace mini_infer::onnx_ops

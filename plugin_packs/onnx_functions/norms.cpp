@@ -2,7 +2,7 @@
 #include "plugin_packs/common/onnx/normalization.h"
 #include "plugin_packs/common/onnx/reduction.h"
 #include "plugin_packs/common/onnx/window.h"
-#include "plugin_packs/onnx_functions/builder.h"
+#include "mini_infer/sdk/builder.h"
 
 namespace mini_infer::onnx_ops {
 namespace {
@@ -197,13 +197,13 @@ void decompose_hardmax(Node node, Builder& build) {
 REGISTER_SCHEMA("", "GlobalLpPool", infer_global_lp_pool).versions(2);
 REGISTER_SCHEMA("", "MeanVarianceNormalization", infer_mean_variance);
 
-REGISTER_DECOMPOSITION("BatchNormalization", decompose_batch_norm);
-REGISTER_DECOMPOSITION("GlobalLpPool", decompose_global_lp_pool);
-REGISTER_DECOMPOSITION("Hardmax", decompose_hardmax);
-REGISTER_DECOMPOSITION("LpNormalization", decompose_lp_normalization);
-REGISTER_DECOMPOSITION("LpPool", decompose_lp_pool);
-REGISTER_DECOMPOSITION("LRN", decompose_lrn);
-REGISTER_DECOMPOSITION("MeanVarianceNormalization", decompose_mean_variance);
+REGISTER_DECOMPOSITION(decompose_batch_norm, "", "BatchNormalization");
+REGISTER_DECOMPOSITION(decompose_global_lp_pool, "", "GlobalLpPool");
+REGISTER_DECOMPOSITION(decompose_hardmax, "", "Hardmax");
+REGISTER_DECOMPOSITION(decompose_lp_normalization, "", "LpNormalization");
+REGISTER_DECOMPOSITION(decompose_lp_pool, "", "LpPool");
+REGISTER_DECOMPOSITION(decompose_lrn, "", "LRN");
+REGISTER_DECOMPOSITION(decompose_mean_variance, "", "MeanVarianceNormalization");
 
 }  // namespace
 }  // namespace mini_infer::onnx_ops

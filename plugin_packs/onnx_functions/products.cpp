@@ -1,7 +1,7 @@
 // Matrix products and convolutions in the forms and types that no kernel takes. All are exact.
 #include "plugin_packs/common/onnx/matmul.h"
 #include "plugin_packs/common/onnx/quantization.h"
-#include "plugin_packs/onnx_functions/builder.h"
+#include "mini_infer/sdk/builder.h"
 
 namespace mini_infer::onnx_ops {
 namespace {
@@ -150,14 +150,14 @@ void decompose_dynamic_quantize(Node node, Builder& build) {
   build.replace(node.output(2), zero_point);
 }
 
-REGISTER_DECOMPOSITION("MatMul", decompose_integer_matmul);
-REGISTER_DECOMPOSITION("Gemm", decompose_gemm);
-REGISTER_DECOMPOSITION("MatMulInteger", decompose_matmul_integer);
-REGISTER_DECOMPOSITION("ConvInteger", decompose_conv_integer);
-REGISTER_DECOMPOSITION("QLinearMatMul", decompose_qlinear_matmul);
-REGISTER_DECOMPOSITION("QLinearConv", decompose_qlinear_conv);
-REGISTER_DECOMPOSITION("QuantizeLinear", decompose_quantize_of_integers);
-REGISTER_DECOMPOSITION("DynamicQuantizeLinear", decompose_dynamic_quantize);
+REGISTER_DECOMPOSITION(decompose_integer_matmul, "", "MatMul");
+REGISTER_DECOMPOSITION(decompose_gemm, "", "Gemm");
+REGISTER_DECOMPOSITION(decompose_matmul_integer, "", "MatMulInteger");
+REGISTER_DECOMPOSITION(decompose_conv_integer, "", "ConvInteger");
+REGISTER_DECOMPOSITION(decompose_qlinear_matmul, "", "QLinearMatMul");
+REGISTER_DECOMPOSITION(decompose_qlinear_conv, "", "QLinearConv");
+REGISTER_DECOMPOSITION(decompose_quantize_of_integers, "", "QuantizeLinear");
+REGISTER_DECOMPOSITION(decompose_dynamic_quantize, "", "DynamicQuantizeLinear");
 
 }  // namespace
 }  // namespace mini_infer::onnx_ops

@@ -1,7 +1,7 @@
 // Operators that ONNX has withdrawn or never adopted, but that models hold in its domain all the
 // same. They mean what they mean in ONNX Runtime.
 #include "plugin_packs/common/onnx/normalization.h"
-#include "plugin_packs/onnx_functions/builder.h"
+#include "mini_infer/sdk/builder.h"
 
 namespace mini_infer::onnx_ops {
 namespace {
@@ -165,17 +165,18 @@ REGISTER_SCHEMA("", "Scale", infer_same_floats).fields<ScaleParam>();
 REGISTER_SCHEMA("", "ScaledTanh", infer_same_floats).fields<ScaledFunctionParam>();
 REGISTER_SCHEMA("", "SimplifiedLayerNormalization", infer_simplified_layer_norm)
     .inputs(2)
-    .outputs(1, 2);
+    .outputs(1, 2)
+    .carries_range();
 
-REGISTER_DECOMPOSITION("Affine", decompose_affine);
-REGISTER_DECOMPOSITION("Crop", decompose_crop);
-REGISTER_DECOMPOSITION("ImageScaler", decompose_image_scaler);
-REGISTER_DECOMPOSITION("MemcpyFromHost", decompose_device_copy);
-REGISTER_DECOMPOSITION("MemcpyToHost", decompose_device_copy);
-REGISTER_DECOMPOSITION("ParametricSoftplus", decompose_scaled_function);
-REGISTER_DECOMPOSITION("Scale", decompose_scale);
-REGISTER_DECOMPOSITION("ScaledTanh", decompose_scaled_function);
-REGISTER_DECOMPOSITION("SimplifiedLayerNormalization", decompose_simplified_layer_norm);
+REGISTER_DECOMPOSITION(decompose_affine, "", "Affine");
+REGISTER_DECOMPOSITION(decompose_crop, "", "Crop");
+REGISTER_DECOMPOSITION(decompose_image_scaler, "", "ImageScaler");
+REGISTER_DECOMPOSITION(decompose_device_copy, "", "MemcpyFromHost").phase(MI_PHASE_TRANSLATE);
+REGISTER_DECOMPOSITION(decompose_device_copy, "", "MemcpyToHost").phase(MI_PHASE_TRANSLATE);
+REGISTER_DECOMPOSITION(decompose_scaled_function, "", "ParametricSoftplus");
+REGISTER_DECOMPOSITION(decompose_scale, "", "Scale");
+REGISTER_DECOMPOSITION(decompose_scaled_function, "", "ScaledTanh");
+REGISTER_DECOMPOSITION(decompose_simplified_layer_norm, "", "SimplifiedLayerNormalization").phase(MI_PHASE_TRANSLATE);
 
 }  // namespace
 }  // namespace mini_infer::onnx_ops

@@ -1,5 +1,7 @@
 #include "kernels/cpu/extra/recurrent.h"
 
+#include <cmath>
+
 #include "kernels/cpu/extra/products.h"
 
 namespace mini_infer::cpu {
@@ -24,7 +26,8 @@ class RecurrentPass {
 
     for (int64_t step = 0; step < shape_.steps; ++step) {
       load_gates(step);
-      add_gate_products(shape_.of_state, h_, operands_.recurrence, 0, gate(0));
+      add_gate_products(shape_.of_state, layer_.rounds_state ? round_state() : h_,
+ operands_.recurrence, 0, gate(0));
       if (layer_.cell == Cell::kLstm) {
         step_lstm();
       } else if (layer_.cell == Cell::kGru) {
@@ -47,6 +50,24 @@ class RecurrentPass {
         product.b_is_packed ? product.packed_b_size() : product.depth * hidden_;
     add_matmul(product, rows, matrices + (direction_ * gates_ + first_gate) * matrix_size, output,
                operands_.for_products, parallel_);
+  }
+
+  // The levels span the state's range and include zero, as DynamicQuantizeLinear's do.
+  const T* round_state() const {
+    constexpr T kHighestLevel = 255;
+    T low = 0;
+    T high = 0;
+    for (int64_t i = 0; i < size_; ++i) {
+      low = std::min(low, h_[i]);
+      high = std::max(high, h_[i]);
+    }
+
+    const T step = high == low ? 1 : (high - low) / kHighestLevel;
+    const T lowest = -std::rint(-low / step);
+    for (int64_t i = 0; i < size_; ++i) {
+      spare_[i] = std::clamp(std::rint(h_[i] / step), lowest, lowest + kHighestLevel) * step;
+    }
+    return spare_;
   }
 
   // Biases 0 to gates - 1 go with the input, and the rest with the state.

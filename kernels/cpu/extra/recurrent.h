@@ -45,6 +45,7 @@ struct RecurrentLayer {
   bool batch_first = false;
   bool linear_before_reset = false;
   bool input_forget = false;
+  bool rounds_state = false;  // to 256 levels, where it enters a product
   std::optional<float> clip;
 
   int64_t gates() const { return static_cast<int64_t>(cell); }

@@ -57,22 +57,27 @@ ProductSizes<Size> matmul_sizes(std::vector<Size> a, std::vector<Size> b) {
           std::vector<Size>(b.begin(), b.end() - 2)};
 }
 
-// Checks the shapes of the two factors, and returns the product's.
-inline Shape matmul_output_shape(const ShapeContext& node, int a = 0, int b = 1) {
-  require_rank(node, a, 1, kUnbounded);
-  require_rank(node, b, 1, kUnbounded);
-  const ProductSizes<Dim> sizes = matmul_sizes(node.input(a).shape(), node.input(b).shape());
+// Checks the shapes of the two factors, of rank 1 or more, and returns the product's.
+inline Shape product_shape(const ShapeContext& node, const Shape& a, const Shape& b) {
+  const ProductSizes<Dim> sizes = matmul_sizes(a, b);
   node.require(sizes.k == sizes.k_of_b, "A's columns must be as many as B's rows");
 
   Shape shape = node.broadcast(sizes.batch_of_a, sizes.batch_of_b);
-  if (node.input(a).rank() > 1) {
+  if (a.size() > 1) {
     shape.push_back(sizes.m);
   }
-  if (node.input(b).rank() > 1) {
+  if (b.size() > 1) {
     shape.push_back(sizes.n);
   }
   node.set_multiply_adds(shape, sizes.k);
   return shape;
+}
+
+// The same for two of the node's inputs.
+inline Shape matmul_output_shape(const ShapeContext& node, int a = 0, int b = 1) {
+  require_rank(node, a, 1, kUnbounded);
+  require_rank(node, b, 1, kUnbounded);
+  return product_shape(node, node.input(a).shape(), node.input(b).shape());
 }
 
 struct GroupedMatMulParam {

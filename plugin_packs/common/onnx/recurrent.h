@@ -39,8 +39,12 @@ struct RecurrentParam {
   int64_t directions() const { return way() == Direction::kBoth ? 2 : 1; }
 };
 
+// An LSTM that rounds its state to bytes before each product, as DynamicQuantizeLinear would.
+inline constexpr const char* kStockDomain = "mini_infer";
+inline constexpr const char* kRoundingLstm = "RoundingLSTM";
+
 inline int64_t gate_count(Node node) {
-  return node.is("LSTM") ? 4 : node.is("GRU") ? 3 : 1;
+  return node.is("RNN") ? 1 : node.is("GRU") ? 3 : 4;
 }
 
 }  // namespace mini_infer::onnx_ops

@@ -43,6 +43,7 @@ void infer_recurrent(ShapeContext& node, const RecurrentParam& param) {
 REGISTER_SCHEMA("", "RNN", infer_recurrent).versions(7).inputs(3, 6).outputs(0, 2);
 REGISTER_SCHEMA("", "GRU", infer_recurrent).versions(7).inputs(3, 6).outputs(0, 2);
 REGISTER_SCHEMA("", "LSTM", infer_recurrent).versions(7).inputs(3, 8).outputs(0, 3);
+REGISTER_SCHEMA(kStockDomain, kRoundingLstm, infer_recurrent).inputs(3, 8).outputs(0, 3);
 
 }  // namespace
 }  // namespace mini_infer::onnx_ops
