@@ -80,14 +80,18 @@ bool is_constant(const Node& node) {
   return node.domain.empty() && node.op_type == "Constant";
 }
 
+Extent declared_extent(const onnx::TensorShapeProto::Dimension& dim) {
+  if (dim.has_dim_value() && dim.dim_value() >= 0) {
+    return dim.dim_value();
+  }
+  return dim.dim_param();
+}
+
 Extent extent_of(const onnx::TensorShapeProto::Dimension& dim) {
   // Exporters write these for any size, with no promise that two of them are equal.
   constexpr std::string_view kPlaceholders[] = {"?", "*", "-1", "None", "none", "null"};
 
-  if (dim.has_dim_value() && dim.dim_value() >= 0) {
-    return dim.dim_value();
-  }
-  return std::ranges::count(kPlaceholders, dim.dim_param()) > 0 ? "" : dim.dim_param();
+  return std::ranges::count(kPlaceholders, dim.dim_param()) > 0 ? Extent("") : declared_extent(dim);
 }
 
 TensorInfo map_info(const std::string& name, const onnx::TypeProto::Map& map, bool is_sequence) {
@@ -165,6 +169,19 @@ ModelInfo model_info_of(const onnx::ModelProto& model) {
   return info;
 }
 
+DeclaredShapes declared_shapes_of(const onnx::GraphProto& graph) {
+  DeclaredShapes shapes;
+  for (const auto* values : {&graph.output(), &graph.input()}) {
+    for (const auto& value : *values) {
+      std::vector<Extent>& shape = shapes[value.name()] = {};
+      for (const auto& dim : value.type().tensor_type().shape().dim()) {
+        shape.push_back(declared_extent(dim));
+      }
+    }
+  }
+  return shapes;
+}
+
 template <class T>
 Constant constant_of(Shape shape, const T* elements) {
   const Tensor tensor = Tensor::create(sdk::kDataTypeOf<T>, std::move(shape)).value();
@@ -201,13 +218,14 @@ class ModelImporter {
   explicit ModelImporter(const OnnxSource& source)
       : model_(parse_model(source.file)), tensors_(source) {}
 
-  Graph import() {
+  Graph import(DeclaredShapes& shapes) {
     const FlatGraph main = flatten(model_);
     note_uses(main);
 
     Graph graph = import_graph(main);
     add_inputs(graph);
     graph.info = model_info_of(model_);
+    shapes = declared_shapes_of(model_.graph());
     return graph;
   }
 
@@ -392,12 +410,23 @@ Result<Graph> reading(const std::string& subject, const std::function<Graph()>& 
 }  // namespace
 
 Result<Graph> OnnxParser::parse_file(const std::string& path) {
-  return reading(path, [&] { return ModelImporter(OnnxSource::open(path)).import(); });
+  DeclaredShapes unused;
+  return parse_file(path, unused);
+}
+
+Result<Graph> OnnxParser::parse_file(const std::string& path, DeclaredShapes& shapes) {
+  return reading(path, [&] { return ModelImporter(OnnxSource::open(path)).import(shapes); });
 }
 
 Result<Graph> OnnxParser::parse_bytes(std::string bytes, const std::string& data_folder) {
+  DeclaredShapes unused;
+  return parse_bytes(std::move(bytes), data_folder, unused);
+}
+
+Result<Graph> OnnxParser::parse_bytes(std::string bytes, const std::string& data_folder,
+                                      DeclaredShapes& shapes) {
   return reading("the model", [&] {
-    return ModelImporter({InputFile::hold(std::move(bytes)), data_folder}).import();
+    return ModelImporter({InputFile::hold(std::move(bytes)), data_folder}).import(shapes);
   });
 }
 

@@ -10,6 +10,8 @@
 #include <algorithm>
 
 #include "frontends/python/devices.h"
+#include "frontends/python/memory.h"
+#include "frontends/python/model.h"
 #include "frontends/python/objects.h"
 #include "frontends/python/running.h"
 #include "frontends/python/tensors.h"
@@ -56,6 +58,8 @@ void bind_values(nb::module_& module) {
       .def_prop_ro("shape", [](const Tensor& self) { return nb::tuple(nb::cast(self.shape())); })
       .def_prop_ro("dtype", [](const Tensor& self) { return sdk::name_of(self.dtype()); })
       .def_prop_ro("device", [](const Tensor& self) { return self.device().to_string(); })
+      .def_prop_ro("nbytes", &Tensor::bytes)
+      .def("data_ptr", [](const Tensor& self) { return reinterpret_cast<uintptr_t>(self.data()); })
       .def("__dlpack__",
            [](const Tensor& self, const nb::kwargs& options) {
              const bool copies = options.attr("pop")("copy", false).is(nb::bool_(true));
@@ -103,6 +107,7 @@ void bind_values(nb::module_& module) {
                                   std::move(items).value_or(std::vector<Tensor>()), is_absent};
            })
       .def_prop_ro("items", [](const Container& self) { return std::vector<Tensor>(self.items); })
+      .def_prop_ro("dtype", [](const Container& self) { return sdk::name_of(self.dtype); })
       .def_prop_ro("is_map", [](const Container& self) { return is_map(self.kind); })
       .def_ro("is_absent", &Container::is_absent)
       .def_prop_ro("is_sequence", [](const Container& self) { return is_sequence(self.kind); });
@@ -113,6 +118,9 @@ void bind_config(nb::module_& module) {
       .def(nb::init<>())
       .def_static("load",
                   [](const nb::bytes& path) { return RunConfig::load(text_of(path)).value(); })
+      .def_prop_ro("model", [](const RunConfig& self) { return std::filesystem::path(self.model); })
+      .def_prop_ro("has_plan_file",
+                   [](const RunConfig& self) { return PlanFile::is_plan_file(self.model); })
       .def_prop_ro("uses_cuda",
                    [](const RunConfig& self) {
                      return std::ranges::any_of(self.replicas(), [](const EngineConfig& engine) {
@@ -172,13 +180,37 @@ void bind_config(nb::module_& module) {
   module.def("set_log_level", [](int level) { set_log_level(static_cast<LogLevel>(level)); });
 }
 
-void bind_session(nb::module_& module) {
+void bind_run(nb::module_& module) {
   nb::class_<StopFlag>(module, "StopFlag")
       .def(nb::init<>())
       .def_prop_rw(
           "terminate", [](const StopFlag& self) { return self.is_set.load(); },
           [](StopFlag& self, bool value) { self.is_set = value; });
 
+  const auto tensors_of = [](const std::vector<PortInfo>& ports) {
+    std::vector<TensorInfo> tensors(ports.size());
+    std::ranges::transform(ports, tensors.begin(), &PortInfo::tensor);
+    return tensors;
+  };
+  nb::class_<StepInfo>(module, "StepInfo")
+      .def_ro("op", &StepInfo::op)
+      .def_ro("pack", &StepInfo::pack)
+      .def_ro("source_nodes", &StepInfo::source_nodes)
+      .def_prop_ro("device", [](const StepInfo& self) { return self.device.to_string(); })
+      .def_prop_ro("inputs", [=](const StepInfo& self) { return tensors_of(self.inputs); })
+      .def_prop_ro("outputs", [=](const StepInfo& self) { return tensors_of(self.outputs); });
+
+  nb::class_<RunExtras>(module, "RunExtras")
+      .def(nb::init<>())
+      .def_rw("bound_outputs", &RunExtras::bound_outputs)
+      .def_rw("cuda_stream", &RunExtras::cuda_stream)
+      .def_rw("times_each_step", &RunExtras::times_each_step)
+      .def_prop_ro("steps", [](const RunExtras& self) { return self.steps; })
+      .def_prop_ro("step_seconds", [](const RunExtras& self) { return self.times.step_seconds; })
+      .def_prop_ro("step_shapes", [](const RunExtras& self) { return self.times.step_shapes; });
+}
+
+void bind_session(nb::module_& module) {
   nb::class_<ModelInfo>(module, "ModelMetadata")
       .def_ro("producer_name", &ModelInfo::producer)
       .def_ro("domain", &ModelInfo::domain)
@@ -206,12 +238,14 @@ void bind_session(nb::module_& module) {
       .def_prop_ro("names", &State::names);
 
   nb::class_<Session>(module, "Session")
-      .def("__init__",
-           [](Session* self, const RunConfig& config, const std::optional<nb::bytes>& model) {
-             new (self) Session(
-                 open_session(config, model ? std::optional(text_of(*model)) : std::nullopt));
-           })
-      .def("run", run_session, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
+      .def(
+          "__init__",
+          [](Session* self, const RunConfig& config, const Model* model) {
+            new (self) Session(open_session(config, model != nullptr ? &model->graph : nullptr));
+          },
+          nb::arg(), nb::arg().none())
+      .def("run", run_session, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
+           nb::arg().none())
       .def("create_state", &Session::create_state)
       .def("release_memory", &Session::release_memory)
       .def_prop_ro("inputs", [](const Session& self) { return self.plan().inputs(); })
@@ -241,5 +275,8 @@ NB_MODULE(_core, module) {
   bind_values(module);
   bind_objects(module);
   bind_config(module);
+  bind_memory(module);
+  bind_model(module);
+  bind_run(module);
   bind_session(module);
 }

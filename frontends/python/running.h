@@ -13,10 +13,22 @@ struct StopFlag {
 
 using Feed = std::vector<std::pair<std::string, Datum>>;
 
-// Without bytes, the model is the config's.
-Session open_session(const RunConfig& config, std::optional<std::string> bytes);
+// What only some runs need.
+struct RunExtras {
+  std::vector<std::pair<std::string, Tensor>> bound_outputs;
+  std::optional<uintptr_t> cuda_stream;  // The run comes after it, in place of DLPack's.
+  bool times_each_step = false;
+
+  // The run fills these in, if it times its steps.
+  std::vector<StepInfo> steps;
+  RunTimes times;
+};
+
+// Without a graph, the model is the config's.
+Session open_session(const RunConfig& config, const Graph* graph);
 
 std::vector<Datum> run_session(const Session& session, std::vector<std::string> outputs, Feed feed,
-                               bool keep_on_device, const StopFlag* stop, State* state);
+                               bool keep_on_device, const StopFlag* stop, State* state,
+                               RunExtras* extras);
 
 }  // namespace mini_infer::python

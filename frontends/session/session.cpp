@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
+#include <tuple>
 
 #include "host/core/error.h"
 #include "host/core/fork_safe_mutex.h"
@@ -21,23 +22,33 @@ struct Replica {
   int running = 0;
 };
 
-std::optional<Device> device_of_inputs(const Session::Request& request) {
+std::optional<Device> device_of_tensors(const Session::Request& request) {
   for (const auto& input : request.inputs) {
     const auto* tensor = std::get_if<Tensor>(&input.second);
     if (tensor != nullptr && !tensor->device().is_cpu()) {
       return tensor->device();
     }
   }
+  for (const auto& output : request.bound_outputs) {
+    if (!output.second.device().is_cpu()) {
+      return output.second.device();
+    }
+  }
   return std::nullopt;
 }
 
-void execute(ExecutionContext& context, const Session::Request& request, const Device& device) {
+void prepare(ExecutionContext& context, const Session::Request& request) {
   for (const auto& [name, value] : request.inputs) {
     context.set_input(name, value).check();
   }
+  for (const auto& [name, tensor] : request.bound_outputs) {
+    context.bind_output(name, tensor).check();
+  }
   context.keep_outputs_on_device(request.keeps_outputs_on_device);
   context.set_cancellation(request.is_cancelled);
+}
 
+void execute(ExecutionContext& context, const Session::Request& request, const Device& device) {
   State* state = request.state;
   if (!request.after || request.after->device_type != device.type) {
     (state != nullptr ? context.execute(*state) : context.execute()).check();
@@ -86,7 +97,7 @@ struct Session::Impl {
   // A context, for as long as one run needs it.
   class Lease {
    public:
-    Lease(Impl& session, const Request& request) : session_(session) {
+    Lease(Impl& session, const Request& request) : session_(session), request_(request) {
       const std::scoped_lock lock(session.mutex);
       replica_ = &session.choose_replica(request);
       ++replica_->running;
@@ -103,6 +114,11 @@ struct Session::Impl {
       if (context_) {
         context_->reset_inputs();
         context_->set_cancellation({});
+
+        // Only a name that was never bound can fail here.
+        for (const auto& output : request_.bound_outputs) {
+          std::ignore = context_->bind_output(output.first, Tensor());
+        }
       }
 
       const std::scoped_lock lock(session_.mutex);
@@ -123,13 +139,14 @@ struct Session::Impl {
 
    private:
     Impl& session_;
+    const Request& request_;
     Replica* replica_ = nullptr;
     std::optional<ExecutionContext> context_;
   };
 
   // Those with as little to do take turns.
   Replica& choose_replica(const Request& request) {
-    const std::optional<Device> wanted = device_of_inputs(request);
+    const std::optional<Device> wanted = device_of_tensors(request);
     const auto burden = [&](const Replica& replica) {
       const bool lacks_state = request.state != nullptr && !replica.plan.owns(*request.state);
       return std::tuple(lacks_state, wanted && replica.device != *wanted, replica.running);
@@ -215,12 +232,25 @@ Result<Session::Response> Session::run(const Request& request) const {
     if (request.state != nullptr) {
       check_output_names(request, plan());
     }
+    if (request.times_each_step && (request.state != nullptr || request.after)) {
+      refuse("a run whose steps are timed cannot have a state, or come after a stream");
+    }
 
     Impl::Lease lease(*impl_, request);
     const Replica& replica = lease.replica();
-    execute(lease.context(), request, replica.device);
-    return Response{fetch_outputs(lease.context(), request, replica.plan), replica.device,
-                    lease.context().last_run()};
+    ExecutionContext& context = lease.context();
+    Response response{.device = replica.device};
+
+    prepare(context, request);
+    if (request.times_each_step) {
+      response.times = context.execute_timed(/*each_step=*/true).value();
+      response.steps = replica.plan.steps();
+    } else {
+      execute(context, request, replica.device);
+    }
+    response.outputs = fetch_outputs(context, request, replica.plan);
+    response.report = context.last_run();
+    return response;
   });
 }
 

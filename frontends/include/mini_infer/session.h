@@ -26,12 +26,22 @@ class MINI_INFER_API Session {
 
     // See ExecutionContext::set_cancellation.
     std::function<bool()> is_cancelled;
+
+    // For this run alone. See ExecutionContext::bind_output.
+    std::vector<std::pair<std::string, Tensor>> bound_outputs;
+
+    // See ExecutionContext::execute_timed. Such a run has no state, and comes after no stream.
+    bool times_each_step = false;
   };
 
   struct Response {
     std::vector<Datum> outputs;
     Device device;
     RunReport report;
+
+    // If each step was timed.
+    std::vector<StepInfo> steps;
+    RunTimes times;
   };
 
   // Plans the config's model, or loads its plan file, for each of the config's devices.
@@ -45,7 +55,7 @@ class MINI_INFER_API Session {
   Session& operator=(Session&& other) noexcept;
   ~Session();
 
-  // Returns when the outputs are ready. A state, or an input in a device's memory, decides where.
+  // Returns when the outputs are ready. A state, or a tensor in a device's memory, decides where.
   Result<Response> run(const Request& request) const;
 
   // It stays with one replica. The replicas take turns.

@@ -7,29 +7,44 @@ outputs = session.run(None, {"input": array})
 from mini_infer._core import ModelMetadata, Tensor
 from mini_infer._core import version as __version__
 from mini_infer._errors import Error, StatusCode
+from mini_infer._io_binding import IOBinding
 from mini_infer._options import (
+    ExecutionMode,
+    ExecutionOrder,
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
     set_default_logger_severity,
+    set_seed,
 )
-from mini_infer._providers import get_available_providers
+from mini_infer._ort_value import OrtDevice, OrtValue
+from mini_infer._providers import get_all_providers, get_available_providers, get_device
+from mini_infer._replace import replace_onnxruntime
 from mini_infer._session import InferenceSession
 from mini_infer._state import State
 from mini_infer._values import NodeArg
 
 __all__ = [
     "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "OrtDevice",
+    "OrtValue",
     "RunOptions",
     "SessionOptions",
     "State",
     "StatusCode",
     "Tensor",
     "__version__",
+    "get_all_providers",
     "get_available_providers",
+    "get_device",
+    "replace_onnxruntime",
     "set_default_logger_severity",
+    "set_seed",
 ]

@@ -13,6 +13,9 @@ class Tensor:
     def dtype(self) -> str: ...
     @property
     def device(self) -> str: ...
+    @property
+    def nbytes(self) -> int: ...
+    def data_ptr(self) -> int: ...
     def __dlpack__(self, /, **options: Any) -> Any: ...
     def __dlpack_device__(self, /) -> tuple[int, int]: ...
 
@@ -26,6 +29,15 @@ def import_codes(codes: NDArray[Any], type_code: int, /) -> Tensor: ...
 def export_codes(tensor: Tensor, /) -> NDArray[Any]: ...
 def copy_tensor(tensor: Tensor, to_host: bool, /) -> Tensor: ...
 def call_on_cuda(device: int, function: Callable[[], Any], /) -> Any: ...
+def tensor_at(address: int, type_code: int, shape: Sequence[int], device: str, /) -> Tensor: ...
+def reinterpret(tensor: Tensor, type_code: int, /) -> Tensor: ...
+
+class DeviceMemory:
+    @staticmethod
+    def open(config: RunConfig, /) -> DeviceMemory: ...
+    def zeros(self, type_code: int, shape: Sequence[int], /) -> Tensor: ...
+    def copy(self, destination: Tensor, source: Tensor, /) -> None: ...
+    def wait_for_device(self) -> None: ...
 
 class TensorInfo:
     name: str
@@ -39,6 +51,7 @@ class TensorInfo:
 
 class Container:
     items: list[Tensor]
+    dtype: str
     is_map: bool
     is_absent: bool
     is_sequence: bool
@@ -46,6 +59,8 @@ class Container:
 
 class RunConfig:
     pack_dirs: list[Path]
+    model: Path
+    has_plan_file: bool
     uses_cuda: bool
     skips_bad_images: bool
     ranked_outputs: list[str]
@@ -72,6 +87,31 @@ def set_log_level(level: int, /) -> None: ...
 class StopFlag:
     terminate: bool
 
+class StepInfo:
+    op: str
+    pack: str
+    source_nodes: list[str]
+    device: str
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+
+class RunExtras:
+    bound_outputs: list[tuple[str, Tensor]]
+    cuda_stream: int | None
+    times_each_step: bool
+    steps: list[StepInfo]
+    step_seconds: list[float]
+    step_shapes: list[list[list[int]]]
+
+class Model:
+    declared_shapes: dict[str, list[int | str]]
+    @staticmethod
+    def read(path: Path, /) -> Model: ...
+    @staticmethod
+    def parse(model: bytes, data_folder: bytes, /) -> Model: ...
+    def fix_dim(self, name: str, size: int, /) -> None: ...
+    def replace_initializer(self, name: str, tensor: Tensor, /) -> None: ...
+
 class ModelMetadata:
     producer_name: str
     domain: str
@@ -93,7 +133,7 @@ class Session:
     outputs: list[TensorInfo]
     metadata: ModelMetadata
     devices: list[str]
-    def __init__(self, config: RunConfig, model: bytes | None, /) -> None: ...
+    def __init__(self, config: RunConfig, model: Model | None, /) -> None: ...
     def run(
         self,
         outputs: Sequence[str],
@@ -101,6 +141,7 @@ class Session:
         keep_on_device: bool,
         stop: StopFlag | None,
         state: State | None,
+        extras: RunExtras | None,
         /,
     ) -> list[Tensor | Container]: ...
     def create_state(self) -> State: ...

@@ -1,24 +1,58 @@
+import functools
 import os
+import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mini_infer import _core
 from mini_infer._config import make_config
-from mini_infer._errors import Error, StatusCode
-from mini_infer._nvidia import load_wheel_libraries
+from mini_infer._errors import Error, WrongType, unsupported
+from mini_infer._io_binding import IOBinding
+from mini_infer._loaded_model import Feed, LoadedModel, Values
 from mini_infer._options import RunOptions, SessionOptions
-from mini_infer._providers import CPU, Provider, choose_device, provider_of
+from mini_infer._ort_value import OrtValue, wrap_result
+from mini_infer._providers import CPU, Choice, Provider, choose_provider, provider_of
 from mini_infer._state import State
-from mini_infer._values import NodeArg, describe, from_engine, snapshot, to_engine
+from mini_infer._values import NodeArg, from_engine, snapshot
 
-Feed = Mapping[str, Any]
-_Values = list[tuple[str, _core.Tensor | _core.Container]]
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+ProviderOptions = Sequence[Mapping[str, Any]]
 
 
-def _unknown(kind: str, name: str, known: Iterable[str]) -> Error:
-    return Error(f"the model has no {kind} '{name}'. Its {kind}s are: {', '.join(known)}")
+@functools.cache
+def _background() -> "Executor":
+    from concurrent.futures import ThreadPoolExecutor  # Slow to import.
+
+    return ThreadPoolExecutor(thread_name_prefix="mini_infer")
+
+
+# A child has none of the pool's threads.
+os.register_at_fork(after_in_child=_background.cache_clear)
+
+
+def _with_absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
+    """A session may be loaded again from another working folder."""
+    settings = dict(settings)
+    if folders := settings.get("pack_dirs"):
+        listed = [folders] if isinstance(folders, str | os.PathLike) else folders
+        settings["pack_dirs"] = [Path(folder).expanduser().absolute() for folder in listed]
+    if folder := settings.get("cache_dir"):
+        settings["cache_dir"] = Path(folder).expanduser().absolute()
+    return settings
+
+
+def _run_to_numpy(
+    model: LoadedModel,
+    names: Sequence[str] | None,
+    values: Values,
+    options: RunOptions | None,
+    state: State | None = None,
+) -> list[Any]:
+    return [from_engine(result, True) for result in model.run(names, values, options, state)]
 
 
 class InferenceSession:
@@ -29,36 +63,61 @@ class InferenceSession:
     options and the providers, which override the file.
     """
 
+    # Libraries read some of ONNX Runtime's private attributes, and their subclasses are free to use
+    # any other name. So each attribute here has either ONNX Runtime's name or a mangled one.
+
     def __init__(
         self,
         path_or_bytes: str | os.PathLike[str] | bytes,
         sess_options: SessionOptions | None = None,
         providers: Sequence[Provider] | None = None,
-        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        provider_options: ProviderOptions | None = None,
         **settings: Any,
     ) -> None:
         if not isinstance(path_or_bytes, str | os.PathLike | bytes):
-            raise Error(f"expected a path or a model's bytes, not {type(path_or_bytes).__name__}")
+            kind = type(path_or_bytes).__name__
+            raise WrongType(f"expected a path or a model's bytes, not {kind}")
 
-        source = (
-            path_or_bytes if isinstance(path_or_bytes, bytes) else Path(os.fsdecode(path_or_bytes))
-        )
-        path = source if isinstance(source, Path) else None
-        settings = (sess_options.settings() if sess_options else {}) | settings
+        self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
+        self._model_path = None if isinstance(path_or_bytes, bytes) else os.fsdecode(path_or_bytes)
+        options = sess_options or SessionOptions()
+        self._sess_options = options._snapshot()
 
-        config = make_config(path, settings)
+        path = None if self._model_path is None else Path(self._model_path)
+        self.__load(path, options, providers or options._providers, provider_options, settings)
+
+    def __load(
+        self,
+        path: Path | None,
+        options: SessionOptions,
+        providers: Sequence[Provider] | None,
+        provider_options: ProviderOptions | None,
+        settings: dict[str, Any],
+    ) -> None:
+        """A failure leaves the session as it was."""
+        config = make_config(path, options.settings() | settings)
+        choice = Choice()
         if providers and not (settings.get("device") or settings.get("devices")):
-            config.set(
-                "device", choose_device(providers, provider_options, config.pack_dirs).encode()
-            )
-        if config.uses_cuda:
-            load_wheel_libraries()
-        self._session = _core.Session(config, source if isinstance(source, bytes) else None)
+            choice = choose_provider(providers, provider_options, config.pack_dirs)
+            config = make_config(path, options.settings() | choice.settings() | settings)
 
-        self._inputs = {info.name: info for info in self._session.inputs}
-        self._optionals = [name for name, info in self._inputs.items() if info.is_optional]
-        self._output_names = [info.name for info in self._session.outputs]
-        self._recipe = _recipe(source, providers, provider_options, settings)
+        model = self._sess = LoadedModel(config, self._model_bytes, options, choice.stream())
+        self.__path = path and path.absolute()
+        self.__recipe = (providers, provider_options, _with_absolute_paths(settings))
+
+        inputs = model.inputs.values()
+        self._inputs_meta = [model.describe(info) for info in inputs if not info.has_default]
+        self._overridable_initializers = [model.describe(i) for i in inputs if i.has_default]
+        self._outputs_meta = [model.describe(info) for info in model.engine.outputs]
+
+        # The CPU comes last, since it runs whatever a device cannot.
+        self._provider_options: dict[str, dict[str, str]] = {}
+        for device in model.engine.devices:
+            if device != "cpu":
+                number = {"device_id": device.partition(":")[2]}
+                self._provider_options.setdefault(provider_of(device), choice.options | number)
+        self._provider_options[CPU] = {}
+        self._providers = list(self._provider_options)
 
     def run(
         self,
@@ -70,10 +129,11 @@ class InferenceSession:
     ) -> list[Any]:
         """Returns the named outputs, or else all, as NumPy arrays that belong to the caller.
 
-        An input is a NumPy array, a list, or a tensor with DLPack such as PyTorch's. With a state,
-        the feed and the results leave the state's tensors out.
+        An input is a NumPy array, a list, an OrtValue, or a tensor with DLPack such as PyTorch's.
+        With a state, the feed and the results leave the state's tensors out.
         """
-        return self._run(output_names, self._convert(input_feed), run_options, state, as_numpy=True)
+        model = self._sess
+        return _run_to_numpy(model, output_names, model.convert(input_feed), run_options, state)
 
     def run_dlpack(
         self,
@@ -84,14 +144,66 @@ class InferenceSession:
         state: State | None = None,
     ) -> list[Any]:
         """As `run`, but the outputs stay on the device, as Tensors for `torch.from_dlpack`."""
-        return self._run(
-            output_names, self._convert(input_feed), run_options, state, as_numpy=False
-        )
+        model = self._sess
+        values = model.convert(input_feed)
+        results = model.run(output_names, values, run_options, state, on_device=True)
+        return [from_engine(result, as_numpy=False) for result in results]
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """As `run`, but the outputs are OrtValues, in host memory."""
+        model = self._sess
+        results = model.run(output_names, model.convert(input_dict_ort_values), run_options)
+        return [wrap_result(result) for result in results]
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        if iobinding._session is not self:
+            raise ValueError("the IOBinding belongs to another session")
+        iobinding._run(run_options)
+
+    def run_with_ortvaluevector(self, *arguments: object) -> None:
+        raise unsupported("run_with_ortvaluevector", "use run_with_iobinding")
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Feed,
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: object,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Another thread runs, and then calls `callback(outputs, user_data, error)`.
+
+        The error is "" after a success. The inputs must stay as they are until then.
+        """
+        model = self._sess
+        values = model.convert(input_feed)
+
+        def run_and_report() -> None:
+            try:
+                outputs, error = _run_to_numpy(model, output_names, values, run_options), ""
+            except Exception as failure:
+                outputs, error = [], str(failure)
+            try:
+                callback(outputs, user_data, error)
+            except Exception:
+                sys.excepthook(*sys.exc_info())  # Nobody waits for it, so it would be lost.
+
+        _background().submit(run_and_report)
 
     def create_state(self) -> State:
         """One for each stream, conversation or camera. The config's `state` says what it holds."""
-        infos = {info.name: info for info in (*self._session.outputs, *self._session.inputs)}
-        return State(self._session.create_state(), infos)
+        model = self._sess
+        return State(model.engine.create_state(), model.outputs | model.inputs)
 
     def map(
         self, feeds: Iterable[Feed], output_names: Sequence[str] | None = None
@@ -100,16 +212,17 @@ class InferenceSession:
 
         A feed and its arrays may be reused as soon as the next one is asked for.
         """
-        if len(self._session.devices) == 1:
+        if len(self._sess.engine.devices) == 1:
             return (self.run(output_names, feed) for feed in feeds)
-        return self._map_over_replicas(feeds, output_names)
+        return self.__map_over_replicas(feeds, output_names)
 
-    def _map_over_replicas(
+    def __map_over_replicas(
         self, feeds: Iterable[Feed], names: Sequence[str] | None
     ) -> Iterator[list[Any]]:
         from concurrent.futures import Future, ThreadPoolExecutor  # Slow to import.
 
-        replicas = len(self._session.devices)
+        model = self._sess
+        replicas = len(model.engine.devices)
         options = RunOptions()
         pending: deque[Future[list[Any]]] = deque()
         pool = ThreadPoolExecutor(replicas)
@@ -117,15 +230,15 @@ class InferenceSession:
         def submit(feed: Feed) -> Future[list[Any]]:
             try:
                 values = [
-                    (name, snapshot(value, self._inputs[name]))
-                    for name, value in self._convert(feed)
+                    (name, snapshot(value, model.inputs[name]))
+                    for name, value in model.convert(feed)
                 ]
             except Error as error:
                 # It is raised in its turn, so that the results before it are not lost.
                 failed: Future[list[Any]] = Future()
                 failed.set_exception(error)
                 return failed
-            return pool.submit(self._run, names, values, options, None, as_numpy=True)
+            return pool.submit(_run_to_numpy, model, names, values, options)
 
         try:
             for feed in feeds:
@@ -140,90 +253,65 @@ class InferenceSession:
             pool.shutdown(cancel_futures=True)
 
     def get_inputs(self) -> list[NodeArg]:
-        return [describe(info) for info in self._inputs.values() if not info.has_default]
+        return list(self._inputs_meta)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return [describe(info) for info in self._inputs.values() if info.has_default]
+        return list(self._overridable_initializers)
 
     def get_outputs(self) -> list[NodeArg]:
-        return [describe(info) for info in self._session.outputs]
+        return list(self._outputs_meta)
 
     def get_modelmeta(self) -> _core.ModelMetadata:
-        return self._session.metadata
+        return self._sess.engine.metadata
+
+    def get_session_options(self) -> SessionOptions:
+        return self._sess_options
 
     def get_providers(self) -> list[str]:
-        """The CPU comes last, since it runs whatever a device cannot."""
-        names = [provider_of(device) for device in self._session.devices]
-        return list(dict.fromkeys([*names, CPU]))
+        return list(self._providers)
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return self._provider_options
+
+    def set_providers(
+        self,
+        providers: Sequence[Provider] | None = None,
+        provider_options: ProviderOptions | None = None,
+    ) -> None:
+        """Plans the model again, for the first of them that is available."""
+        settings = self.__recipe[-1] | {"device": None, "devices": None}
+        settings = {key: value for key, value in settings.items() if value is not None}
+        self.__load(self.__path, self._sess_options, providers or [CPU], provider_options, settings)
 
     def get_devices(self) -> list[str]:
         """The device of each replica."""
-        return self._session.devices
+        return self._sess.engine.devices
+
+    def end_profiling(self) -> str:
+        """Writes the profile that `enable_profiling` asked for, and returns the file's name."""
+        return self._sess.profile.end() if self._sess.profile else ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._sess.profile.start_time_ns if self._sess.profile else 0
 
     def release_memory(self) -> None:
         """Frees all but the weights and what running calls use. The next run starts afresh."""
-        self._session.release_memory()
+        self._sess.engine.release_memory()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, self._recipe
+    def enable_fallback(self) -> None:
+        """Has no effect: a run that fails on its device raises, and is not tried on the CPU."""
 
-    def _convert(self, feed: Feed) -> _Values:
-        if self._optionals:
-            feed = {**dict.fromkeys(self._optionals), **feed}
+    def disable_fallback(self) -> None:
+        """Has no effect: see `enable_fallback`."""
 
-        values = []
-        for name, value in feed.items():
-            if name not in self._inputs:
-                raise _unknown("input", name, self._inputs)
-            values.append((name, to_engine(value, self._inputs[name])))
-        return values
+    def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
+        """Has no effect: they steer only ONNX Runtime's insides."""
 
-    def _run(
-        self,
-        names: Sequence[str] | None,
-        values: _Values,
-        options: RunOptions | None,
-        state: State | None,
-        as_numpy: bool,
-    ) -> list[Any]:
-        if isinstance(names, str):
-            raise Error(f"output_names must be a list, such as ['{names}']")
-        for name in names or ():
-            if name not in self._output_names:
-                raise _unknown("output", name, self._output_names)
-        if state is not None and not isinstance(state, State):
-            raise Error(f"state must come from create_state, not be a {type(state).__name__}")
-        if options is not None and options.terminate:
-            raise Error("the run was cancelled: RunOptions.terminate is set", StatusCode.CANCELLED)
+    def __getstate__(self) -> dict[str, Any]:
+        if self._sess.cuda_stream is not None:
+            raise Error("a session with a user_compute_stream cannot be pickled")
+        return {name: value for name, value in vars(self).items() if name != "_sess"}
 
-        results = self._session.run(
-            names or (), values, not as_numpy, options, None if state is None else state._state
-        )
-        return [from_engine(result, as_numpy) for result in results]
-
-
-def _recipe(
-    source: Path | bytes,
-    providers: Sequence[Provider] | None,
-    provider_options: Sequence[Mapping[str, Any]] | None,
-    settings: dict[str, Any],
-) -> tuple[Any, ...]:
-    """The arguments that make the session again, in a process with another working folder."""
-    settings = dict(settings)
-    if folders := settings.get("pack_dirs"):
-        listed = [folders] if isinstance(folders, str | os.PathLike) else folders
-        settings["pack_dirs"] = [Path(folder).expanduser().absolute() for folder in listed]
-    if folder := settings.get("cache_dir"):
-        settings["cache_dir"] = Path(folder).expanduser().absolute()
-
-    source = source.absolute() if isinstance(source, Path) else source
-    return source, providers, provider_options, settings
-
-
-def _rebuild(
-    source: Path | bytes,
-    providers: Sequence[Provider] | None,
-    provider_options: Sequence[Mapping[str, Any]] | None,
-    settings: dict[str, Any],
-) -> InferenceSession:
-    return InferenceSession(source, None, providers, provider_options, **settings)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__load(self.__path, self._sess_options, *self.__recipe)

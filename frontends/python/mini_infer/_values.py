@@ -1,6 +1,6 @@
 """Python's values as the engine's, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,24 +9,12 @@ from numpy.typing import NDArray
 
 from mini_infer import _core
 from mini_infer._errors import Error
+from mini_infer._types import CODES, SMALL_TYPES, numpy_type, tensor_type
 
-_ONNX_NAMES = {"float32": "float", "float64": "double"}
+Value = _core.Tensor | _core.Container
+
 _PLAIN_TYPES = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefd")
-
-# Our names for the small types, with those of ml_dtypes, and ONNX's codes.
-_SMALL_TYPES = {
-    "float8e4m3fn": ("float8_e4m3fn", 17),
-    "float8e4m3fnuz": ("float8_e4m3fnuz", 18),
-    "float8e5m2": ("float8_e5m2", 19),
-    "float8e5m2fnuz": ("float8_e5m2fnuz", 20),
-    "uint4": ("uint4", 21),
-    "int4": ("int4", 22),
-    "float4e2m1": ("float4_e2m1fn", 23),
-    "float8e8m0": ("float8_e8m0fnu", 24),
-    "uint2": ("uint2", 25),
-    "int2": ("int2", 26),
-}
-_SMALL_CODES = dict(_SMALL_TYPES.values())
+_SMALL_CODES = {numpy_name: CODES[name] for name, numpy_name in SMALL_TYPES.items()}
 
 # In DLPack's numbering: device memory and managed memory, and the legacy default stream.
 _CUDA_DEVICES = (2, 13)
@@ -42,8 +30,9 @@ class NodeArg:
     shape: list[int | str | None]
 
 
-def describe(info: _core.TensorInfo) -> NodeArg:
-    text = f"tensor({_ONNX_NAMES.get(info.dtype, info.dtype)})"
+def describe(info: _core.TensorInfo, declared: Sequence[int | str] = ()) -> NodeArg:
+    """Programs look for the file's own names of sizes, so those come before the planner's."""
+    text = tensor_type(info.dtype)
     if info.key_dtype:
         text = f"map({info.key_dtype},{text})"
         return NodeArg(info.name, f"seq({text})" if len(info.shape) > 1 else text, [])
@@ -53,22 +42,16 @@ def describe(info: _core.TensorInfo) -> NodeArg:
     if info.is_optional:
         text = f"optional({text})"
 
-    has_shape = info.has_rank and not info.is_sequence
-    shape = [None if size == "" else size for size in info.shape] if has_shape else []
-    return NodeArg(info.name, text, shape)
+    shape = info.shape if info.has_rank and not info.is_sequence else []
+    if len(declared) == len(shape):
+        shape = [
+            word if isinstance(size, str) and isinstance(word, str) and word else size
+            for size, word in zip(shape, declared, strict=True)
+        ]
+    return NodeArg(info.name, text, [None if size == "" else size for size in shape])
 
 
-def _numpy_type(name: str) -> np.dtype[Any]:
-    if name == "string":
-        return np.dtype(object)
-    if name == "bfloat16" or name in _SMALL_TYPES:
-        import ml_dtypes  # Slow to import, and few models need it.
-
-        return np.dtype(getattr(ml_dtypes, name if name == "bfloat16" else _SMALL_TYPES[name][0]))
-    return np.dtype(name)
-
-
-def _from_numpy(array: NDArray[Any]) -> _core.Tensor:
+def from_numpy(array: NDArray[Any]) -> _core.Tensor:
     dtype, flags = array.dtype, array.flags
     if dtype.kind in "OUST":
         return _core.import_strings(array.ravel().tolist(), array.shape)
@@ -92,7 +75,7 @@ def _export(value: Any, stream: int | None) -> Any:
         return value.__dlpack__(stream=stream)
 
 
-def _from_dlpack(value: Any) -> _core.Tensor:
+def from_dlpack(value: Any) -> _core.Tensor:
     if hasattr(value, "contiguous"):
         value = value.contiguous()
 
@@ -111,32 +94,32 @@ def _from_list(value: object, dtype: str) -> _core.Tensor:
         texts = np.asarray(value, dtype=object)
         if not all(isinstance(text, str | bytes) for text in texts.flat):
             raise Error("expected an array, or a list that holds only strings")
-        return _from_numpy(texts)
+        return from_numpy(texts)
 
     given = np.asarray(value)
     if given.dtype.kind not in "biuf" and given.dtype.name not in ("bfloat16", *_SMALL_CODES):
         raise Error(f"expected an array or a list of numbers, not {type(value).__name__}")
 
-    array = given.astype(_numpy_type(dtype))
-    is_exact = np.array_equal(array.astype(np.int8) if dtype in _SMALL_TYPES else array, given)
+    array = given.astype(numpy_type(dtype))
+    is_exact = np.array_equal(array.astype(np.int8) if dtype in SMALL_TYPES else array, given)
     if "float" not in dtype and not is_exact:
         raise Error(f"its values do not fit {dtype}")
-    return _from_numpy(array)
+    return from_numpy(array)
 
 
 def _to_tensor(value: object, info: _core.TensorInfo) -> _core.Tensor:
     if isinstance(value, np.ndarray):
-        return _from_numpy(value)
+        return from_numpy(value)
     if isinstance(value, _core.Tensor):
         return value
     if hasattr(value, "__dlpack__"):
-        return _from_dlpack(value)
+        return from_dlpack(value)
     return _from_list(value, info.dtype)
 
 
 def _to_map(value: object, info: _core.TensorInfo, key_dtype: str) -> _core.Container:
     """ONNX Runtime also takes a sole map in a list."""
-    maps = value if isinstance(value, list | tuple) else [value]
+    maps: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
     is_sequence = len(info.shape) > 1
     if not all(isinstance(each, Mapping) for each in maps) or (len(maps) != 1 and not is_sequence):
         raise Error("expected a list of dicts" if is_sequence else "expected one dict")
@@ -149,9 +132,11 @@ def _to_map(value: object, info: _core.TensorInfo, key_dtype: str) -> _core.Cont
     return _core.Container(info, [_from_list(keys, key_dtype), _from_list(values, info.dtype)])
 
 
-def to_engine(value: object, info: _core.TensorInfo) -> _core.Tensor | _core.Container:
+def to_engine(value: object, info: _core.TensorInfo) -> Value:
     """A sequence is a list of arrays, a map is a dict, and an absent optional is None."""
     try:
+        if isinstance(value, _core.Container):
+            return value
         if key_dtype := info.key_dtype:
             return _to_map(value, info, key_dtype)
         if info.is_optional and value is None:
@@ -176,9 +161,7 @@ def to_host(value: object, info: _core.TensorInfo) -> _core.Tensor:
     return tensor if tensor.device == "cpu" else _core.copy_tensor(tensor, True)
 
 
-def snapshot(
-    value: _core.Tensor | _core.Container, info: _core.TensorInfo
-) -> _core.Tensor | _core.Container:
+def snapshot(value: Value, info: _core.TensorInfo) -> Value:
     """A copy, which stays as it is when the caller writes to the original."""
     if isinstance(value, _core.Tensor):
         return _core.copy_tensor(value, False)
@@ -191,14 +174,14 @@ def to_numpy(tensor: _core.Tensor) -> NDArray[Any]:
     dtype = tensor.dtype
     if dtype == "string":
         return np.array(_core.export_strings(tensor), dtype=object).reshape(tensor.shape)
-    if dtype in _SMALL_TYPES:
-        return _core.export_codes(tensor).view(_numpy_type(dtype))
+    if dtype in SMALL_TYPES:
+        return _core.export_codes(tensor).view(numpy_type(dtype))
 
     array = _core.export_numpy(tensor)
-    return array.view(_numpy_type(dtype)) if dtype == "bfloat16" else array
+    return array.view(numpy_type(dtype)) if dtype == "bfloat16" else array
 
 
-def from_engine(value: _core.Tensor | _core.Container, as_numpy: bool) -> Any:
+def from_engine(value: Value, as_numpy: bool) -> Any:
     if isinstance(value, _core.Tensor):
         return to_numpy(value) if as_numpy or value.dtype == "string" else value
     if value.is_map:

@@ -66,7 +66,7 @@ class _Classifier(_Predictor):
             raise Error(f"{config}: classify needs a model with one input, not {len(self.inputs)}")
 
         parsed = make_config(Path(config), settings)
-        self.info = self.session._inputs[self.inputs[0].name]
+        self.info = self.session._sess.inputs[self.inputs[0].name]
         self.reader = _core.ImageReader(parsed, self.info)
         self.skips_bad_images = parsed.skips_bad_images
         self.output = next(iter(parsed.ranked_outputs), self.outputs[0])

@@ -1,0 +1,5 @@
+"""ONNX's backend interface."""
+
+from mini_infer.backend import is_compatible, prepare, run, supports_device
+
+__all__ = ["is_compatible", "prepare", "run", "supports_device"]

@@ -1,0 +1,1 @@
+"""The modules through which libraries reach ONNX Runtime's classes and exceptions."""
