@@ -63,8 +63,9 @@ void infer_self_attention(ShapeContext& node, const SelfAttentionParam& param) {
 
   const Value x = node.input(kData);
   const Value past = node.input(past_input(node));
-  const DataType dtype =
-      is_quantized_attention(node) ? node.input(SelfAttentionParam::kScaleOfData).dtype() : x.dtype();
+  const DataType dtype = is_quantized_attention(node)
+                             ? node.input(SelfAttentionParam::kScaleOfData).dtype()
+                             : x.dtype();
   const Dim keys = past ? past.dim(3) + x.dim(1) : x.dim(1);
   node.set_output(SelfAttentionParam::kResult, dtype, {x.dim(0), x.dim(1), widths[2]});
   node.set_output(SelfAttentionParam::kPresent, dtype,
@@ -145,7 +146,8 @@ struct Source {
     const int holder = node.input(input) ? input : node.input(input - 1) ? input - 1 : input - 2;
     const Value tensor = node.input(holder);
     require(tensor.rank() == 5 || (holder == input && (tensor.rank() == 3 || tensor.rank() == 4)),
-            "'", tensor.name(), "' has rank ", tensor.rank(), ", which does not fit the other inputs");
+            "'", tensor.name(), "' has rank ", tensor.rank(),
+            ", which does not fit the other inputs");
     return {tensor, input - holder};
   }
 

@@ -5,8 +5,8 @@
 namespace mini_infer::microsoft_ops {
 namespace {
 
-// The vector holds where each text ends. With two numbers for each text, where it starts comes next.
-// With more, the rest is for ONNX Runtime's own kernels.
+// The vector holds where each text ends. With two numbers for each text, where it starts comes
+// next. With more, the rest is for ONNX Runtime's own kernels.
 Value seen_by_lengths(Builder& build, Value lengths, Dim batch, Dim keys) {
   const Value key = build.range(keys);
   const Value numbers = build.cast(lengths, DataType::kInt64);
@@ -50,8 +50,8 @@ Value additive_mask(Builder& build, const HeadsParam& param, const AttentionOper
     constexpr float kLowestHalf = -65504;
     const bool is_half = query.dtype() == DataType::kFloat16;
     const float score = is_half ? max(param.padding_score, kLowestHalf) : param.padding_score;
-    mask = build.op("Where",
-                    {seen_keys(build, padding, query.dim(0), keys), zero, build.like(query, score)});
+    mask = build.op(
+        "Where", {seen_keys(build, padding, query.dim(0), keys), zero, build.like(query, score)});
   }
 
   if (param.is_causal) {

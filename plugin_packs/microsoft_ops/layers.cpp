@@ -1,7 +1,7 @@
 // Products and convolutions that have taken in a transposition or an activation.
+#include "plugin_packs/microsoft_ops/layers.h"
 #include "plugin_packs/common/onnx/elementwise.h"
 #include "plugin_packs/common/onnx/matmul.h"
-#include "plugin_packs/microsoft_ops/layers.h"
 
 namespace mini_infer::microsoft_ops {
 namespace {
@@ -73,8 +73,8 @@ Value activate(Builder& build, Value x, const std::string& name, const Activatio
     return x;
   }
   choice("activation", name,
-         {"Elu", "HardSigmoid", "HardSwish", "LeakyRelu", "ParametricSoftplus", "Relu", "ScaledTanh",
-          "Selu", "Sigmoid", "Softplus", "Softsign", "Tanh", "ThresholdedRelu"});
+         {"Elu", "HardSigmoid", "HardSwish", "LeakyRelu", "ParametricSoftplus", "Relu",
+          "ScaledTanh", "Selu", "Sigmoid", "Softplus", "Softsign", "Tanh", "ThresholdedRelu"});
   return build.op(name.c_str(), {x}, param);
 }
 

@@ -57,9 +57,9 @@ void translate_skip_norm(Node node, Builder& build) {
   const Value biased = build.add(node.input(kData), node.input(is_centred ? kBias : kBeta));
   const Value sum = build.reshape(build.add(biased, node.input(kSkip)), node.output().shape());
 
-  const Value result =
-      is_centred ? build.op("LayerNormalization", {sum, node.input(kGamma), node.input(kBeta)}, param)
-                 : build.op("RMSNormalization", {sum, node.input(kGamma)}, param);
+  const Value result = is_centred ? build.op("LayerNormalization",
+                                             {sum, node.input(kGamma), node.input(kBeta)}, param)
+                                  : build.op("RMSNormalization", {sum, node.input(kGamma)}, param);
   build.replace(node.output(), result);
   build.replace(node.output(SkipNormParam::kSum), sum);
   replace_statistics(node, build, sum, is_centred);
@@ -109,7 +109,8 @@ void translate_group_norm(Node node, Builder& build) {
   const Value beta = build.cast(node.input(kBeta), x.dtype());
   const Value y =
       build.op("GroupNormalization", {x, gamma, beta}, GroupNormParam{param.groups, param.epsilon});
-  build.replace(node.output(), order.from_standard(build, param.swish ? build.op("Swish", {y}) : y));
+  build.replace(node.output(),
+                order.from_standard(build, param.swish ? build.op("Swish", {y}) : y));
 }
 
 REGISTER_OPERATOR("SkipLayerNormalization", infer_skip_norm, translate_skip_norm)

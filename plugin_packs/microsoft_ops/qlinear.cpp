@@ -1,7 +1,7 @@
 // The QLinear family: a standard operator between DequantizeLinear and QuantizeLinear.
+#include "plugin_packs/common/onnx/elementwise.h"
 #include "plugin_packs/common/onnx/normalization.h"
 #include "plugin_packs/common/onnx/quantization.h"
-#include "plugin_packs/common/onnx/elementwise.h"
 #include "plugin_packs/microsoft_ops/layers.h"
 #include "plugin_packs/microsoft_ops/quantized.h"
 
@@ -44,8 +44,8 @@ void translate_unary(Node node, Builder& build) {
 
 void infer_binary(ShapeContext& node) {
   require_inputs(node, {kInputsOfOperand});
-  set_quantized_output(
-      node, 0, node.broadcast(node.input(0).shape(), node.input(kInputsOfOperand).shape()));
+  set_quantized_output(node, 0,
+                       node.broadcast(node.input(0).shape(), node.input(kInputsOfOperand).shape()));
 }
 
 void translate_binary(Node node, Builder& build) {
@@ -67,8 +67,8 @@ void infer_where(ShapeContext& node) {
 
 void translate_where(Node node, Builder& build) {
   using enum QLinearWhere::Input;
-  const Value y = build.op(
-      "Where", {node.input(kCondition), dequantized(node, build, kX), dequantized(node, build, kY)});
+  const Value y = build.op("Where", {node.input(kCondition), dequantized(node, build, kX),
+                                     dequantized(node, build, kY)});
   replace_quantized(node, build, y, kScaleOfResult);
 }
 
@@ -115,8 +115,9 @@ struct QLinearSoftmaxParam {
 void translate_softmax(Node node, Builder& build) {
   const auto param = node.param<QLinearSoftmaxParam>();
   const Operator softmax{"", "Softmax", param.opset < 13 ? 11 : 13};
-  const Value y =
-      build.patch().add_node(softmax, {dequantized(node, build, 0)}, SoftmaxParam{param.axis}).output();
+  const Value y = build.patch()
+                      .add_node(softmax, {dequantized(node, build, 0)}, SoftmaxParam{param.axis})
+                      .output();
   replace_quantized(node, build, y, kInputsOfOperand);
 }
 
@@ -167,7 +168,8 @@ void infer_dequantize(ShapeContext& node, const QuantizeParam& /*param*/) {
 // They had 16-bit and 4-bit integers before the standard ones did.
 void translate_conversion(Node node, Builder& build) {
   const std::string name(node.op_type());
-  build.replace(node.output(), build.op(name.c_str(), inputs_of(node), node.param<QuantizeParam>()));
+  build.replace(node.output(),
+                build.op(name.c_str(), inputs_of(node), node.param<QuantizeParam>()));
 }
 
 REGISTER_OPERATOR("QLinearSigmoid", infer_unary, translate_unary<NoParam>).inputs(2, 5);

@@ -55,8 +55,8 @@ inline Shape permuted(const Shape& shape, const Integers& permutation) {
   return result;
 }
 
-// Changes between [N, spatial..., C] and the standard [N, C, spatial...]. The Transposes between two
-// such nodes cancel.
+// Changes between [N, spatial..., C] and the standard [N, C, spatial...]. The Transposes between
+// two such nodes cancel.
 class ChannelOrder {
  public:
   ChannelOrder(Value image, bool channels_last)

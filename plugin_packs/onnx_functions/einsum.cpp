@@ -2,8 +2,8 @@
 #include <cctype>
 #include <map>
 
-#include "plugin_packs/common/onnx/indexing.h"
 #include "mini_infer/sdk/builder.h"
+#include "plugin_packs/common/onnx/indexing.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

@@ -1,7 +1,7 @@
 // Small layers that have an operator of their own: gated units, and the causal convolution.
+#include "mini_infer/sdk/builder.h"
 #include "plugin_packs/common/onnx/elementwise.h"
 #include "plugin_packs/common/onnx/window.h"
-#include "mini_infer/sdk/builder.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

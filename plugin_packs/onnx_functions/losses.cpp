@@ -1,7 +1,7 @@
 // NegativeLogLikelihoodLoss and SoftmaxCrossEntropyLoss.
+#include "mini_infer/sdk/builder.h"
 #include "plugin_packs/common/onnx/indexing.h"
 #include "plugin_packs/common/onnx/normalization.h"
-#include "mini_infer/sdk/builder.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

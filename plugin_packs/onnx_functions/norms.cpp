@@ -1,8 +1,8 @@
 // The rarer normalisations and poolings.
+#include "mini_infer/sdk/builder.h"
 #include "plugin_packs/common/onnx/normalization.h"
 #include "plugin_packs/common/onnx/reduction.h"
 #include "plugin_packs/common/onnx/window.h"
-#include "mini_infer/sdk/builder.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

@@ -1,7 +1,7 @@
 // Matrix products and convolutions in the forms and types that no kernel takes. All are exact.
+#include "mini_infer/sdk/builder.h"
 #include "plugin_packs/common/onnx/matmul.h"
 #include "plugin_packs/common/onnx/quantization.h"
-#include "mini_infer/sdk/builder.h"
 
 namespace mini_infer::onnx_ops {
 namespace {

@@ -1,7 +1,7 @@
 // Operators that ONNX has withdrawn or never adopted, but that models hold in its domain all the
 // same. They mean what they mean in ONNX Runtime.
-#include "plugin_packs/common/onnx/normalization.h"
 #include "mini_infer/sdk/builder.h"
+#include "plugin_packs/common/onnx/normalization.h"
 
 namespace mini_infer::onnx_ops {
 namespace {
@@ -176,7 +176,8 @@ REGISTER_DECOMPOSITION(decompose_device_copy, "", "MemcpyToHost").phase(MI_PHASE
 REGISTER_DECOMPOSITION(decompose_scaled_function, "", "ParametricSoftplus");
 REGISTER_DECOMPOSITION(decompose_scale, "", "Scale");
 REGISTER_DECOMPOSITION(decompose_scaled_function, "", "ScaledTanh");
-REGISTER_DECOMPOSITION(decompose_simplified_layer_norm, "", "SimplifiedLayerNormalization").phase(MI_PHASE_TRANSLATE);
+REGISTER_DECOMPOSITION(decompose_simplified_layer_norm, "", "SimplifiedLayerNormalization")
+    .phase(MI_PHASE_TRANSLATE);
 
 }  // namespace
 }  // namespace mini_infer::onnx_ops

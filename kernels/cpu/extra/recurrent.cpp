@@ -27,7 +27,7 @@ class RecurrentPass {
     for (int64_t step = 0; step < shape_.steps; ++step) {
       load_gates(step);
       add_gate_products(shape_.of_state, layer_.rounds_state ? round_state() : h_,
- operands_.recurrence, 0, gate(0));
+                        operands_.recurrence, 0, gate(0));
       if (layer_.cell == Cell::kLstm) {
         step_lstm();
       } else if (layer_.cell == Cell::kGru) {
