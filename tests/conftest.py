@@ -6,6 +6,7 @@ import pytest
 # Before NumPy loads: its idle BLAS threads would spin on the cores that the engine needs.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.pop("MINI_INFER_PACK_PATH", None)
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1")
 pytest.register_assert_rewrite("support")
 
 from support import CUDA_TARGETS, PREFIX, TARGETS, has_gpu, reseed  # noqa: E402
