@@ -89,7 +89,8 @@ def test_no_struct_ends_in_padding(facts):
 def test_the_simulated_later_version_has_larger_structs_and_breaks_nothing(facts):
     current, later = facts(CURRENT, CURRENT), facts(CURRENT, LATER)
     sizes = [name for name in current if name.startswith("sizeof")]
-    assert [name for name in sizes if current[name] == later[name]] == ["sizeof(mi_dim)"]
+    never_growing = {"sizeof(mi_dim)", "sizeof(mi_string)"}
+    assert {name for name in sizes if current[name] == later[name]} == never_growing
     assert breaks(current, later) == []
 
 

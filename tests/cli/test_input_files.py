@@ -25,7 +25,7 @@ def test_broken_npy_files(through, tmp_path):
     path.write_bytes(path.read_bytes()[:-1])
     assert "x.npy: is truncated" in through(path, [4], status=1)
 
-    np.save(path, np.array(["text"]))
+    np.save(path, np.array([1j]))
     assert "save plain numbers" in through(path, [4], status=1)
 
 

@@ -66,9 +66,9 @@ def test_a_bias_of_the_wrong_length_is_refused_by_node():
     assert "stem" in refusal(make_model(conv, {"x": [1, 3, 8, 8]}, constants=constants))
 
 
-def test_strings_are_refused():
-    model = make_model(node("Identity", "x", "y"), {"x": (object, [2])})
-    assert "STRING are not implemented" in refusal(model)
+def test_complex_numbers_are_refused():
+    model = make_model(node("Identity", "x", "y"), {"x": (np.complex64, [2])})
+    assert "COMPLEX64 are not implemented" in refusal(model)
 
 
 @pytest.fixture
