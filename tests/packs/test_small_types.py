@@ -137,7 +137,7 @@ def test_check_tries_the_accepted_types():
     "refused",
     [
         node("Copy", "x", "y", domain="witness"),
-        node("Transpose", "x", "y"),
+        node("Neg", "x", "y"),
         small("Narrow", "floats", "y", to=TensorProto.STRING),
         node("ConstantOfShape", "shape", "y", value=every_value(INT4, (1,))),
         small("Flip", "eight", "y"),

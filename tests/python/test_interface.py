@@ -130,7 +130,7 @@ def test_an_initializer_can_be_overridden_for_one_run():
         (None, {"x": [2**40]}, "input 'x': its values do not fit int32"),
         (None, {"x": [[1], [1, 2]]}, "input 'x'"),
         (None, {"x": None}, "input 'x': expected an array"),
-        (None, {"x": np.array(["1"])}, "input 'x': arrays of <U1"),
+        (None, {"x": np.array(["1"])}, "input 'x' must be int32.*, but is string"),
     ],
 )
 def test_a_wrong_call_raises_and_the_session_runs_again(names, feed, expected):
