@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from one_node import check_node, check_refusal, sample
-from support import ints, randn
+from support import ints, make_model, node, randn, run
 
 EQUATIONS = {
     "ij,jk": [(3, 4), (4, 5)],
@@ -123,6 +123,33 @@ def test_dft(onesided, inverse, length):
 
 def test_stft():
     check_node("STFT", randn(2, 301, 1), ints(7), randn(22), peer="ort")
+
+
+@pytest.mark.parametrize("length", [16, 20, 35, 97])
+@pytest.mark.parametrize("op", ["DFT", "STFT"])
+def test_a_real_bin_that_is_negative_has_the_phase_pi(op, length):
+    # From Div on, this is how PyTorch exports atan2.
+    nodes = [
+        node("DFT", "x _ axis", "spectrum", onesided=1)
+        if op == "DFT"
+        else node("STFT", "x length _ length", "spectrum"),
+        node("Split", "spectrum", "real imaginary", axis=-1, num_outputs=2),
+        node("Div", "imaginary real", "slope"),
+        node("Atan", "slope", "angle"),
+        node("Add", "angle pi", "upper"),
+        node("Sub", "angle pi", "lower"),
+        node("Greater", "imaginary zero", "is_upper"),
+        node("Less", "real zero", "is_left"),
+        node("Where", "is_upper upper lower", "left"),
+        node("Where", "is_left left angle", "phase"),
+    ]
+    constants = {"pi": np.float32(np.pi), "zero": np.float32(0)}
+    constants |= {"axis": ints(1)} if op == "DFT" else {"length": ints(length)}
+    x = randn(40, length, 1)
+
+    phase = run(make_model(nodes, {"x": x}, constants=constants), {"x": x})["phase"]
+    expected = np.angle(np.fft.rfft(x[..., 0].astype(np.float64)))
+    np.testing.assert_allclose(phase.reshape(expected.shape), expected, atol=1e-5)
 
 
 def test_bad_nodes_are_refused():

@@ -1,5 +1,8 @@
 #include "kernels/cpu/extra/spectra.h"
 
+#include <cmath>
+#include <limits>
+
 namespace mini_infer::cpu {
 namespace {
 
@@ -13,6 +16,21 @@ void store_complex(Complex value, T* data, int64_t index, int64_t parts) {
   data[index * parts] = static_cast<T>(value.real());
   if (parts == 2) {
     data[index * parts + 1] = static_cast<T>(value.imag());
+  }
+}
+
+// A real signal's first and middle bins are real, so the phase of a negative one is pi. PyTorch
+// exports atan2 in a form that gives -pi unless the imaginary part is above zero, and vocoders feed
+// that phase to a network. So the rounding error there is given a sign.
+void settle_real_bins(Complex* spectrum, int64_t length) {
+  const auto settle = [](Complex& bin) {
+    if (std::isfinite(bin.real())) {
+      bin.imag(bin.real() < 0 ? -bin.real() * std::numeric_limits<double>::epsilon() : 0);
+    }
+  };
+  settle(spectrum[0]);
+  if (length % 2 == 0) {
+    settle(spectrum[length / 2]);
   }
 }
 
@@ -49,6 +67,9 @@ void SpectrumAnalyzer::dft(const DftShape& shape, const T* input, T* output,
       }
     }
     transform_.run(buffer);
+    if (shape.input_parts == 1) {
+      settle_real_bins(buffer, length);
+    }
 
     // The inverse transform is the forward one, read backwards.
     for (int64_t i = 0; i < shape.output_length; ++i) {
@@ -70,6 +91,9 @@ void SpectrumAnalyzer::stft(const StftShape& shape, const T* input, const T* win
           load_complex(input, start + i, shape.parts) * (window != nullptr ? window[i] : 1.0);
     }
     transform_.run(buffer);
+    if (shape.parts == 1) {
+      settle_real_bins(buffer, shape.length);
+    }
     for (int64_t i = 0; i < shape.bins; ++i) {
       store_complex(buffer[i], output, line * shape.bins + i, 2);
     }
