@@ -80,9 +80,10 @@ def piper_phonemes(random: Random) -> Tensors:
 
 
 def kokoro_phonemes(random: Random) -> Tensors:
+    """Those of "Hello world.", in a random voice."""
     return {
-        "input_ids": np.pad(random.integers(43, 69, (1, 14)), [(0, 0), (1, 1)]),
-        "style": random.normal(0, 0.1, (1, 256)).astype(np.float32),
+        "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 4, 0]]),
+        "style": random.normal(0, 0.03, (1, 256)).astype(np.float32),
         "speed": np.ones(1, np.float32),
     }
 

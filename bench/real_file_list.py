@@ -21,6 +21,7 @@ class RealFile:
     write: Callable[[Path, Path], object]  # Takes the file to write, and the folder of all files.
     inputs: Inputs
     exact: "RealFile | None" = None  # The float32 model that it was rounded from.
+    pinned: tuple[str, ...] = ()  # See real_file_check.py.
 
     def get(self, folder: Path) -> Path:
         """Fetches or makes it, unless that has been done."""
@@ -50,14 +51,19 @@ def shipped(name: str, package: str, path: str, feed: Inputs) -> RealFile:
 
 
 def on_hub(
-    name: str, repository: str, path: str, feed: Inputs, exact: RealFile | None = None
+    name: str,
+    repository: str,
+    path: str,
+    feed: Inputs,
+    exact: RealFile | None = None,
+    pinned: tuple[str, ...] = (),
 ) -> RealFile:
     def write(target: Path, _: Path) -> None:
         from huggingface_hub import hf_hub_download
 
         shutil.copyfile(hf_hub_download(repository, path), target)
 
-    return _add(RealFile(name, write, feed, exact))
+    return _add(RealFile(name, write, feed, exact, pinned))
 
 
 def derived(source: RealFile, suffix: str, tool: tools.Tool, rounds: bool = True) -> RealFile:
@@ -112,9 +118,20 @@ _KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 _VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 MINILM = on_hub("minilm", _MINILM, "onnx/model.onnx", inputs.sentences)
 on_hub("minilm_quantized", _MINILM, "onnx/model_quantized.onnx", inputs.sentences, MINILM)
-on_hub("kokoro", _KOKORO, "onnx/model.onnx", inputs.kokoro_phonemes)
-on_hub("kokoro_quantized", _KOKORO, "onnx/model_quantized.onnx", inputs.kokoro_phonemes)
 PIPER = on_hub("piper", "rhasspy/piper-voices", _VOICE, inputs.piper_phonemes)
+
+# Kokoro takes the phase of bins that hold only rounding errors. Quantised, it also rounds its
+# phonemes' durations either way, which changes the length of the sound.
+_SPECTRUM = "/decoder/decoder/generator/STFT_output_0"
+_DURATIONS = "/encoder/Round_output_0"
+on_hub("kokoro", _KOKORO, "onnx/model.onnx", inputs.kokoro_phonemes, pinned=(_SPECTRUM,))
+on_hub(
+    "kokoro_quantized",
+    _KOKORO,
+    "onnx/model_quantized.onnx",
+    inputs.kokoro_phonemes,
+    pinned=(_SPECTRUM, _DURATIONS),
+)
 
 # What the optimisers write.
 for _source in (MINILM, OCR_DET, YOLOV8, MAGIKA, PIPER):

@@ -83,7 +83,8 @@ def block_quantiser(form: str = "QOperator", **settings: Any) -> Tool:
         from onnxruntime.quantization import QuantFormat
         from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-        model = onnx.load(source)
+        # For 4-bit types the quantiser claims this opset, and leaves the operators as they were.
+        model = onnx.version_converter.convert_version(onnx.load(source), 21)
         quantiser = MatMulNBitsQuantizer(model, quant_format=QuantFormat[form], **settings)
         quantiser.process()
         quantiser.model.save_model_to_file(str(target))

@@ -7,7 +7,7 @@ from support import needs_gpu
 pytest.importorskip("onnxruntime")
 pytest.importorskip("PIL")
 
-import real_files
+from real_file_check import check, distance
 from real_file_list import FILES
 
 SMALL = [
@@ -34,13 +34,13 @@ def test_a_real_file_agrees(name, device, folder):
     except ModuleNotFoundError as error:
         pytest.skip(f"{error}: see requirements/models.txt")
 
-    verdict = real_files.check(file, folder, device)
-    assert verdict.holds(), verdict
+    verdict = check(file, folder, device)
+    assert verdict.holds, verdict
 
 
 def test_a_wrong_answer_never_agrees():
     right = np.float32([3, 4])
-    assert real_files.distance([right, np.float32([3, 5])], [right, right]) == pytest.approx(0.2)
+    assert distance([right, np.float32([3, 5])], [right, right]) == pytest.approx(0.2)
     for wrong in (np.float32([3, np.nan]), right[None], right.astype(np.float64)):
-        assert real_files.distance([right, wrong], [right, right]) == np.inf
-    assert real_files.distance([{0: 1.0}], [{1: 1.0}]) == np.inf
+        assert distance([right, wrong], [right, right]) == np.inf
+    assert distance([{0: 1.0}], [{1: 1.0}]) == np.inf

@@ -2,7 +2,6 @@
 
 import gc
 import json
-import os
 import pickle
 import queue
 import sys
@@ -194,7 +193,7 @@ def test_the_optimised_model_is_written_and_runs(ort, tmp_path):
     options.optimized_model_filepath = str(tmp_path / "saved.onnx")
     session_of(ort, adding(), options)
 
-    assert os.listdir(tmp_path) == ["saved.onnx"]
+    assert list(tmp_path.iterdir()) == [tmp_path / "saved.onnx"]
     saved = onnxruntime.InferenceSession(tmp_path / "saved.onnx")
     assert saved.run(None, {"x": X})[0].tolist() == [2, 3]
 
