@@ -84,13 +84,14 @@ def oracle_answers(model: Model, feeds: list[Tensors]) -> Answers:
 
 
 def nudged_answers(model: Model, feeds: list[Tensors]) -> Answers:
-    """The oracle's, with each float moved to one of its two neighbours."""
+    """The oracle's, with each float but the whole numbers moved to one of its two neighbours."""
     random = np.random.default_rng(0)
 
     def nudged(array: npt.NDArray[Any]) -> npt.NDArray[Any]:
         if array.dtype != np.float32 or array.size < SMALLEST_WEIGHT:
             return array
-        return np.nextafter(array, array * random.choice(np.array([0, 2], "f"), array.shape))
+        moved = np.nextafter(array, array * random.choice(np.array([0, 2], "f"), array.shape))
+        return np.where(array == np.round(array), array, moved)
 
     proto = onnx.load_from_string(model) if isinstance(model, bytes) else onnx.load(model)
     for weight in proto.graph.initializer:

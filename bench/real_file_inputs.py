@@ -71,11 +71,14 @@ def sentences(random: Random) -> Tensors:
 
 
 def piper_phonemes(random: Random) -> Tensors:
-    """The scales turn the model's own noise off."""
+    """Those of "The train leaves at nine.", at a random pace, with the model's own noise off."""
+    sounds = [41, 59, 3, 32, 88, 120, 18, 74, 26, 3, 24, 120, 21, 122, 34, 38, 3, 39, 32, 3]
+    sounds += [26, 120, 14, 74, 26, 10]
+    ids = [1, 0, *(each for sound in sounds for each in (sound, 0)), 2]
     return {
-        "input": random.integers(14, 60, (1, 48)),
-        "input_lengths": np.array([48]),
-        "scales": np.array([0, 1, 0], np.float32),
+        "input": np.array([ids]),
+        "input_lengths": np.array([len(ids)]),
+        "scales": np.array([0, random.uniform(0.8, 1.2), 0], np.float32),
     }
 
 

@@ -95,7 +95,8 @@ def ddddocr():
 
     image = picture("7k3m9", (140, 60))
     texts = [DdddOcr(show_ad=False, beta=beta).classification(image) for beta in (False, True)]
-    boxes = DdddOcr(show_ad=False, det=True, ocr=False).detection(image)
+    grid = picture("7 K 3 M\nA 9 # W", (300, 160))
+    boxes = DdddOcr(show_ad=False, det=True, ocr=False).detection(grid)
     assert all(texts) and boxes
     return [texts, boxes]
 
