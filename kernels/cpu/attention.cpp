@@ -1,77 +1,41 @@
 // A task packs one head's keys and values, then takes its queries a block at a time through both
-// products, so the scores never leave the cache.
+// products, so the scores never leave the cache. A few queries read them where they lie instead.
 
 #include "kernels/cpu/attention.h"
 
 #include <cmath>
 
+#include "kernels/cpu/attention_rows.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/packing.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/attention.cpp"
-#include <hwy/foreach_target.h>
-
-#include "kernels/cpu/vector_math-inl.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace mini_infer::cpu::HWY_NAMESPACE {
-
-// Replaces scores with exp(score + mask - max) and returns their sum. The row has room for a whole
-// number of vectors.
-float exponentiate_scores(float* scores, int64_t count, const float* mask, int64_t mask_stride) {
-  constexpr float kMasked = -std::numeric_limits<float>::infinity();
-  Vector largest = splat(kMasked);
-  for (int64_t i = 0; i < count; i += kLanes) {
-    Vector score = load(scores + i);
-    if (mask != nullptr) {
-      score = hn::Add(score, mask_stride == 0 ? splat(*mask) : load_up_to(mask + i, count - i));
-    }
-    if (count - i < kLanes) {
-      score = hn::IfThenElse(hn::FirstN(kFloats, count - i), score, splat(kMasked));
-    }
-    store(score, scores + i);
-    largest = hn::Max(largest, score);
-  }
-  largest = hn::MaxOfLanes(kFloats, largest);
-
-  Vector sum = splat(0);
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const Vector weight = exp_nonpositive(hn::Sub(load(scores + i), largest));
-    store(weight, scores + i);
-    sum = hn::Add(sum, weight);
-  }
-  return sum_of_lanes(sum);
-}
-
-void scale_row(float* row, int64_t count, float factor) {
-  for (int64_t i = 0; i < count; i += kLanes) {
-    store_up_to(hn::Mul(load_up_to(row + i, count - i), splat(factor)), row + i, count - i);
-  }
-}
-
-}  // namespace mini_infer::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace mini_infer::cpu {
 namespace {
 
 constexpr int64_t kBlockQueries = 8 * kTileRows;
 constexpr int64_t kTasksPerThread = 3;
 
-// One thread's memory: the packed keys, the packed values and a block's scores.
+bool is_worth_packing(const AttentionShape& shape) {
+  constexpr int64_t kFewQueries = 3;
+  return shape.queries > kFewQueries;
+}
+
+// One thread's memory: a block's scores, the packed keys and the packed values.
 struct Scratch {
   explicit Scratch(const AttentionShape& shape)
-      : score_stride(round_up(shape.keys, kFloatsPerCacheLine)),
-        values(round_up(PanelLayout(shape.head_size, shape.keys).size(), kFloatsPerCacheLine)),
-        scores(values +
-               round_up(PanelLayout(shape.keys, shape.value_size).size(), kFloatsPerCacheLine)),
-        size(scores + kBlockQueries * score_stride) {}
+      : score_stride(round_up(shape.keys, kFloatsPerCacheLine) + kFloatsPerCacheLine),
+        keys(std::min(shape.queries, kBlockQueries) * score_stride),
+        values(keys + packed_size(shape, shape.head_size, shape.keys)),
+        size(values + packed_size(shape, shape.keys, shape.value_size)) {}
+
+  static int64_t packed_size(const AttentionShape& shape, int64_t depth, int64_t columns) {
+    const int64_t floats = is_worth_packing(shape) ? PanelLayout(depth, columns).size() : 0;
+    return round_up(floats, kFloatsPerCacheLine);
+  }
 
   int64_t score_stride;
+  int64_t keys;
   int64_t values;
-  int64_t scores;
   int64_t size;
 };
 
@@ -84,70 +48,145 @@ class Head {
         batch_(index / shape.heads),
         head_(index % shape.heads),
         scratch_(shape),
-        memory_(operands.workspace + worker * scratch_.size) {
-    const int64_t first_key = batch_ * shape.keys;
-    const float* keys = operands.key + first_key * shape.key_stride + head_ * shape.head_size;
-    const float* values =
-        operands.value + first_key * shape.value_stride + head_ * shape.value_size;
-    pack_matrix({keys, shape.head_size, shape.keys, 1, shape.key_stride}, shape.scale, memory_);
-    pack_matrix({values, shape.keys, shape.value_size, shape.value_stride, 1}, 1,
-                memory_ + scratch_.values);
+        memory_(operands.workspace + worker * scratch_.size) {}
+
+  void attend_directly(int64_t query) const {
+    const Range seen = seen_by({query, query + 1});
+    score_keys(query_row(query), keys(seen), shape_.scale, memory_);
+    const float sum = weigh(query, memory_, seen);
+    mix_values(memory_, values(seen), output_row(query));
+    scale_row(output_row(query), shape_.value_size, 1 / sum);
+  }
+
+  void pack_for(Range queries) {
+    packed_ = seen_by(queries);
+    const MatrixView rows = keys(packed_);
+    pack_matrix({rows.data, rows.columns, rows.rows, 1, rows.row_stride}, shape_.scale,
+                memory_ + scratch_.keys);
+    pack_matrix(values(packed_), 1, memory_ + scratch_.values);
   }
 
   void attend(Range queries) const {
-    const int64_t first = batch_ * shape_.queries + queries.begin;
-    const int64_t output_stride = shape_.heads * shape_.value_size;
-    const float* query = operands_.query + first * shape_.query_stride + head_ * shape_.head_size;
-    float* output = operands_.output + first * output_stride + head_ * shape_.value_size;
-    float* scores = memory_ + scratch_.scores;
-
-    gemm({.a = query,
-          .grid = RowGrid::matrix(queries.size(), shape_.head_size, shape_.query_stride),
-          .packed_b = memory_,
-          .columns = shape_.keys,
-          .output = scores,
-          .output_stride = scratch_.score_stride});
+    const Range seen = seen_by(queries);
+    score_block(queries, seen);
 
     float sums[kBlockQueries];
     for (int64_t i = 0; i < queries.size(); ++i) {
-      float* row = scores + i * scratch_.score_stride;
-      const float* mask = mask_row(queries.begin + i);
-      sums[i] =
-          MINI_INFER_DISPATCH(exponentiate_scores)(row, shape_.keys, mask, shape_.mask_strides.key);
-      if (std::isnan(sums[i]) &&
-          (shape_.zero_nan_rows || (shape_.zero_masked_rows && hides_every_key(mask)))) {
-        std::fill_n(row, shape_.keys, 0.0F);
-        sums[i] = 1;
-      }
+      sums[i] = weigh(queries.begin + i, scores_from(seen.begin) + i * scratch_.score_stride, seen);
     }
 
-    gemm({.a = scores,
-          .grid = RowGrid::matrix(queries.size(), shape_.keys, scratch_.score_stride),
-          .packed_b = memory_ + scratch_.values,
-          .columns = shape_.value_size,
-          .output = output,
-          .output_stride = output_stride});
-
+    mix_block(queries, seen);
     for (int64_t i = 0; i < queries.size(); ++i) {
-      float* row = output + i * output_stride;
-      if (shape_.keys == 0) {
-        std::fill_n(row, shape_.value_size, 0.0F);
-      } else {
-        MINI_INFER_DISPATCH(scale_row)(row, shape_.value_size, 1 / sums[i]);
-      }
+      scale_row(output_row(queries.begin + i), shape_.value_size, 1 / sums[i]);
     }
   }
 
  private:
-  const float* mask_row(int64_t query) const {
+  // The keys that any of these queries sees.
+  Range seen_by(Range queries) const {
+    const int64_t start = operands_.starts != nullptr ? operands_.starts[batch_] : 0;
+    const int64_t count = operands_.ends != nullptr ? operands_.ends[batch_] : shape_.keys;
+    const int64_t end = shape_.is_causal ? std::min(count, start + queries.end) : count;
+    const int64_t begin = shape_.window > 0 ? start + queries.begin + 1 - shape_.window : 0;
+    return {std::clamp<int64_t>(begin, 0, end), end};
+  }
+
+  MatrixView rows_of(const float* data, int64_t size, int64_t stride, Range rows) const {
+    const int64_t key_head = head_ / shape_.heads_per_key;
+    const int64_t key_heads = shape_.heads / shape_.heads_per_key;
+    const int64_t corner = shape_.reads_caches
+                               ? (batch_ * key_heads + key_head) * shape_.keys * stride
+                               : batch_ * shape_.keys * stride + key_head * size;
+    return {data + corner + rows.begin * stride, rows.size(), size, stride};
+  }
+
+  MatrixView keys(Range rows) const {
+    return rows_of(operands_.key, shape_.head_size, shape_.key_stride, rows);
+  }
+
+  MatrixView values(Range rows) const {
+    return rows_of(operands_.value, shape_.value_size, shape_.value_stride, rows);
+  }
+
+  const float* query_row(int64_t query) const {
+    return operands_.query + (batch_ * shape_.queries + query) * shape_.query_stride +
+           head_ * shape_.head_size;
+  }
+
+  float* output_row(int64_t query) const {
+    const int64_t row = (batch_ * shape_.queries + query) * shape_.heads + head_;
+    return operands_.output + row * shape_.value_size;
+  }
+
+  const float* mask_from(int64_t query, int64_t key) const {
     const AttentionShape::MaskStrides& strides = shape_.mask_strides;
-    const int64_t offset = batch_ * strides.batch + head_ * strides.head + query * strides.query;
+    const int64_t offset =
+        batch_ * strides.batch + head_ * strides.head + query * strides.query + key * strides.key;
     return operands_.mask != nullptr ? operands_.mask + offset : nullptr;
   }
 
-  bool hides_every_key(const float* mask) const {
-    const int64_t count = shape_.mask_strides.key == 0 ? 1 : shape_.keys;
+  float* scores_from(int64_t key) const { return memory_ + (key - packed_.begin); }
+
+  // Scores whole panels of keys, so a few more than are seen.
+  void score_block(Range queries, Range seen) const {
+    const PanelLayout layout(shape_.head_size, packed_.size());
+    const int64_t width = tile_widths().panel;
+    const Range panels{(seen.begin - packed_.begin) / width,
+                       divide_up(seen.end - packed_.begin, width)};
+    const Range columns = layout.columns_of(panels);
+
+    gemm({.a = query_row(queries.begin),
+          .grid = RowGrid::matrix(queries.size(), shape_.head_size, shape_.query_stride),
+          .packed_b = memory_ + scratch_.keys + columns.begin * shape_.head_size,
+          .columns = columns.size(),
+          .output = memory_ + columns.begin,
+          .output_stride = scratch_.score_stride});
+  }
+
+  // Turns a query's scores for the keys `scored` into weights, and returns their sum.
+  float weigh(int64_t query, float* scores, Range scored) const {
+    const Range seen = seen_by({query, query + 1});
+    const float* mask = mask_from(query, seen.begin);
+    float* first = scores + (seen.begin - scored.begin);
+
+    const float sum =
+        exponentiate_scores(first, seen.size(),
+                            {.mask = mask,
+                             .mask_stride = shape_.mask_strides.key,
+                             .soft_cap = shape_.soft_cap,
+                             .sink = operands_.sinks != nullptr ? operands_.sinks + head_ : nullptr});
+    std::fill(scores, first, 0.0F);
+    std::fill(first + seen.size(), scores + scored.size(), 0.0F);
+
+    const bool gives_zeros =
+        std::isnan(sum) &&
+        (shape_.zero_nan_rows || (shape_.zero_masked_rows && hides_all(mask, seen.size())));
+    if (gives_zeros || seen.size() == 0) {
+      std::fill_n(first, seen.size(), 0.0F);
+      return 1;
+    }
+    return sum;
+  }
+
+  bool hides_all(const float* mask, int64_t keys) const {
+    const int64_t count = shape_.mask_strides.key == 0 ? 1 : keys;
     return mask != nullptr && std::count(mask, mask + count, -INFINITY) == count;
+  }
+
+  // Parts of panels do not follow each other, so each is then a product of its own.
+  void mix_block(Range queries, Range seen) const {
+    const PanelLayout layout(packed_.size(), shape_.value_size);
+    const int64_t step = seen.size() == packed_.size() ? layout.panels() : 1;
+
+    for (int64_t panel = 0; panel < layout.panels(); panel += step) {
+      const Range columns = layout.columns_of({panel, panel + step});
+      gemm({.a = scores_from(seen.begin),
+            .grid = RowGrid::matrix(queries.size(), seen.size(), scratch_.score_stride),
+            .packed_b = memory_ + scratch_.values + layout.offset(panel, seen.begin - packed_.begin),
+            .columns = columns.size(),
+            .output = output_row(queries.begin) + columns.begin,
+            .output_stride = shape_.heads * shape_.value_size});
+    }
   }
 
   const AttentionShape& shape_;
@@ -156,6 +195,7 @@ class Head {
   int64_t head_;
   Scratch scratch_;
   float* memory_;
+  Range packed_;
 };
 
 }  // namespace
@@ -167,22 +207,29 @@ int64_t AttentionShape::workspace_size(int32_t threads) const {
 void attention(const AttentionShape& shape, const AttentionOperands& operands,
                const Parallel& parallel) {
   const int64_t heads = shape.batch * shape.heads;
-  const int64_t blocks = divide_up(shape.queries, kBlockQueries);
-  if (heads * blocks == 0) {
+  if (!is_worth_packing(shape)) {
+    return parallel.for_each(heads * shape.queries, [&](int64_t task, int32_t worker) {
+      Head(shape, operands, task / shape.queries, worker).attend_directly(task % shape.queries);
+    });
+  }
+  if (heads == 0) {
     return;
   }
 
   // Each part of a head packs it again, so heads are cut only when there are too few.
+  const int64_t blocks = divide_up(shape.queries, kBlockQueries);
   const int64_t wanted = parallel.threads() == 1 ? 1 : parallel.threads() * kTasksPerThread;
   const int64_t parts = std::min(divide_up(wanted, heads), blocks);
+  const auto queries_of = [&](int64_t block) { return part_of(shape.queries, blocks, block); };
+
   parallel.for_each(heads * parts, [&](int64_t task, int32_t worker) {
-    const Head head(shape, operands, task / parts, worker);
-    const Range own_blocks = part_of(blocks, parts, task % parts);
-    for (int64_t block = own_blocks.begin; block < own_blocks.end; ++block) {
-      head.attend(part_of(shape.queries, blocks, block));
+    const Range own = part_of(blocks, parts, task % parts);
+    Head head(shape, operands, task / parts, worker);
+    head.pack_for({queries_of(own.begin).begin, queries_of(own.end - 1).end});
+    for (int64_t block = own.begin; block < own.end; ++block) {
+      head.attend(queries_of(block));
     }
   });
 }
 
 }  // namespace mini_infer::cpu
-#endif

@@ -8,6 +8,7 @@ namespace mini_infer::cpu {
 
 // output = softmax(scale * Q * K' + mask) * V for each head. Q, K, V and the output are
 // [batch][position][head][feature], and the positions of Q, K and V may be further apart.
+// K and V may instead be caches: [batch][head][position][feature].
 struct AttentionShape {
   // In floats; 0 along an axis that is broadcast. `key` is 0 or 1.
   struct MaskStrides {
@@ -31,6 +32,12 @@ struct AttentionShape {
   bool zero_nan_rows = false;     // a query whose softmax is NaN gets weights of zero
   bool zero_masked_rows = false;  // so does a query whose mask is all -inf
 
+  bool reads_caches = false;
+  int64_t heads_per_key = 1;  // so many neighbouring heads share their keys and values
+  bool is_causal = false;     // a query sees no key after its own position
+  int64_t window = 0;         // if positive, nor any that is so many positions before it
+  float soft_cap = 0;         // if positive, a score is cap * tanh(score / cap) before the mask
+
   // In floats. It grows with the number of keys, but not with the number of queries.
   int64_t workspace_size(int32_t threads) const;
 };
@@ -42,6 +49,11 @@ struct AttentionOperands {
   const float* mask = nullptr;  // optional
   float* output = nullptr;
   float* workspace = nullptr;
+
+  // All optional.
+  const int32_t* starts = nullptr;  // the position of each sequence's first query
+  const int32_t* ends = nullptr;    // the number of each sequence's keys
+  const float* sinks = nullptr;     // for each head, a score that has no value
 };
 
 void attention(const AttentionShape& shape, const AttentionOperands& operands,

@@ -51,6 +51,8 @@ HeadSizes<Size> head_sizes(const std::vector<Size>& shape, std::optional<int64_t
 }
 
 struct RotaryEmbeddingParam {
+  enum Input { kData, kCosines, kSines, kPositions };
+
   bool interleaved = false;
   std::optional<int64_t> num_heads;
   int64_t rotary_embedding_dim = 0;  // 0 is the whole head.
@@ -59,6 +61,19 @@ struct RotaryEmbeddingParam {
     field("interleaved", interleaved);
     field("num_heads", num_heads);
     field("rotary_embedding_dim", rotary_embedding_dim);
+  }
+};
+
+// Which token takes which row of the tables, or of the positions if the node has them.
+struct RotaryTokens {
+  int64_t sequence_stride;
+  int64_t token_stride;
+
+  explicit RotaryTokens(const Call& call) {
+    using enum RotaryEmbeddingParam::Input;
+    const Tensor rows = call.input(call.has_input(kPositions) ? kPositions : kCosines);
+    sequence_stride = rows.dim(0) == 1 ? 0 : rows.dim(1);
+    token_stride = rows.dim(1) == 1 ? 0 : 1;
   }
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plugin_packs/common/onnx/checks.h"
+#include "plugin_packs/common/onnx/stock_domain.h"
 
 namespace mini_infer::onnx_ops {
 
@@ -40,7 +41,6 @@ struct RecurrentParam {
 };
 
 // An LSTM that rounds its state to bytes before each product, as DynamicQuantizeLinear would.
-inline constexpr const char* kStockDomain = "mini_infer";
 inline constexpr const char* kRoundingLstm = "RoundingLSTM";
 
 inline int64_t gate_count(Node node) {

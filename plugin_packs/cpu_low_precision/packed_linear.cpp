@@ -1,0 +1,70 @@
+#include "kernels/cpu/narrow/packed_product.h"
+#include "plugin_packs/common/cpu/chosen_rows.h"
+
+namespace mini_infer::cpu {
+namespace {
+
+class PackedLinear : public sdk::CPUPlugin<PackedLinear, onnx_ops::PackedLinearParam> {
+ public:
+  static void formats(sdk::Formats& formats) {
+    formats.add().packed(Param::kWeights).packed(Param::kScales).packed(Param::kZeroPoints);
+  }
+
+  void initialize(const sdk::Setup& setup) {
+    format_ = {.depth = setup.input(Param::kData).dim(-1),
+               .columns = param().columns,
+               .bits = param().bits,
+               .block_size = param().block_size,
+               .has_zero_points = setup.has_input(Param::kZeroPoints)};
+    if (!param().levels.empty()) {
+      std::ranges::copy(param().levels, format_.levels.emplace().begin());
+    }
+
+    const std::string packing = sdk::concat("stripes.", name_of(active_instruction_set()));
+    weights_ = setup.pack<uint32_t>(MI_WHOLE_NODE, packing, param().matrices * format_.size(),
+                                    [&](uint32_t* packed) { pack_matrices(setup, packed); });
+  }
+
+  ChosenRows configure(const sdk::Setup& setup) const {
+    const ChosenRows rows(setup);
+    setup.reserve_workspace(
+        rows.workspace_bytes() +
+        packed_workspace_bytes(format_, rows.rows(), param().may_round_input, setup.thread_count()));
+    return rows;
+  }
+
+  void enqueue(const sdk::Call& call, const ChosenRows& rows) const {
+    rows.for_each_group(call, param().matrices, [&](const ChosenRows::Group& group) {
+      multiply_packed(format_,
+                      {.input = group.input,
+                       .rows = group.rows,
+                       .weights = weights_ + group.matrix * format_.size(),
+                       .bias = group.bias,
+                       .output = group.output,
+                       .workspace = group.workspace,
+                       .may_round_input = param().may_round_input},
+                      parallel_of(call));
+    });
+  }
+
+ private:
+  void pack_matrices(const sdk::Setup& setup, uint32_t* packed) const {
+    const onnx_ops::PackedColumns all(setup, param());
+    for (int64_t matrix = 0; matrix < param().matrices; ++matrix) {
+      const int64_t column = matrix * format_.columns;
+      const int64_t block = column * format_.blocks();
+      const ColumnCodes source{all.codes + column * all.column_bytes, all.column_bytes,
+                               all.scales.data() + block,
+                               format_.has_zero_points ? all.zero_points.data() + block : nullptr};
+      pack_codes(format_, source, packed + matrix * format_.size(), parallel_of(setup));
+    }
+  }
+
+  PackedFormat format_;
+  const uint32_t* weights_ = nullptr;
+};
+
+REGISTER_PLUGIN(PackedLinear, onnx_ops::kStockDomain, onnx_ops::kPackedLinear.type);
+
+}  // namespace
+}  // namespace mini_infer::cpu

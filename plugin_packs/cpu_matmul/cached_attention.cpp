@@ -1,0 +1,125 @@
+// AppendToCache and GroupedAttention.
+#include "kernels/cpu/attention.h"
+#include "plugin_packs/common/cpu/glue.h"
+#include "plugin_packs/common/onnx/grouped_attention.h"
+
+namespace mini_infer::cpu {
+namespace {
+
+const int32_t* checked_lengths(const sdk::Call& call, int input, int64_t most) {
+  const auto* lengths = call.input(input).data<int32_t>();
+  for (int64_t sequence = 0; sequence < call.input(input).size(); ++sequence) {
+    sdk::require(0 <= lengths[sequence] && lengths[sequence] <= most, "sequence ", sequence,
+                 " is said to have ", lengths[sequence], " entries, but can have 0 to ", most);
+  }
+  return lengths;
+}
+
+struct AppendToCache : sdk::CPUPlugin<AppendToCache, onnx_ops::AppendToCacheParam> {
+  using Types = sdk::TypeList<float, sdk::Half, sdk::BFloat16>;
+
+  // The precision does not narrow a cache here, since attention would have to widen it again.
+  static void formats(sdk::Formats& formats) {
+    if (formats.dtype() == formats.node().output().dtype()) {
+      formats.add();
+    }
+  }
+
+  static void configure(const sdk::Setup& setup) {
+    if (setup.has_input(Param::kPast) && setup.input(Param::kPast).dims() == setup.output().dims()) {
+      setup.offer_in_place(Param::kPast);
+    }
+  }
+
+  template <class T>
+  void enqueue(const sdk::Call& call) const {
+    const sdk::OutputTensor cache = call.output();
+    const int64_t heads = cache.dim(1);
+    const int64_t room = cache.dim(2);
+    const int64_t size = cache.dim(3);
+    const int64_t count = call.input(Param::kEntries).dim(1);
+
+    const bool has_past = call.has_input(Param::kPast);
+    const T* past = has_past ? call.input(Param::kPast).data<T>() : nullptr;
+    const int64_t past_room = has_past ? call.input(Param::kPast).dim(2) : 0;
+    const int32_t* starts = checked_lengths(call, Param::kStarts, std::min(past_room, room - count));
+    const T* entries = call.input(Param::kEntries).data<T>();
+    const bool is_in_place = past == cache.data<T>();
+
+    const auto append = [&](int64_t head) {
+      const int64_t sequence = head / heads;
+      T* rows = cache.data<T>() + head * room * size;
+      T* first_new = rows + starts[sequence] * size;
+      for (int64_t i = 0; i < count; ++i) {
+        const int64_t entry = (sequence * count + i) * heads + head % heads;
+        std::copy_n(entries + entry * size, size, first_new + i * size);
+      }
+      if (!is_in_place) {
+        std::copy_n(past + head * past_room * size, first_new - rows, rows);
+        std::fill(first_new + count * size, rows + room * size, T{});
+      }
+    };
+
+    constexpr int64_t kElementsPerTask = 8192;
+    const int64_t grain = kElementsPerTask / ((is_in_place ? count : room) * size + 1);
+    parallel_of(call).for_ranges(cache.dim(0) * heads, grain, [&](int64_t begin, int64_t end) {
+      for (int64_t head = begin; head < end; ++head) {
+        append(head);
+      }
+    });
+  }
+};
+
+struct GroupedAttention : sdk::CPUPlugin<GroupedAttention, onnx_ops::GroupedAttentionParam> {
+  AttentionShape configure(const sdk::Setup& setup) const {
+    const sdk::Tensor query = setup.input(Param::kQuery);
+    const sdk::Tensor keys = setup.input(Param::kKeys);
+    const int64_t size = keys.dim(3);
+    AttentionShape shape{.batch = query.dim(0),
+                         .heads = query.dim(2) / size,
+                         .queries = query.dim(1),
+                         .keys = keys.dim(2),
+                         .head_size = size,
+                         .value_size = size,
+                         .query_stride = query.dim(2),
+                         .key_stride = size,
+                         .value_stride = size,
+                         .scale = param().scale,
+                         .reads_caches = true,
+                         .heads_per_key = query.dim(2) / size / keys.dim(1),
+                         .is_causal = param().is_causal,
+                         .window = param().window,
+                         .soft_cap = param().soft_cap};
+
+    if (setup.has_input(Param::kBias)) {
+      const sdk::Tensor bias = setup.input(Param::kBias);
+      const auto stride = [&](int axis) { return bias.dim(axis) == 1 ? 0 : bias.size(axis + 1, 4); };
+      shape.mask_strides = {stride(0), stride(1), stride(2), 1};
+    }
+    setup.reserve_workspace(shape.workspace_size(setup.thread_count()) * sizeof(float));
+    return shape;
+  }
+
+  static void enqueue(const sdk::Call& call, const AttentionShape& shape) {
+    const int64_t most = call.has_input(Param::kBias)
+                             ? std::min(shape.keys, call.input(Param::kBias).dim(3))
+                             : shape.keys;
+    attention(shape,
+              {.query = call.input(Param::kQuery).data<float>(),
+               .key = call.input(Param::kKeys).data<float>(),
+               .value = call.input(Param::kValues).data<float>(),
+               .mask = optional_floats(call, Param::kBias),
+               .output = call.output().data<float>(),
+               .workspace = call.workspace<float>(),
+               .starts = checked_lengths(call, Param::kStarts, most),
+               .ends = checked_lengths(call, Param::kEnds, most),
+               .sinks = optional_floats(call, Param::kSinks)},
+              parallel_of(call));
+  }
+};
+
+REGISTER_PLUGIN(AppendToCache, onnx_ops::kStockDomain, onnx_ops::kAppendToCache.type);
+REGISTER_PLUGIN(GroupedAttention, onnx_ops::kStockDomain, onnx_ops::kGroupedAttention.type);
+
+}  // namespace
+}  // namespace mini_infer::cpu
