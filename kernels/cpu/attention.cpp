@@ -149,12 +149,12 @@ class Head {
     const float* mask = mask_from(query, seen.begin);
     float* first = scores + (seen.begin - scored.begin);
 
-    const float sum =
-        exponentiate_scores(first, seen.size(),
-                            {.mask = mask,
-                             .mask_stride = shape_.mask_strides.key,
-                             .soft_cap = shape_.soft_cap,
-                             .sink = operands_.sinks != nullptr ? operands_.sinks + head_ : nullptr});
+    const float sum = exponentiate_scores(
+        first, seen.size(),
+        {.mask = mask,
+         .mask_stride = shape_.mask_strides.key,
+         .soft_cap = shape_.soft_cap,
+         .sink = operands_.sinks != nullptr ? operands_.sinks + head_ : nullptr});
     std::fill(scores, first, 0.0F);
     std::fill(first + seen.size(), scores + scored.size(), 0.0F);
 
@@ -180,12 +180,13 @@ class Head {
 
     for (int64_t panel = 0; panel < layout.panels(); panel += step) {
       const Range columns = layout.columns_of({panel, panel + step});
-      gemm({.a = scores_from(seen.begin),
-            .grid = RowGrid::matrix(queries.size(), seen.size(), scratch_.score_stride),
-            .packed_b = memory_ + scratch_.values + layout.offset(panel, seen.begin - packed_.begin),
-            .columns = columns.size(),
-            .output = output_row(queries.begin) + columns.begin,
-            .output_stride = shape_.heads * shape_.value_size});
+      gemm(
+          {.a = scores_from(seen.begin),
+           .grid = RowGrid::matrix(queries.size(), seen.size(), scratch_.score_stride),
+           .packed_b = memory_ + scratch_.values + layout.offset(panel, seen.begin - packed_.begin),
+           .columns = columns.size(),
+           .output = output_row(queries.begin) + columns.begin,
+           .output_stride = shape_.heads * shape_.value_size});
     }
   }
 

@@ -27,9 +27,9 @@ class PackedLinear : public sdk::CPUPlugin<PackedLinear, onnx_ops::PackedLinearP
 
   ChosenRows configure(const sdk::Setup& setup) const {
     const ChosenRows rows(setup);
-    setup.reserve_workspace(
-        rows.workspace_bytes() +
-        packed_workspace_bytes(format_, rows.rows(), param().may_round_input, setup.thread_count()));
+    setup.reserve_workspace(rows.workspace_bytes() + packed_workspace_bytes(format_, rows.rows(),
+                                                                            param().may_round_input,
+                                                                            setup.thread_count()));
     return rows;
   }
 
@@ -49,13 +49,18 @@ class PackedLinear : public sdk::CPUPlugin<PackedLinear, onnx_ops::PackedLinearP
 
  private:
   void pack_matrices(const sdk::Setup& setup, uint32_t* packed) const {
-    const onnx_ops::PackedColumns all(setup, param());
+    const sdk::Tensor codes = setup.original(Param::kWeights);
+    const int64_t column_bytes = codes.size() / (param().matrices * format_.columns);
+    const auto scales = setup.original(Param::kScales).to_vector<float>();
+    const auto zero_points = format_.has_zero_points
+                                 ? setup.original(Param::kZeroPoints).to_vector<float>()
+                                 : std::vector<float>();
+
     for (int64_t matrix = 0; matrix < param().matrices; ++matrix) {
       const int64_t column = matrix * format_.columns;
       const int64_t block = column * format_.blocks();
-      const ColumnCodes source{all.codes + column * all.column_bytes, all.column_bytes,
-                               all.scales.data() + block,
-                               format_.has_zero_points ? all.zero_points.data() + block : nullptr};
+      const ColumnCodes source{codes.data<uint8_t>() + column * column_bytes, column_bytes,
+                               &scales[block], zero_points.empty() ? nullptr : &zero_points[block]};
       pack_codes(format_, source, packed + matrix * format_.size(), parallel_of(setup));
     }
   }

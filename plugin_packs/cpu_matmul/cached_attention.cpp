@@ -25,11 +25,7 @@ struct AppendToCache : sdk::CPUPlugin<AppendToCache, onnx_ops::AppendToCachePara
     }
   }
 
-  static void configure(const sdk::Setup& setup) {
-    if (setup.has_input(Param::kPast) && setup.input(Param::kPast).dims() == setup.output().dims()) {
-      setup.offer_in_place(Param::kPast);
-    }
-  }
+  static void configure(const sdk::Setup& setup) { Param::offer_to_keep_buffer(setup); }
 
   template <class T>
   void enqueue(const sdk::Call& call) const {
@@ -42,7 +38,8 @@ struct AppendToCache : sdk::CPUPlugin<AppendToCache, onnx_ops::AppendToCachePara
     const bool has_past = call.has_input(Param::kPast);
     const T* past = has_past ? call.input(Param::kPast).data<T>() : nullptr;
     const int64_t past_room = has_past ? call.input(Param::kPast).dim(2) : 0;
-    const int32_t* starts = checked_lengths(call, Param::kStarts, std::min(past_room, room - count));
+    const int32_t* starts =
+        checked_lengths(call, Param::kStarts, std::min(past_room, room - count));
     const T* entries = call.input(Param::kEntries).data<T>();
     const bool is_in_place = past == cache.data<T>();
 
@@ -93,7 +90,9 @@ struct GroupedAttention : sdk::CPUPlugin<GroupedAttention, onnx_ops::GroupedAtte
 
     if (setup.has_input(Param::kBias)) {
       const sdk::Tensor bias = setup.input(Param::kBias);
-      const auto stride = [&](int axis) { return bias.dim(axis) == 1 ? 0 : bias.size(axis + 1, 4); };
+      const auto stride = [&](int axis) {
+        return bias.dim(axis) == 1 ? 0 : bias.size(axis + 1, 4);
+      };
       shape.mask_strides = {stride(0), stride(1), stride(2), 1};
     }
     setup.reserve_workspace(shape.workspace_size(setup.thread_count()) * sizeof(float));

@@ -8,12 +8,7 @@ namespace mini_infer::cpu {
 namespace {
 
 struct RotaryEmbedding : sdk::CPUPlugin<RotaryEmbedding, onnx_ops::RotaryEmbeddingParam> {
-  // Other nodes are spelled out.
-  static bool accept(sdk::Node node) {
-    const sdk::Value positions = node.input(Param::kPositions);
-    return node.output().dtype() != sdk::DataType::kFloat64 &&
-           (!positions || positions.dtype() == sdk::DataType::kInt64);
-  }
+  static bool accept(sdk::Node node) { return onnx_ops::has_rotary_kernel(node); }
 
   onnx_ops::HeadSizes<int64_t> configure(const sdk::Setup& setup) const {
     return onnx_ops::head_sizes(setup.output().dims().to_vector(), param().num_heads);
@@ -21,8 +16,8 @@ struct RotaryEmbedding : sdk::CPUPlugin<RotaryEmbedding, onnx_ops::RotaryEmbeddi
 
   void enqueue(const sdk::Call& call, const onnx_ops::HeadSizes<int64_t>& sizes) const {
     const sdk::Tensor cosines = call.input(Param::kCosines);
-    const int64_t* positions = 
- call.has_input(Param::kPositions) ? call.input(Param::kPositions).data<int64_t>() : nullptr;
+    const int64_t* positions =
+        call.has_input(Param::kPositions) ? call.input(Param::kPositions).data<int64_t>() : nullptr;
     const onnx_ops::RotaryTokens tokens(call);
     const Rotation rotation{sizes.head_size, cosines.dim(-1), param().interleaved};
 
@@ -48,11 +43,12 @@ struct RotaryEmbedding : sdk::CPUPlugin<RotaryEmbedding, onnx_ops::RotaryEmbeddi
 
     constexpr int64_t kElementsPerTask = 8192;
     const int64_t grain = kElementsPerTask / (sizes.heads * sizes.head_size + 1);
-    parallel_of(call).for_ranges(sizes.batch * sizes.length, grain, [&](int64_t begin, int64_t end) {
-      for (int64_t token = begin; token < end; ++token) {
-        rotate_token(token / sizes.length, token % sizes.length);
-      }
-    });
+    parallel_of(call).for_ranges(sizes.batch * sizes.length, grain,
+                                 [&](int64_t begin, int64_t end) {
+                                   for (int64_t token = begin; token < end; ++token) {
+                                     rotate_token(token / sizes.length, token % sizes.length);
+                                   }
+                                 });
   }
 };
 

@@ -12,14 +12,9 @@ namespace {
 cuda::GatherArguments arguments(const Call& call) {
   const Tensor data = call.input(0);
   const Tensor indices = call.input(1);
-  return {size_of(data.dtype()),
-          data.dims().to_vector(),
-          data.raw(),
-          type_of(indices),
-          indices.dims().to_vector(),
-          indices.raw(),
-          call.output().raw(),
-          static_cast<cuda::IndexFault*>(call.handle("index_fault", 1))};
+  return {size_of(data.dtype()), data.dims().to_vector(),    data.raw(),
+          type_of(indices),      indices.dims().to_vector(), indices.raw(),
+          call.output().raw(),   index_fault(call)};
 }
 
 template <auto kKernel>

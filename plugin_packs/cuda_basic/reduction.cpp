@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/reduce.h"
 #include "kernels/cuda/scan.h"
+#include "kernels/cuda/top_k.h"
 #include "plugin_packs/common/cuda/tensors.h"
 #include "plugin_packs/cuda_basic/operator_table.h"
 
@@ -102,6 +103,36 @@ class ArgExtremum : public CUDAPlugin<ArgExtremum, onnx_ops::ArgExtremumParam> {
 
 REGISTER_PLUGIN(ArgExtremum, "", "ArgMax");
 REGISTER_PLUGIN(ArgExtremum, "", "ArgMin");
+
+struct TopK : CUDAPlugin<TopK, onnx_ops::TopKParam> {
+  using Types = Floats;
+
+  bool accept(Node node) const {
+    const auto length = node.input(0).dim(static_cast<int>(param().axis)).number();
+    return length && *length <= cuda::kLongestTopKAxis && node.output(0);
+  }
+
+  // Rounding would make ties, and so change the indices.
+  static void formats(Formats& formats) {
+    if (formats.dtype() == formats.node().input(0).dtype()) {
+      formats.add().on_host(1);
+    }
+  }
+
+  template <class T>
+  void enqueue(const Call& call) const {
+    cuda::top_k({.type = kType<T>,
+                 .shape = split_at(call.input(0), param().axis),
+                 .k = split_at(call.output(), param().axis).length,
+                 .largest = param().largest,
+                 .x = call.input(0).raw(),
+                 .values = call.output().raw(),
+                 .indices = call.has_output(1) ? call.output(1).data<int64_t>() : nullptr},
+                get_cuda_stream(call));
+  }
+};
+
+REGISTER_PLUGIN(TopK, "", "TopK");
 
 struct CumSum : CUDAPlugin<CumSum, onnx_ops::CumulativeParam> {
   using Types = Numbers;

@@ -64,7 +64,8 @@ inline Value zero_points_as_floats(Builder& build, Value given, int64_t bits, in
 }
 
 // Repeats each number along an axis for its block.
-inline Value spread_blocks(Builder& build, Value numbers, int axis, Dim length, int64_t block_size) {
+inline Value spread_blocks(Builder& build, Value numbers, int axis, Dim length,
+                           int64_t block_size) {
   const Value blocks = build.op("Div", {build.range(length), build.integer(block_size)});
   return build.op("Gather", {numbers, blocks}, with_field("axis", int64_t{axis}));
 }

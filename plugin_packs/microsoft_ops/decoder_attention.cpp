@@ -55,7 +55,8 @@ void translate_rotary(Node node, Builder& build) {
   const int64_t pairs = param.rotated_size > 0
                             ? param.rotated_size / 2
                             : fixed_size(node.input(kCosines).dim(1), "the width of cos_cache");
-  RotaryEmbeddingParam standard{.interleaved = param.interleaved, .rotary_embedding_dim = 2 * pairs};
+  RotaryEmbeddingParam standard{.interleaved = param.interleaved,
+                                .rotary_embedding_dim = 2 * pairs};
   if (x.rank() == 3) {
     standard.num_heads = param.rotated_size > 0
                              ? param.heads
@@ -65,8 +66,8 @@ void translate_rotary(Node node, Builder& build) {
   const Value given = node.input(kPositions);
   const Value positions = given.rank() == 2 ? given : positions_from(build, given, length);
   const auto table = [&](int input) { return build.slice(node.input(input), 1, 0, pairs); };
-  build.replace(node.output(),
-                build.op("RotaryEmbedding", {x, table(kCosines), table(kSines), positions}, standard));
+  build.replace(node.output(), build.op("RotaryEmbedding",
+                                        {x, table(kCosines), table(kSines), positions}, standard));
 }
 
 // Without keys and values, the first input holds them after the queries.
@@ -144,7 +145,8 @@ void check_group_query(const ShapeContext& node, const GroupQueryParam& param) {
             "a quantised cache");
   require(param.heads > 0 && param.key_heads > 0 && param.heads % param.key_heads == 0,
           "num_heads must be a positive multiple of kv_num_heads");
-  require(param.window != 0, "local_window_size must be positive, or -1");
+  require(param.window < 0 || (param.window > 0 && param.is_causal),
+          "local_window_size must be -1, or positive with causal attention");
 
   require_inputs(node, {kLastPositions, kLongest});
   if (param.rotates) {
@@ -256,8 +258,8 @@ class GroupQueryTranslation {
         .interleaved = param_.interleaved,
         .num_heads = fixed_size(x.dim(2), "the width") / head_size_,
         .rotary_embedding_dim = 2 * fixed_size(cosines.dim(1), "the width of cos_cache")};
-    const Value positions =
-        node_.input(kPositions) ? node_.input(kPositions) : positions_from(build_, starts_, length_);
+    const Value positions = node_.input(kPositions) ? node_.input(kPositions)
+                                                    : positions_from(build_, starts_, length_);
     return build_.op("RotaryEmbedding", {x, cosines, node_.input(kSines), positions}, rotary);
   }
 
@@ -267,7 +269,9 @@ class GroupQueryTranslation {
       room = build_.op("Max", {room, build_.integer(node_.input(past).dim(2))});
     }
     const std::vector inputs = {entries, starts_, room, node_.input(past)};
-    return build_.patch().add_node(kAppendToCache, inputs, AppendToCacheParam{param_.key_heads}).output();
+    return build_.patch()
+        .add_node(kAppendToCache, inputs, AppendToCacheParam{param_.key_heads})
+        .output();
   }
 
   Value sinks() {

@@ -124,15 +124,16 @@ Value swiglu(Builder& build, Value gate, Value linear, const ExpertsParam& param
   if (param.limit) {
     linear = build.op("Max", limited(linear), -*param.limit);
   }
-  return build.op("Mul",
-                  {param.limits_result ? limited(open) : open, build.op("Add", linear, param.beta)});
+  return build.op(
+      "Mul", {param.limits_result ? limited(open) : open, build.op("Add", linear, param.beta)});
 }
 
 // `linear` is the second layer's result, if there is one.
 Value hidden_units(Builder& build, Value gate, Value linear, const ExpertsParam& param) {
   if (param.is_gated() && !linear) {
     require(param.fusion != 0, param.activation, " needs swiglu_fusion, or a third layer");
-    const bool is_interleaved = param.fusion == static_cast<int>(ExpertsParam::Fusion::kInterleaved);
+    const bool is_interleaved =
+        param.fusion == static_cast<int>(ExpertsParam::Fusion::kInterleaved);
     const Dim rows = gate.dim(0);
     const Dim units = gate.dim(1) / 2;
     const Value both =

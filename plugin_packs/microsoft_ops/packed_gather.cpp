@@ -87,8 +87,8 @@ class Picker {
       return spread(as_floats(numbers));
     }
     if (axis_ == blocked_axis_) {
-      const Value size = param_.block_size > 0 ? build_.integer(param_.block_size)
-                                               : build_.integer(shape_[axis_]);
+      const Value size =
+          param_.block_size > 0 ? build_.integer(param_.block_size) : build_.integer(shape_[axis_]);
       return pick(numbers, build_.op("Div", {indices_, size}));
     }
     return spread(pick(numbers, indices_));

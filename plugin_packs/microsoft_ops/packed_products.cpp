@@ -23,9 +23,9 @@ struct BlockedMatrixParam {
     constexpr int64_t kLargest = INT32_MAX;
     require(0 < depth && depth <= kLargest && 0 < columns && columns <= kLargest,
             "K and N must be between 1 and ", kLargest);
-    require(0 < block_size && block_size <= kLargest &&
-                block_size % PackedLinearParam::kDepthStep == 0,
-            "block_size is ", block_size, ", but must be a multiple of 16");
+    require(
+        0 < block_size && block_size <= kLargest && block_size % PackedLinearParam::kDepthStep == 0,
+        "block_size is ", block_size, ", but must be a multiple of 16");
   }
 };
 
@@ -129,7 +129,8 @@ Value dequantized_matrix(Node node, Builder& build, const PackedWeights& weights
   };
 
   const Value bytes = build.reshape(weights.codes, {param.columns, param.column_bytes()});
-  const Value codes = build.slice(unpack(build, bytes, unsigned_type(param.bits)), 1, 0, param.depth);
+  const Value codes =
+      build.slice(unpack(build, bytes, unsigned_type(param.bits)), 1, 0, param.depth);
   const Value zero_points =
       weights.zero_points ? spread(weights.zero_points) : build.like(codes, 1 << (param.bits - 1));
   const Value steps = build.op("Sub", {codes, zero_points});
@@ -259,7 +260,8 @@ Value dequantized_bnb4(Node node, Builder& build, const Bnb4Param& param) {
   };
 
   const Dim count = param.depth * param.columns;
-  const Value steps = build.slice(look_up_bytes(build, flat(Bnb4Param::kCodes), table), 0, 0, count);
+  const Value steps =
+      build.slice(look_up_bytes(build, flat(Bnb4Param::kCodes), table), 0, 0, count);
   const Value scales =
       spread_blocks(build, build.widen(flat(Bnb4Param::kScales)), 0, count, param.block_size);
   return build.reshape(build.op("Mul", {steps, scales}), {param.columns, param.depth});

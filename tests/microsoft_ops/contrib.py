@@ -1,7 +1,7 @@
 """Checks one node of the domain com.microsoft against ONNX Runtime."""
 
 import numpy as np
-from support import check, expected_outputs, make_model, node, refusal, run
+from support import check, expected_outputs, make_model, node, randn, refusal, run
 
 DOMAIN = "com.microsoft"
 
@@ -22,6 +22,18 @@ def contrib_model(op, inputs, outputs="y", *, fed=None, domain=DOMAIN, **fields)
         names.pop()
     tested = node(op, names, outputs, name="tested", domain=domain, **fields)
     return make_model(tested, feed, constants=constants), feed
+
+
+def pack_codes(codes, bits):
+    """Packs along the last axis, low bits first, and pads that to whole bytes."""
+    per_byte = 8 // bits
+    padded = np.pad(codes, [(0, 0)] * (codes.ndim - 1) + [(0, -codes.shape[-1] % per_byte)])
+    grouped = padded.reshape(*codes.shape[:-1], -1, per_byte)
+    return (grouped << bits * np.arange(per_byte)).sum(-1).astype(np.uint8)
+
+
+def random_codes(bits, *shape):
+    return (np.abs(randn(*shape)) * 1e4).astype(np.int64) % 2**bits
 
 
 def check_contrib(settings, op, inputs, outputs="y", *, expected=None, **fields):

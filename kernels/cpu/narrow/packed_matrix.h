@@ -25,7 +25,7 @@ struct PackedFormat {
   int64_t columns = 0;
   int64_t bits = 4;
   int64_t block_size = kChunkDepth;
-  bool has_zero_points = false;  // Otherwise they are 2^(bits - 1).
+  bool has_zero_points = false;                 // Otherwise they are 2^(bits - 1).
   std::optional<std::array<float, 16>> levels;  // What a code stands for, in place of itself.
   int64_t lanes = tile_widths().vector;
 

@@ -32,7 +32,8 @@ class StripeReader {
 
   HWY_INLINE Header read_header() {
     const Vector scale = hn::BitCast(kFloats, read_vector());
-    return {scale, has_zero_points_ ? hn::BitCast(kFloats, read_vector()) : splat(1 << (kBits - 1))};
+    return {scale,
+            has_zero_points_ ? hn::BitCast(kFloats, read_vector()) : splat(1 << (kBits - 1))};
   }
 
   // One of the chunk's four quads, in the low bits of each byte. The other bits are not cleared.

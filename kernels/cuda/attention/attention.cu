@@ -33,7 +33,8 @@ template <typename T, int kValuesPerLane>
 __global__ void __launch_bounds__(kThreads) attention_kernel(Attention attention) {
   extern __shared__ float tiles[];
   wait_for_previous_kernel();
-  const AttentionBlock block(attention, kQueriesPerBlock);
+  AttentionBlock block(attention, kQueriesPerBlock);
+  block.count_keys(attention, kQueriesPerBlock);
   const int size = attention.head_size;
   const int pitch = row_pitch(size);
   const int lane = threadIdx.x % kWarpSize;
@@ -45,18 +46,22 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(Attention attention
             attention.q.token_stride, block.first_query, attention.queries);
 
   float largest[kQueriesPerWarp];
-  float totals[kQueriesPerWarp] = {};
+  float totals[kQueriesPerWarp];
   float sums[kQueriesPerWarp][kValuesPerLane] = {};
-  for (float& value : largest) {
-    value = -INFINITY;
+  const T* sinks = static_cast<const T*>(attention.sinks);
+#pragma unroll
+  for (int row = 0; row < kQueriesPerWarp; ++row) {
+    largest[row] = sinks != nullptr ? static_cast<float>(sinks[block.head]) : -INFINITY;
+    totals[row] = lane == 0 ? expf(largest[row] - softmax_shift(largest[row])) : 0;
   }
 
-  for (int first_key = 0; first_key < block.keys; first_key += kKeysPerTile) {
+  const int earliest_key = block.first_visible_key(attention, block.first_query);
+  for (int first_key = earliest_key; first_key < block.keys; first_key += kKeysPerTile) {
     __syncthreads();
     load_rows(k, kKeysPerTile, size, block.rows<T>(attention.k, block.key_head),
-              attention.k.token_stride, first_key, attention.keys);
+              attention.k.token_stride, first_key, block.sequence_keys);
     load_rows(v, kKeysPerTile, size, block.rows<T>(attention.v, block.key_head),
-              attention.v.token_stride, first_key, attention.keys);
+              attention.v.token_stride, first_key, block.sequence_keys);
     __syncthreads();
 
     float weights[kQueriesPerWarp] = {};
@@ -71,8 +76,13 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(Attention attention
 #pragma unroll
     for (int row = 0; row < kQueriesPerWarp; ++row) {
       const int query = block.first_query + first_row + row;
-      const bool is_visible = key < visible_keys(attention, query);
-      float score = is_visible ? weights[row] * attention.scale : -INFINITY;
+      const bool is_visible =
+          block.first_visible_key(attention, query) <= key && key < block.visible_keys(query);
+      float score = weights[row] * attention.scale;
+      if (attention.soft_cap > 0) {
+        score = attention.soft_cap * tanhf(score / attention.soft_cap);
+      }
+      score = is_visible ? score : -INFINITY;
       if (attention.mask.data != nullptr && is_visible && query < attention.queries) {
         score += mask_value(block.mask<T>(
             attention)[query * attention.mask.query_stride + key * attention.mask.key_stride]);

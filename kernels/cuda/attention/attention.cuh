@@ -13,6 +13,8 @@ struct AttentionBlock {
   int head;
   int key_head;
   int first_query;
+  int sequence_keys;
+  int64_t keys_ahead;
   int keys;  // that any of its queries sees
 
   __device__ AttentionBlock(const Attention& attention, int queries_per_block) {
@@ -22,7 +24,31 @@ struct AttentionBlock {
     head = blockIdx.x / tiles % heads;
     batch = blockIdx.x / tiles / heads;
     key_head = head / static_cast<unsigned>(attention.heads_per_key);
-    keys = min(attention.keys, first_query + attention.keys_ahead + queries_per_block);
+  }
+
+  // It may read what the previous kernel wrote.
+  __device__ void count_keys(const Attention& attention, int queries_per_block) {
+    sequence_keys = attention.keys;
+    keys_ahead = attention.keys_ahead;
+    if (attention.ends != nullptr) {
+      const int end = attention.ends[batch];
+      if (end < 1 || end > sequence_keys) {
+        *attention.fault = {1, sequence_keys, end - int64_t{1}};
+      }
+      sequence_keys = min(max(end, 1), sequence_keys);
+      keys_ahead += max(attention.starts[batch], 0);
+    }
+    keys = visible_keys(first_query + queries_per_block - 1);
+  }
+
+  // A query sees the keys from the first of these to just before the second.
+  __device__ int first_visible_key(const Attention& attention, int query) const {
+    const int64_t first = attention.window > 0 ? query + keys_ahead + 1 - attention.window : 0;
+    return min(max(first, int64_t{0}), int64_t{sequence_keys});
+  }
+
+  __device__ int visible_keys(int query) const {
+    return min(int64_t{sequence_keys}, query + keys_ahead + 1);
   }
 
   template <typename T>
@@ -43,11 +69,6 @@ struct AttentionBlock {
   }
 };
 
-// How many keys a query sees.
-__device__ inline int visible_keys(const Attention& attention, int query) {
-  return min(attention.keys, query + attention.keys_ahead + 1);
-}
-
 template <typename T>
 __device__ float mask_value(T stored) {
   const auto value = static_cast<float>(stored);
@@ -67,7 +88,7 @@ __device__ bool is_fully_masked(const Attention& attention, const AttentionBlock
   }
   const T* row = block.mask<T>(attention) + query * attention.mask.query_stride;
 #pragma unroll 1
-  for (int key = 0; key < visible_keys(attention, query); ++key) {
+  for (int key = 0; key < block.visible_keys(query); ++key) {
     if (static_cast<float>(row[key * attention.mask.key_stride]) != -INFINITY) {
       return false;
     }
@@ -85,7 +106,8 @@ class SoftmaxNormalizer {
                                float total)
       : factor_(1 / total),
         gives_zero_(!(total > 0) &&
-                    (attention.zero_nan_rows || attention.keys == 0 ||
+                    (attention.zero_nan_rows ||
+                     block.first_visible_key(attention, query) >= block.visible_keys(query) ||
                      (attention.zero_masked_rows && is_fully_masked<T>(attention, block, query)))) {
   }
 

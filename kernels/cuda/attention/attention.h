@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cuda/types.h"
+#include "kernels/cuda/fault.h"
 
 namespace mini_infer::cuda {
 
@@ -43,6 +43,15 @@ struct Attention {
   HeadRows v;
   AttentionMask mask;
   HeadRows output;
+
+  int64_t window = 0;  // if positive, query i sees no key before i + keys_ahead + 1 - window
+  float soft_cap = 0;  // if positive, a score is cap * tanh(score / cap) before the mask
+  const void* sinks = nullptr;  // for each head, a score that has no value
+
+  // Where sequences differ in length. `keys` is then only the most that one may have.
+  const int32_t* starts = nullptr;  // added to keys_ahead
+  const int32_t* ends = nullptr;    // the number of each one's keys
+  IndexFault* fault = nullptr;
 };
 
 constexpr int64_t kLargestHeadSize = 256;

@@ -84,9 +84,9 @@ class WarpAttention {
     });
   }
 
-  __device__ void drop_hidden_keys(const Attention& attention, int first_query, int first_key) {
-    const int ends[2] = {visible_keys(attention, first_query + row(0)) - first_key,
-                         visible_keys(attention, first_query + row(1)) - first_key};
+  __device__ void drop_hidden_keys(const AttentionBlock& block, int first_key) {
+    const int ends[2] = {block.visible_keys(block.first_query + row(0)) - first_key,
+                         block.visible_keys(block.first_query + row(1)) - first_key};
     for_each_score(
         [&](float& score, int half, int key) { score = key < ends[half] ? score : -INFINITY; });
   }
@@ -198,9 +198,11 @@ __global__ void __launch_bounds__(kThreads)
                                  bool mask_is_aligned) {
   extern __shared__ __align__(16) uint8_t shared[];
   auto& tiles = *reinterpret_cast<SharedTiles<T, kSize>*>(shared);
-  const AttentionBlock block(attention, kTileRows);
+  AttentionBlock block(attention, kTileRows);
   const AttentionMask& mask = attention.mask;
   const int queries_left = attention.queries - block.first_query;
+  wait_for_previous_kernel();
+  block.count_keys(attention, kTileRows);
   const int keys = block.keys;
 
   const auto load_rows = [&](Tile<T, kSize>& tile, const HeadRows& tensor, int head, int first,
@@ -226,7 +228,6 @@ __global__ void __launch_bounds__(kThreads)
     commit_copies();
   };
 
-  wait_for_previous_kernel();
   load_rows(tiles.q, attention.q, block.head, block.first_query, queries_left);
   load_stage(0, 0);
 
@@ -242,8 +243,8 @@ __global__ void __launch_bounds__(kThreads)
       if (mask.data != nullptr) {
         warp.add_mask(tiles.mask[stage]);
       }
-      if (visible_keys(attention, block.first_query) - first_key < kTileRows) {
-        warp.drop_hidden_keys(attention, block.first_query, first_key);
+      if (block.visible_keys(block.first_query) - first_key < kTileRows) {
+        warp.drop_hidden_keys(block, first_key);
       }
       warp.weigh();
       warp.accumulate(tiles.v[stage]);
@@ -279,7 +280,9 @@ void run(const Attention& attention, cudaStream_t stream) {
 bool try_tensor_core_attention(const Attention& attention, cudaStream_t stream) {
   const bool largest_tiles_fit = sizeof(SharedTiles<__half, 128>) <= shared_memory_limit();
   const int64_t largest_head = largest_tiles_fit ? 128 : 64;
-  if (!is_16_bit_float(attention.type) || attention.head_size < 16 ||
+  const bool is_plain =
+      attention.window <= 0 && attention.soft_cap <= 0 && attention.sinks == nullptr;
+  if (!is_plain || !is_16_bit_float(attention.type) || attention.head_size < 16 ||
       attention.head_size % kChunkLength != 0 || attention.head_size > largest_head ||
       attention.keys == 0 || !is_chunked(attention.q) || !is_chunked(attention.k) ||
       !is_chunked(attention.v) || !is_chunked(attention.output)) {

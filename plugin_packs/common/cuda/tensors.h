@@ -5,6 +5,7 @@
 #include <cmath>
 #include <optional>
 
+#include "kernels/cuda/fault.h"
 #include "kernels/cuda/types.h"
 #include "kernels/cuda/window.h"
 #include "mini_infer/sdk/cuda.h"
@@ -60,6 +61,10 @@ T saturate(float value) {
 
 inline const void* optional_input(const Call& call, int index) {
   return call.has_input(index) ? call.input(index).raw() : nullptr;
+}
+
+inline cuda::IndexFault* index_fault(const Call& call) {
+  return static_cast<cuda::IndexFault*>(call.handle("index_fault", 1));
 }
 
 // The axes of a tensor in the order in which its layout stores them, in which it is dense.

@@ -64,6 +64,13 @@ struct RotaryEmbeddingParam {
   }
 };
 
+// Other nodes are spelled out.
+inline bool has_rotary_kernel(Node node) {
+  const Value positions = node.input(RotaryEmbeddingParam::kPositions);
+  return node.output().dtype() != DataType::kFloat64 &&
+         (!positions || positions.dtype() == DataType::kInt64);
+}
+
 // Which token takes which row of the tables, or of the positions if the node has them.
 struct RotaryTokens {
   int64_t sequence_stride;

@@ -20,10 +20,18 @@ struct AppendToCacheParam {
   int64_t heads = 1;
 
   void fields(Fields& field) { field("heads", heads); }
+
+  // For a plugin's configure: a past with room to spare needs no copy.
+  static void offer_to_keep_buffer(const Setup& setup) {
+    if (setup.has_input(kPast) && setup.input(kPast).dims() == setup.output().dims()) {
+      setup.offer_in_place(kPast);
+    }
+  }
 };
 
 // The queries and the result are [batch, length, heads * head size]. Neighbouring heads share a
-// head of the two caches. Query i stands at the position starts + i, and sees no key from `ends` on.
+// head of the two caches. Query i stands at the position starts + i, and sees no key from `ends`
+// on.
 inline constexpr Operator kGroupedAttention{kStockDomain, "GroupedAttention", 1};
 
 struct GroupedAttentionParam {

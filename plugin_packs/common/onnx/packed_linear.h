@@ -19,7 +19,8 @@ inline constexpr Operator kExpertLinear{kStockDomain, "ExpertLinear", 1};
 // W = (code - zero_point) * scale, where each block of a column has a scale and a zero point.
 //
 // The weights are bytes: the codes of one column after another, low bits first. Their shapes do not
-// matter, nor do those of the scales and the zero points, which are floats in the same order.
+// matter, nor do those of the scales and the zero points, which are floats in the same order. A
+// column may have more codes than the depth, or fewer: those that it lacks are 0.
 inline constexpr Operator kPackedLinear{kStockDomain, "PackedLinear", 1};
 
 struct PackedLinearParam : ChosenWeights {
@@ -32,7 +33,7 @@ struct PackedLinearParam : ChosenWeights {
   int64_t columns = 0;
   int64_t bits = 4;
   int64_t block_size = kDepthStep;
-  std::vector<float> levels;  // If given, a 4-bit code stands for levels[code] * scale.
+  std::vector<float> levels;     // If given, a 4-bit code stands for levels[code] * scale.
   bool may_round_input = false;  // To 8 bits, with a scale for each block.
 
   void fields(Fields& field) {
@@ -42,24 +43,6 @@ struct PackedLinearParam : ChosenWeights {
     field("block_size", block_size);
     field("levels", levels);
     field("may_round_input", may_round_input);
-  }
-};
-
-// The constants, for a plugin to pack. A column may have fewer codes than the depth, or more.
-struct PackedColumns {
-  const uint8_t* codes;
-  int64_t column_bytes;
-  std::vector<float> scales;
-  std::vector<float> zero_points;  // Empty where they are all 2^(bits - 1).
-
-  PackedColumns(const Setup& setup, const PackedLinearParam& param)
-      : codes(setup.original(PackedLinearParam::kWeights).data<uint8_t>()),
-        column_bytes(setup.input(PackedLinearParam::kWeights).size() /
-                     (param.matrices * param.columns)),
-        scales(setup.original(PackedLinearParam::kScales).to_vector<float>()) {
-    if (setup.has_input(PackedLinearParam::kZeroPoints)) {
-      zero_points = setup.original(PackedLinearParam::kZeroPoints).to_vector<float>();
-    }
   }
 };
 

@@ -38,8 +38,9 @@ void infer_append_to_cache(ShapeContext& node, const AppendToCacheParam& param) 
   node.set_output(0, entries.dtype(), shape);
 }
 
-void infer_grouped_attention(ShapeContext& node, const GroupedAttentionParam& /*param*/) {
+void infer_grouped_attention(ShapeContext& node, const GroupedAttentionParam& param) {
   using enum GroupedAttentionParam::Input;
+  require(param.is_causal || param.window <= 0, "only causal attention has a window");
   const DataType dtype = common_type(node, TypeClass::kFloat, kQuery, kStarts);
   require_rank(node, kQuery, 3);
   require_rank(node, kKeys, 4);

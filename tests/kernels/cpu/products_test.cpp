@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <numeric>
 #include <utility>
 
 #include "kernels/cpu/attention.h"
@@ -118,36 +120,59 @@ TEST_P(MatmulTest, ReluPassesNanAndInfinityOn) {
 
 INSTANTIATE_FOR_INSTRUCTION_SETS(MatmulTest);
 
-std::vector<double> reference_softmax(const AttentionShape& shape,
-                                      const AttentionOperands& operands, int64_t batch,
-                                      int64_t head, int64_t query) {
-  const float* q = operands.query + (batch * shape.queries + query) * shape.query_stride;
+const float* reference_row(const AttentionShape& shape, const float* data, int64_t size,
+                           int64_t stride, int64_t batch, int64_t head, int64_t key) {
+  const int64_t key_head = head / shape.heads_per_key;
+  if (shape.reads_caches) {
+    const int64_t key_heads = shape.heads / shape.heads_per_key;
+    return data + ((batch * key_heads + key_head) * shape.keys + key) * stride;
+  }
+  return data + (batch * shape.keys + key) * stride + key_head * size;
+}
+
+// The weight of each key that the query sees.
+std::map<int64_t, double> reference_softmax(const AttentionShape& shape,
+                                            const AttentionOperands& operands, int64_t batch,
+                                            int64_t head, int64_t query) {
+  const float* q = operands.query + (batch * shape.queries + query) * shape.query_stride +
+                   head * shape.head_size;
+  const int64_t position = query + (operands.starts != nullptr ? operands.starts[batch] : 0);
+  const int64_t keys = operands.ends != nullptr ? operands.ends[batch] : shape.keys;
+  const double sink = operands.sinks != nullptr ? operands.sinks[head] : -kInfinity;
   const AttentionShape::MaskStrides& strides = shape.mask_strides;
-  std::vector<double> weights(shape.keys);
-  double largest = -kInfinity;
+
+  std::map<int64_t, double> weights;
+  double largest = sink;
   bool is_fully_masked = operands.mask != nullptr;
-  for (int64_t key = 0; key < shape.keys; ++key) {
-    const float* k = operands.key + (batch * shape.keys + key) * shape.key_stride;
-    for (int64_t i = head * shape.head_size; i < (head + 1) * shape.head_size; ++i) {
-      weights[key] += double{shape.scale} * q[i] * k[i];
+  for (int64_t key = 0; key < keys; ++key) {
+    if ((shape.is_causal && key > position) ||
+        (shape.window > 0 && key <= position - shape.window)) {
+      continue;
+    }
+    const float* k =
+        reference_row(shape, operands.key, shape.head_size, shape.key_stride, batch, head, key);
+    double score = shape.scale * std::inner_product(q, q + shape.head_size, k, 0.0);
+    if (shape.soft_cap > 0) {
+      score = shape.soft_cap * std::tanh(score / shape.soft_cap);
     }
     if (operands.mask != nullptr) {
       const float bias = operands.mask[batch * strides.batch + head * strides.head +
                                        query * strides.query + key * strides.key];
-      weights[key] += bias;
+      score += bias;
       is_fully_masked = is_fully_masked && bias == -kInfinity;
     }
-    largest = std::max(largest, weights[key]);
+    weights[key] = score;
+    largest = std::max(largest, score);
   }
 
-  double sum = 0;
-  for (double& weight : weights) {
+  double sum = operands.sinks != nullptr ? std::exp(sink - largest) : 0;
+  for (auto& [key, weight] : weights) {
     weight = std::exp(weight - largest);
     sum += weight;
   }
   const bool is_zero =
       (shape.zero_nan_rows && std::isnan(sum)) || (shape.zero_masked_rows && is_fully_masked);
-  for (double& weight : weights) {
+  for (auto& [key, weight] : weights) {
     weight = is_zero ? 0 : weight / sum;
   }
   return weights;
@@ -158,13 +183,15 @@ std::vector<Expected> reference_attention(const AttentionShape& shape,
   std::vector<Expected> result;
   for (int64_t row = 0; row < shape.batch * shape.queries; ++row) {
     const int64_t batch = row / shape.queries;
-    const float* values = operands.value + batch * shape.keys * shape.value_stride;
     for (int64_t head = 0; head < shape.heads; ++head) {
-      const auto weights = reference_softmax(shape, operands, batch, head, row % shape.queries);
-      for (int64_t i = head * shape.value_size; i < (head + 1) * shape.value_size; ++i) {
-        Expected& sum = result.emplace_back();
-        for (int64_t key = 0; key < shape.keys; ++key) {
-          sum.add(weights[key] * values[key * shape.value_stride + i]);
+      result.resize(result.size() + shape.value_size);
+      const auto sums = std::span(result).last(shape.value_size);
+      for (const auto [key, weight] :
+           reference_softmax(shape, operands, batch, head, row % shape.queries)) {
+        const float* value = reference_row(shape, operands.value, shape.value_size,
+                                           shape.value_stride, batch, head, key);
+        for (Expected& sum : sums) {
+          sum.add(weight * *value++);
         }
       }
     }
@@ -228,6 +255,64 @@ TEST_P(AttentionTest, RandomShapesAndMasks) {
     const AttentionOperands operands{query.data(),  key.data(),
                                      value.data(),  round % 4 == 0 ? nullptr : mask.data(),
                                      output.data(), workspace.data()};
+    attention(shape, operands, parallel);
+    ASSERT_TRUE(matches(output, reference_attention(shape, operands), 2e-6)) << "round " << round;
+  }
+}
+
+TEST_P(AttentionTest, CachesOfUnequalLengths) {
+  for (int round = 0; round < 120; ++round) {
+    const int64_t key_heads = between(1, 2);
+    const int64_t size = one_of({8, 26, 64, 80});
+    AttentionShape shape{.batch = between(1, 2),
+                         .queries = one_of({1, 3, 5, 49, 101}),
+                         .keys = one_of({1, 15, 130, 177}),
+                         .head_size = size,
+                         .value_size = size,
+                         .key_stride = size,
+                         .value_stride = size,
+                         .scale = 0.2F,
+                         .reads_caches = true,
+                         .heads_per_key = between(1, 2),
+                         .is_causal = between(0, 4) > 0,
+                         .soft_cap = coin() ? 0.0F : 0.7F};
+    shape.heads = key_heads * shape.heads_per_key;
+    shape.query_stride = shape.heads * size;
+    shape.window = shape.is_causal ? one_of({0, 0, 1, 20, 70}) : 0;
+
+    const Parallel parallel = random_pool();
+    Buffer mask(choose_mask_strides(shape));
+    Buffer query(shape.batch * shape.queries * shape.query_stride);
+    Buffer key(shape.batch * key_heads * shape.keys * size);
+    Buffer value(std::ssize(key));
+    Buffer sinks(shape.heads);
+    Buffer output(std::ssize(query));
+    Buffer workspace(shape.workspace_size(parallel.threads()));
+    for (Buffer* buffer : {&mask, &query, &sinks}) {
+      randomize(*buffer);
+    }
+
+    // What lies after a sequence's end stays NaN.
+    std::vector<int32_t> starts;
+    std::vector<int32_t> ends;
+    for (int64_t head = 0; head < shape.batch * key_heads; ++head) {
+      if (head % key_heads == 0) {
+        ends.push_back(static_cast<int32_t>(between(0, shape.keys)));
+        starts.push_back(static_cast<int32_t>(std::max<int64_t>(ends.back() - shape.queries, 0)));
+      }
+      randomize(key.subspan(head * shape.keys * size, ends.back() * size));
+      randomize(value.subspan(head * shape.keys * size, ends.back() * size));
+    }
+
+    const AttentionOperands operands{.query = query.data(),
+                                     .key = key.data(),
+                                     .value = value.data(),
+                                     .mask = coin() ? nullptr : mask.data(),
+                                     .output = output.data(),
+                                     .workspace = workspace.data(),
+                                     .starts = starts.data(),
+                                     .ends = ends.data(),
+                                     .sinks = coin() ? nullptr : sinks.data()};
     attention(shape, operands, parallel);
     ASSERT_TRUE(matches(output, reference_attention(shape, operands), 2e-6)) << "round " << round;
   }

@@ -1,0 +1,115 @@
+#include <cmath>
+
+#include "kernels/cpu/narrow/packed_product.h"
+#include "tests/kernels/cpu/harness.h"
+
+namespace mini_infer::cpu {
+namespace {
+
+struct Matrix {
+  PackedFormat format;
+  int64_t column_bytes = 0;
+  std::vector<uint8_t> codes;
+  std::vector<float> scales;
+  std::vector<float> zero_points;
+
+  // Adds the code's and the zero point's parts apart, since the kernels may round each.
+  void add_product(Expected& sum, double x, int64_t k, int64_t column) const {
+    const int64_t bit = k * format.bits;
+    const int byte = bit / 8 < column_bytes ? codes[column * column_bytes + bit / 8] : 0;
+    const int code = byte >> bit % 8 & ((1 << format.bits) - 1);
+    const int64_t block = column * format.blocks() + k / format.block_size;
+
+    if (format.levels) {
+      return sum.add(x * scales[block] * (*format.levels)[code]);
+    }
+    const double zero_point =
+        format.has_zero_points ? zero_points[block] : std::exp2(format.bits - 1);
+    sum.add(x * scales[block] * code);
+    sum.add(-x * scales[block] * zero_point);
+  }
+};
+
+class PackedTest : public KernelTest {
+ protected:
+  Matrix random_matrix() {
+    Matrix matrix{{.depth = kChunkDepth * one_of({1, 2, 5, 33, 70}),
+                   .columns = one_of({1, 7, 16, 67, 130}),
+                   .bits = one_of({2, 4, 8}),
+                   .block_size = kChunkDepth * one_of({1, 2, 3, 8, 32, 70}),
+                   .has_zero_points = coin()}};
+    PackedFormat& format = matrix.format;
+    if (format.bits == 4 && !format.has_zero_points && coin()) {
+      randomize(format.levels.emplace());
+    }
+
+    matrix.column_bytes = format.depth * format.bits / 8 + between(-3, 5);
+    matrix.codes.resize(format.columns * matrix.column_bytes);
+    const bool is_extreme = between(0, 3) == 0;
+    std::ranges::generate(matrix.codes, [&] { return is_extreme ? 255 : between(0, 255); });
+
+    matrix.scales.resize(format.columns * format.blocks());
+    matrix.zero_points.resize(matrix.scales.size());
+    randomize(matrix.scales);
+    std::ranges::generate(matrix.zero_points, [&] { return between(0, 2 << format.bits) / 2.0; });
+    return matrix;
+  }
+
+  // Values that rounding leaves as they are: whole steps, with the largest in each block.
+  void fill_with_steps(std::span<float> input, const PackedFormat& format) {
+    const bool is_extreme = between(0, 3) == 0;
+    float step = 1;
+    for (int64_t index = 0; index < std::ssize(input); ++index) {
+      const bool starts_block = index % format.depth % format.block_size == 0;
+      step = starts_block ? std::ldexp(coin() ? 1.0F : -1.0F, between(-9, -5)) : step;
+      input[index] =
+          step * static_cast<float>(starts_block || is_extreme ? 127 : between(-127, 127));
+    }
+  }
+};
+
+TEST_P(PackedTest, RandomFormatsAndRows) {
+  for (int round = 0; round < 150; ++round) {
+    const Matrix matrix = random_matrix();
+    const PackedFormat& format = matrix.format;
+    const int64_t rows = one_of({1, 3, 4, 7, 9, format.columns < 20 ? 131 : 14});
+    const bool may_round = coin();
+    const Parallel parallel = random_pool();
+
+    Buffer packed(format.size());
+    auto* words = reinterpret_cast<uint32_t*>(packed.data());
+    pack_codes(
+        format,
+        {matrix.codes.data(), matrix.column_bytes, matrix.scales.data(), matrix.zero_points.data()},
+        words, parallel);
+
+    Buffer input(rows * format.depth);
+    Buffer bias(format.columns);
+    Buffer output(rows * format.columns);
+    Buffer workspace(packed_workspace_bytes(format, rows, may_round, parallel.threads()) / 4);
+    may_round ? fill_with_steps(input, format) : randomize(input);
+    randomize(bias);
+    const bool has_bias = coin();
+
+    multiply_packed(format,
+                    {input.data(), rows, words, has_bias ? bias.data() : nullptr, output.data(),
+                     reinterpret_cast<std::byte*>(workspace.data()), may_round},
+                    parallel);
+
+    std::vector<Expected> expected(output.size());
+    for (int64_t index = 0; index < std::ssize(expected); ++index) {
+      const int64_t column = index % format.columns;
+      expected[index].add(has_bias ? bias[column] : 0);
+      for (int64_t k = 0; k < format.depth; ++k) {
+        matrix.add_product(expected[index], input[index / format.columns * format.depth + k], k,
+                           column);
+      }
+    }
+    ASSERT_TRUE(matches(output, expected, 5e-6)) << "round " << round;
+  }
+}
+
+INSTANTIATE_FOR_INSTRUCTION_SETS(PackedTest);
+
+}  // namespace
+}  // namespace mini_infer::cpu
