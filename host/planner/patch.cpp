@@ -48,6 +48,20 @@ void Patch::read_filled_constants() {
   }
 }
 
+// The rest of the graph is in terms of the anchor's late dims, so its parts go on deciding those.
+void Patch::inherit_late_dims(ir::Node& node) {
+  for (Dim& own : node.late_dims) {
+    if (inherited_dims_ == anchor_.late_dims.size()) {
+      return;
+    }
+    const Dim inherited = anchor_.late_dims[inherited_dims_++];
+    for (ir::Value* output : node.outputs) {
+      std::ranges::replace(output->dims, own, inherited);
+    }
+    own = inherited;
+  }
+}
+
 const mi_node* Patch::add_node(const mi_node_spec& spec) {
   read_filled_constants();
 
@@ -76,13 +90,19 @@ const mi_node* Patch::add_node(const mi_node_spec& spec) {
       refuse("no pack defines {}", node.op.to_string());
     }
     const std::vector<Guard> guards = analyse_node(planning_, node, *schema);
-    if (node.is_late()) {
+    if (node.is_late() && (!rewrite_.decomposes() || node.has_boxes())) {
       refuse("the size of a new {} depends on data", node.op.to_string());
     }
     if (TypeFilter::hides(node)) {
       refuse("a new {} has a type that the rewrite does not accept", node.op.to_string());
     }
-    guards_.insert(guards_.end(), guards.begin(), guards.end());
+
+    // A late node's rule runs again just before it does, and checks its guards then.
+    if (node.is_late()) {
+      inherit_late_dims(node);
+    } else {
+      guards_.insert(guards_.end(), guards.begin(), guards.end());
+    }
   });
   if (!status.ok()) {
     set_last_error(MI_DECLINED, status.message().c_str());

@@ -32,6 +32,7 @@ class Patch : public mi_patch {
 
   ir::Value& add_value();
   void read_filled_constants();
+  void inherit_late_dims(ir::Node& node);
 
   void drop_unused_nodes();
   std::vector<ir::Node*> find_swallowed_nodes() const;
@@ -54,6 +55,7 @@ class Patch : public mi_patch {
   std::vector<ir::Value*> unread_constants_;
   std::vector<Guard> guards_;
   std::vector<Replacement> replacements_;
+  size_t inherited_dims_ = 0;  // So many of the anchor's late dims have passed to new nodes.
 };
 
 }  // namespace mini_infer

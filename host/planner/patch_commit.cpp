@@ -48,6 +48,9 @@ void Patch::drop_unused_nodes() {
     needed.insert(each.new_value->producer);
   }
   for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+    if ((*node)->decides_sizes()) {
+      needed.insert(*node);
+    }
     for (const ir::Value* input : (*node)->inputs) {
       if (input != nullptr && needed.contains(*node)) {
         needed.insert(input->producer);
@@ -82,7 +85,8 @@ std::vector<ir::Node*> Patch::find_swallowed_nodes() const {
   while (!suspects.empty()) {
     ir::Node* node = suspects.back();
     suspects.pop_back();
-    if (node->decides_sizes() ||
+    const bool has_heirs = node == &anchor_ && inherited_dims_ > 0;
+    if ((node->decides_sizes() && !has_heirs) ||
         !std::all_of(node->outputs.begin(), node->outputs.end(), is_unread) ||
         !seen.insert(node).second) {
       continue;
@@ -190,6 +194,10 @@ std::optional<std::string> Patch::objection(const std::vector<ir::Node*>& swallo
   if (makes_cycle()) {
     return "it would make a cycle";
   }
+  if (inherited_dims_ > 0 && (inherited_dims_ < anchor_.late_dims.size() ||
+                              std::ranges::find(swallowed, &anchor_) == swallowed.end())) {
+    return "its late sizes would be decided twice, or never";
+  }
 
   // The node has no plugin to lose, and its parts may be decomposed in turn or run on the CPU.
   if (rewrite_.decomposes()) {
@@ -254,6 +262,7 @@ void Patch::apply() {
 
   // New nodes take the place of the first that they replace, or follow their inputs.
   int64_t place = horizon;
+  bool in_order = true;
   for (const Replacement& each : replacements_) {
     place = std::min(place, each.old_value->producer->order);
   }
@@ -264,9 +273,14 @@ void Patch::apply() {
         node->order = std::max(node->order, input->producer->order + 1);
       }
     }
+
+    // The next ones may have its sizes without reading it.
+    if (node->decides_sizes()) {
+      place = node->order + 1;
+      in_order = in_order && place < horizon;
+    }
   }
 
-  bool in_order = true;
   for (const auto& [old_value, new_value] : replacements_) {
     if (std::find(values_.begin(), values_.end(), new_value) != values_.end()) {
       new_value->name = old_value->name;
@@ -280,7 +294,11 @@ void Patch::apply() {
     graph.link(*node);
   }
   for (const Replacement& each : replacements_) {
-    if (ir::Node& node = *each.old_value->producer; node.linked && ir::Graph::is_unused(node)) {
+    ir::Node& node = *each.old_value->producer;
+    if (&node == &anchor_ && inherited_dims_ > 0) {
+      node.late_dims.clear();
+    }
+    if (node.linked && ir::Graph::is_unused(node)) {
       graph.remove(node);
     }
   }

@@ -207,8 +207,8 @@ class GroupQueryTranslation {
     const float key_epsilon = param_.key_epsilon.value_or(param_.norm_epsilon);
     const Value query = rotate(normalize(operand(kQuery), kQueryNorm, query_epsilon));
     const Value key = rotate(normalize(operand(kKey), kKeyNorm, key_epsilon));
-    const Value keys = append(key, kPastKey);
-    const Value values = append(operand(kValue), kPastValue);
+    const Value keys = append(key, kPastKey, room());
+    const Value values = append(operand(kValue), kPastValue, build_.integer(keys.dim(2)));
 
     const float usual_scale = 1 / std::sqrt(static_cast<float>(head_size_));
     const GroupedAttentionParam attention{.scale = param_.scale != 0 ? param_.scale : usual_scale,
@@ -263,11 +263,13 @@ class GroupQueryTranslation {
     return build_.op("RotaryEmbedding", {x, cosines, node_.input(kSines), positions}, rotary);
   }
 
-  Value append(Value entries, int past) {
-    Value room = build_.cast(build_.reshape(node_.input(kLongest), {}), DataType::kInt64);
-    if (node_.input(past)) {
-      room = build_.op("Max", {room, build_.integer(node_.input(past).dim(2))});
-    }
+  Value room() {
+    const Value longest = build_.cast(build_.reshape(node_.input(kLongest), {}), DataType::kInt64);
+    const Value past = node_.input(kPastKey);
+    return past ? build_.op("Max", {longest, build_.integer(past.dim(2))}) : longest;
+  }
+
+  Value append(Value entries, int past, Value room) {
     const std::vector inputs = {entries, starts_, room, node_.input(past)};
     return build_.patch()
         .add_node(kAppendToCache, inputs, AppendToCacheParam{param_.key_heads})

@@ -229,8 +229,12 @@ void translate_packed_experts(Node node, Builder& build) {
   const auto apply = [&](int layer, Value rows, Value experts) {
     return packed_expert_layer(node, build, layer, rows, experts);
   };
-  mix_experts(node, build, node.param<PackedExpertsParam>(),
-              node.input(PackedExpertsParam::kMixingWeights), apply);
+  const Value mixing_weights = node.input(PackedExpertsParam::kMixingWeights);
+
+  // ONNX Runtime's CPU kernel takes the softmax over the chosen experts, whatever the field says.
+  auto param = node.param<PackedExpertsParam>();
+  param.renormalizes = param.renormalizes || !mixing_weights;
+  mix_experts(node, build, param, mixing_weights, apply);
 }
 
 REGISTER_OPERATOR("MoE", infer_experts, translate_experts).inputs(3, 8);

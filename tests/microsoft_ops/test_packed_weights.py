@@ -108,10 +108,17 @@ def test_n_bits_that_are_inputs(settings, zero_points):
 
 @pytest.mark.parametrize("is_even", [True, False])
 def test_n_bits_with_a_block_for_each_row(settings, is_even):
-    inputs, fields, _ = n_bits((3,), 96, 9, zero_points="packed")
+    inputs, fields, _ = n_bits((3,), 96, 9)
     order = np.argsort(randn(96))
     inputs["blocks"] = (order // 32 if is_even else order // 40).astype(np.int32)
     check_contrib(settings, "MatMulNBits", inputs, **fields)
+
+
+def test_n_bits_with_zero_points_and_the_usual_blocks_spelled_out(settings):
+    """Here the peer disagrees with its own answer for the same weights without g_idx."""
+    inputs, fields, weights = n_bits((3,), 96, 9, zero_points="packed")
+    inputs["blocks"] = np.arange(96, dtype=np.int32) // 32
+    check_contrib(settings, "MatMulNBits", inputs, expected=product(inputs, weights), **fields)
 
 
 @pytest.mark.parametrize(
@@ -135,19 +142,29 @@ def test_too_few_scales_are_refused():
     assert "'scales'" in refusal_of("MatMulNBits", inputs, **fields)
 
 
+def bnb4(x, columns, quant_type):
+    depth = x.shape[-1]
+    codes = pack_codes(random_codes(4, columns * depth), 4)
+    inputs = {"x": x, "codes": codes, "absmax": randn(-(-columns * depth // 64))}
+    return inputs, {"K": depth, "N": columns, "block_size": 64, "quant_type": quant_type}
+
+
 @pytest.mark.parametrize("quant_type", [0, 1])
-@pytest.mark.parametrize(
-    ("rows", "depth", "transposed"), [(3, 128, 1), (21, 48, 1), (3, 37, 1), (3, 64, 0)]
-)
-def test_bnb4(settings, rows, depth, transposed, quant_type):
-    columns = 19
-    inputs = {
-        "x": randn(rows, depth if transposed else columns),
-        "codes": pack_codes(random_codes(4, columns * depth), 4),
-        "absmax": randn(-(-columns * depth // 64)),
-    }
-    fields = {"K": depth, "N": columns, "block_size": 64, "quant_type": quant_type}
-    check_contrib(settings, "MatMulBnb4", inputs, transB=transposed, **fields)
+@pytest.mark.parametrize(("rows", "depth"), [(3, 128), (21, 48), (3, 37)])
+def test_bnb4(settings, rows, depth, quant_type):
+    inputs, fields = bnb4(randn(rows, depth), 19, quant_type)
+    check_contrib(settings, "MatMulBnb4", inputs, **fields)
+
+
+def test_bnb4_that_is_not_transposed(settings):
+    """The peer ignores transB, so it is only asked for the matrix."""
+    inputs, fields = bnb4(np.eye(64, dtype=np.float32), 19, 1)
+    model, feed = contrib_model("MatMulBnb4", inputs, **fields)
+    matrix = expected_outputs(model, [feed], "ort")[0]["y"].T
+
+    x = randn(3, 19)
+    expected = {"y": x @ matrix}
+    check_contrib(settings, "MatMulBnb4", inputs | {"x": x}, expected=expected, transB=0, **fields)
 
 
 def typed_codes(dtype, *shape):

@@ -13,7 +13,7 @@ namespace mini_infer::cpu {
 
 class ChosenRows {
  public:
-  using enum onnx_ops::ChosenWeights::Input;
+  using Port = onnx_ops::ChosenWeights;
 
   // Dense rows that have all chosen one matrix.
   struct Group {
@@ -27,9 +27,9 @@ class ChosenRows {
 
   explicit ChosenRows(const sdk::Call& call)
       : rows_(call.output().size(0, call.output().rank() - 1)),
-        depth_(call.input(kData).dim(-1)),
+        depth_(call.input(Port::kData).dim(-1)),
         columns_(call.output().dim(-1)),
-        has_choice_(call.has_input(kChoice)) {}
+        has_choice_(call.has_input(Port::kChoice)) {}
 
   int64_t rows() const { return rows_; }
 
@@ -41,15 +41,15 @@ class ChosenRows {
 
   template <class Multiply>
   void for_each_group(const sdk::Call& call, int64_t matrices, Multiply multiply) const {
-    const auto* input = call.input(kData).data<float>();
-    const float* bias = optional_floats(call, kBias);
+    const auto* input = call.input(Port::kData).data<float>();
+    const float* bias = optional_floats(call, Port::kBias);
     auto* output = call.output().data<float>();
     std::byte* rest = call.workspace<std::byte>() + workspace_bytes();
     if (!has_choice_) {
       return multiply(Group{0, rows_, input, bias, output, rest});
     }
 
-    const auto* choice = call.input(kChoice).data<int64_t>();
+    const auto* choice = call.input(Port::kChoice).data<int64_t>();
     const std::span order(call.workspace<int64_t>(), rows_);
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, {}, [&](int64_t row) { return std::pair(choice[row], row); });

@@ -186,7 +186,7 @@ std::vector<Expected> reference_attention(const AttentionShape& shape,
     for (int64_t head = 0; head < shape.heads; ++head) {
       result.resize(result.size() + shape.value_size);
       const auto sums = std::span(result).last(shape.value_size);
-      for (const auto [key, weight] :
+      for (const auto& [key, weight] :
            reference_softmax(shape, operands, batch, head, row % shape.queries)) {
         const float* value = reference_row(shape, operands.value, shape.value_size,
                                            shape.value_stride, batch, head, key);
