@@ -17,7 +17,7 @@ HWY_INLINE void score_some(const float* query, const MatrixView& keys, int64_t f
                            float* scores) {
   const float* rows = keys.data + first * keys.row_stride;
   Vector sums[kKeys];
-  std::fill_n(sums, kKeys, splat(0));
+  set_all(sums, splat(0));
 
   for (int64_t i = 0; i < keys.columns; i += kLanes) {
     const Vector part = load_up_to(query + i, keys.columns - i);
@@ -39,7 +39,7 @@ HWY_INLINE void mix_columns(const float* weights, const MatrixView& values, int6
                             float* output) {
   const int64_t count = kVectors == 1 ? values.columns - first : kLanes;
   Vector sums[kVectors];
-  std::fill_n(sums, kVectors, splat(0));
+  set_all(sums, splat(0));
 
   const float* row = values.data + first;
   for (int64_t key = 0; key < values.rows; ++key, row += values.row_stride) {

@@ -119,6 +119,15 @@ HWY_INLINE void store_lanes(hn::Vec<Lanes> value, Lanes lanes, hn::TFromD<Lanes>
   std::memcpy(to, part, count * sizeof(*to));
 }
 
+// After std::fill, the compiler would keep the vectors in memory.
+template <typename V, int kCount>
+HWY_INLINE void set_all(V (&vectors)[kCount], V value) {
+  HWY_UNROLL(8)
+  for (int i = 0; i < kCount; ++i) {
+    vectors[i] = value;
+  }
+}
+
 // sum += a * b. With the intrinsic, GCC moves the sums from register to register and spills one.
 HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3

@@ -39,31 +39,38 @@ RoundedBlock round_block(const float* values, int64_t count, int8_t* steps) {
 
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 
-// Assembly keeps the sums in their registers, and needs no Highway target for each extension.
-HWY_INLINE void add_quad_products(Integers& sums, Words codes, Integers steps) {
+// As a float, because AMD's integer broadcast takes a turn on an arithmetic unit.
+HWY_INLINE Integers broadcast_word(const int8_t* bytes) {
+  float word = 0;
+  std::memcpy(&word, bytes, kWordBytes);
+  return hn::BitCast(kIntegers, splat(word));
+}
+
+// Assembly needs no Highway target for each extension.
+HWY_INLINE Integers add_quad_products(Integers sums, Words codes, Integers steps) {
   if constexpr (HWY_TARGET == HWY_AVX3) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(codes.raw), "v"(steps.raw));
   } else {
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(codes.raw), "x"(steps.raw));
   }
+  return sums;
 }
 
-// Into sums of 16 bits, which a chunk of 4-bit codes cannot overflow.
-HWY_INLINE void add_pair_products(Integers& sums, Words codes, Integers steps, bool is_first) {
-  if (is_first) {
-    asm("vpmaddubsw %2, %1, %0" : "=v"(sums.raw) : "v"(codes.raw), "v"(steps.raw));
-  } else {
-    asm("vpmaddubsw %1, %2, %1\n\tvpaddw %1, %0, %0"
-        : "+v"(sums.raw), "+v"(steps.raw)
-        : "v"(codes.raw));
-  }
+// These sums have 16 bits, which a chunk of 4-bit codes cannot overflow.
+HWY_INLINE Integers pair_products(Words codes, Integers steps) {
+  asm("vpmaddubsw %0, %1, %0" : "+v"(steps.raw) : "v"(codes.raw));
+  return steps;
 }
 
-HWY_INLINE void add_pairs(Integers& sums, Integers pairs, int16_t factor) {
+HWY_INLINE Integers add_pairs(Integers pairs, Integers more) {
+  asm("vpaddw %1, %0, %0" : "+v"(pairs.raw) : "v"(more.raw));
+  return pairs;
+}
+
+HWY_INLINE Integers widen_pairs(Integers pairs, int16_t factor) {
   const auto factors = hn::Set(hn::Repartition<int16_t, Floats>(), factor);
-  asm("vpmaddwd %2, %1, %1\n\tvpaddd %1, %0, %0"
-      : "+v"(sums.raw), "+v"(pairs.raw)
-      : "v"(factors.raw));
+  asm("vpmaddwd %1, %0, %0" : "+v"(pairs.raw) : "v"(factors.raw));
+  return pairs;
 }
 
 template <int kBits, bool kHasVnni>
@@ -82,12 +89,12 @@ struct RoundedTiles {
 
     StripeReader<kBits> reader(format, product.weights, stripe);
     Vector totals[kRows];
-    std::fill_n(totals, kRows, splat(0));
+    set_all(totals, splat(0));
 
     for (int64_t k = 0; k < depth; ++block) {
       const auto header = reader.read_header();
       Integers sums[kRows];
-      std::fill_n(sums, kRows, hn::Zero(kIntegers));
+      set_all(sums, hn::Zero(kIntegers));
 
       for (const int64_t end = std::min(k + block_size, depth); k < end; k += kChunkDepth) {
         add_chunk(reader, steps + k, depth, sums);
@@ -98,8 +105,8 @@ struct RoundedTiles {
       for (int row = 0; row < kRows; ++row) {
         const RoundedBlock& own = block[row * blocks];
         const Vector sum = hn::Mul(hn::ConvertTo(kFloats, sums[row]), splat(own.scale));
-        add_product(totals[row], header.scale,
-                    hn::NegMulAdd(header.zero_point, splat(own.sum), sum));
+        const Vector centred = hn::NegMulAdd(header.zero_point, splat(own.sum), sum);
+        totals[row] = hn::MulAdd(header.scale, centred, totals[row]);
       }
     }
 
@@ -124,12 +131,12 @@ struct RoundedTiles {
         const Words codes = hn::And(hn::ShiftRightSame(reader.quad(quad), shift), mask);
         HWY_UNROLL(4)
         for (int row = 0; row < kRows; ++row) {
-          int32_t word = 0;
-          std::memcpy(&word, steps + row * stride + quad * kWordBytes, kWordBytes);
+          const Integers word = broadcast_word(steps + row * stride + quad * kWordBytes);
           if constexpr (kHasVnni) {
-            add_quad_products(sums[row], codes, hn::Set(kIntegers, word));
+            sums[row] = add_quad_products(sums[row], codes, word);
           } else {
-            add_pair_products(pairs[row], codes, hn::Set(kIntegers, word), quad == 0);
+            const Integers products = pair_products(codes, word);
+            pairs[row] = quad == 0 ? products : add_pairs(pairs[row], products);
           }
         }
       }
@@ -137,7 +144,7 @@ struct RoundedTiles {
       if constexpr (!kHasVnni) {
         HWY_UNROLL(4)
         for (int row = 0; row < kRows; ++row) {
-          add_pairs(sums[row], pairs[row], static_cast<int16_t>(1 << shift));
+          sums[row] = hn::Add(sums[row], widen_pairs(pairs[row], static_cast<int16_t>(1 << shift)));
         }
       }
     }

@@ -57,7 +57,7 @@ struct FloatTiles {
     const int64_t depth = format.depth;
     const float* input = product.input + first_row * depth;
     Vector sums[kStripeRows];
-    std::fill_n(sums, kStripeRows, splat(0));
+    set_all(sums, splat(0));
 
     const auto add = [&](int64_t chunk, int i, Vector weights) HWY_ATTR {
       HWY_UNROLL(4)
