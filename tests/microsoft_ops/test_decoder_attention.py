@@ -103,6 +103,23 @@ def test_what_lies_beyond_a_sequence_is_not_read(kernel_settings):
     check(model, feed, expected=expected, **kernel_settings)
 
 
+def test_a_buffer_that_a_second_layer_appends_to_in_place(kernel_settings):
+    inputs = decoder_inputs(1, [20, 7], 150)
+    feed = {name: value for name, value in inputs.items() if value is not None}
+    constants = {"longest": feed.pop("longest"), "next": feed["last"] + 1}
+
+    def layer(inputs, outputs):
+        fields = {"num_heads": HEADS, "kv_num_heads": KEY_HEADS}
+        return node("GroupQueryAttention", inputs, outputs, domain=DOMAIN, **fields)
+
+    nodes = [
+        layer("q k v past_k past_v last longest", "first keys values"),
+        layer("first v k keys values next longer", "y more_keys more_values"),
+    ]
+    model = make_model(nodes, feed, "y", constants=constants | {"longer": np.int32(21)})
+    check(model, feed, peer="ort", **kernel_settings)
+
+
 def decoder_layer():
     """With the lengths computed from the mask, as onnxruntime-genai's builder has them."""
     nodes = [

@@ -149,3 +149,16 @@ def test_withdrawn_operators_refuse_what_does_not_fit():
     check_refusal("four entries", "Crop", x, border=[1, 1], opset=8)
     check_refusal("negative size", "Crop", x, border=[3, 0, 2, 0], opset=8)
     check_refusal("past the image", "Crop", x, border=[1, 1, 0, 0], scale=[4, 2], opset=8)
+
+
+@pytest.mark.parametrize(("axis", "k", "largest"), [(-1, 3, 1), (1, 37, 0), (0, 1, 1)])
+def test_top_k_puts_the_earlier_of_equals_first_and_nan_on_top(target, axis, k, largest):
+    x = np.round(randn(3, 37, 5) * 2)
+    x[1, ::9, 2] = np.nan
+    ranks = np.where(np.isnan(x), np.inf, x)
+    order = np.argsort(-ranks if largest else ranks, axis, kind="stable").take(range(k), axis)
+
+    top = node("TopK", "x k", "values indices", axis=axis, largest=largest)
+    model = make_model(top, {"x": x}, constants={"k": ints([k])})
+    expected = {"values": np.take_along_axis(x, order, axis), "indices": order}
+    check(model, {"x": x}, expected=expected, cpu_fallback="error", **target)
