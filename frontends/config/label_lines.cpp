@@ -204,6 +204,7 @@ class LabelTable {
                                : std::optional(choose(number_columns, kNumberHeadings, "numbers"));
 
     std::vector<NumberedLabel> labels;
+    labels.reserve(rows_.size());
     for (const Cells& row : rows_) {
       labels.push_back({numbers ? class_number(row[*numbers]).value_or(0) : labels.size(),
                         names < row.size() ? row[names] : ""});

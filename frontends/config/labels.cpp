@@ -17,11 +17,11 @@ std::string as_utf8(std::string_view bytes) {
     return std::string(bytes);
   }
 
-  const size_t high = bytes.starts_with("\xff") ? 1 : 0;
+  const size_t high = bytes.starts_with('\xff') ? 1 : 0;
   std::u16string units;
   for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    units +=
-        static_cast<uint8_t>(bytes[at + high]) << 8 | static_cast<uint8_t>(bytes[at + 1 - high]);
+    units += static_cast<char16_t>(static_cast<uint8_t>(bytes[at + high]) << 8 |
+                                   static_cast<uint8_t>(bytes[at + 1 - high]));
   }
   return boost::locale::conv::utf_to_utf<char>(units);
 }
@@ -85,9 +85,9 @@ std::vector<std::string> in_class_order(std::vector<NumberedLabel> labels) {
 
 std::optional<size_t> class_number(std::string_view text) {
   size_t number = 0;
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, number);
-  return parsed.ec == std::errc() && parsed.ptr == end ? std::optional(number) : std::nullopt;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number)
+                                                                  : std::nullopt;
 }
 
 std::string_view without_blanks(std::string_view text) {

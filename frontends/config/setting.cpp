@@ -29,12 +29,11 @@ constexpr std::pair<std::string_view, double> kByteUnits[] = {
 template <class Number>
 std::optional<std::string_view> parse_number(std::string_view text, Number& number) {
   text.remove_prefix(text.starts_with('+') ? 1 : 0);
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, number);
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
   if (parsed.ec != std::errc()) {
     return std::nullopt;
   }
-  return std::string_view(parsed.ptr, end);
+  return text.substr(parsed.ptr - text.data());
 }
 
 // What a tree of nodes does not tell about its file.

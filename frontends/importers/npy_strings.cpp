@@ -67,7 +67,8 @@ std::string NpyText::encode(const Tensor& strings) const {
   for (const String string : strings.elements<const String>()) {
     if (is_unicode) {
       const std::u32string wide = to_utf32(string.view()).value();
-      std::memcpy(element, wide.data(), wide.size() * sizeof(char32_t));
+      const auto bytes = std::as_bytes(std::span(wide));
+      std::memcpy(element, bytes.data(), bytes.size());
     } else {
       std::ranges::copy(string.view(), element);
     }

@@ -167,7 +167,8 @@ class Flattener {
 
   void add_nodes(const Repeated<onnx::NodeProto>& protos, Scope& scope,
                  std::vector<FlatNode>& nodes) {
-    if ((node_count_ += protos.size()) > limits::kNodes) {
+    node_count_ += protos.size();
+    if (node_count_ > limits::kNodes) {
       refuse("has more than {} nodes, with its functions written out", limits::kNodes);
     }
     if (++depth_ > limits::kScopeDepth) {
@@ -228,7 +229,7 @@ class Flattener {
     inlined_bytes_ += node.name.size() + node.domain.size() + node.op_type.size();
     for (const auto* names : {&node.inputs, &node.outputs}) {
       for (const std::string& name : *names) {
-        inlined_bytes_ += sizeof(name) + name.size();
+        inlined_bytes_ += sizeof(std::string) + name.size();
       }
     }
     for (const auto& [name, attribute] : attributes) {

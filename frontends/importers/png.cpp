@@ -26,7 +26,7 @@ void read_png_bytes(png_structp png, uint8_t* target, size_t count) {
   if (count > rest.size()) {
     refuse_damaged("it ends too early");
   }
-  std::copy_n(rest.data(), count, target);
+  std::copy_n(rest.begin(), count, target);
   rest.remove_prefix(count);
 }
 

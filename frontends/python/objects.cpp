@@ -49,7 +49,7 @@ std::vector<nb::object> objects_of(const Tensor& tensor) {
     for (const String string : tensor.elements<const String>()) {
       nb::object& object = decoded[string.raw()];
       if (const std::string_view text = string.view(); !object) {
-        object = checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), kStrayBytes));
+        object = checked(PyUnicode_DecodeUTF8(text.data(), text.size(), kStrayBytes));
       }
       objects.push_back(object);
     }

@@ -68,6 +68,7 @@ std::vector<Datum> fetch_outputs(const ExecutionContext& context, const Session:
   };
 
   std::vector<Datum> outputs;
+  outputs.reserve(request.outputs.size());
   for (const std::string& name : request.outputs) {
     outputs.push_back(is_in_state(name) ? Datum(request.state->get(name).value())
                                         : context.output_value(name).value());
@@ -169,7 +170,8 @@ struct Session::Impl {
 
   ~Impl() {
     if (has_lost_its_devices()) {
-      new std::vector<Replica>(std::move(replicas));  // NOLINT(bugprone-unused-return-value)
+      // NOLINTNEXTLINE(bugprone-unused-return-value)
+      new (std::nothrow) std::vector<Replica>(std::move(replicas));
     }
   }
 

@@ -196,6 +196,7 @@ std::vector<Operand> Specimen::operands(const Format& format) const {
 std::vector<Shape> Specimen::output_shapes_at(int64_t batch) const {
   Evaluator evaluate(*graph_.dims, [batch](int symbol) { return symbol == 0 ? batch : -1; });
   std::vector<Shape> shapes;
+  shapes.reserve(node_.outputs.size());
   for (const ir::Value* output : node_.outputs) {
     shapes.push_back(output != nullptr ? evaluate(output->dims) : Shape());
   }

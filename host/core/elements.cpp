@@ -1,12 +1,15 @@
 #include "host/core/elements.h"
 
 #include <array>
-#include <numeric>
 
 namespace mini_infer {
 
 size_t element_count(const Shape& shape) {
-  return std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies());
+  size_t count = 1;
+  for (const int64_t size : shape) {
+    count *= static_cast<size_t>(size);
+  }
+  return count;
 }
 
 DataType widened_type(DataType dtype) {

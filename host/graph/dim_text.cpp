@@ -41,7 +41,7 @@ std::string to_string(Dim dim) {
     if (!text.empty()) {
       text += coefficient < 0 ? " - " : " + ";
     } else if (coefficient < 0) {
-      text += "-";
+      text += '-';
     }
 
     const std::string magnitude = std::to_string(coefficient).substr(coefficient < 0 ? 1 : 0);

@@ -350,6 +350,7 @@ class LoopAnalysis {
     }
 
     std::vector<Outline> results;
+    results.reserve(carried_.size());
     for (const Carried& carried : carried_) {
       results.push_back(carried.outline);
     }

@@ -45,7 +45,7 @@ auto ContextRunner::attempt(const Body& body) -> decltype(capture(body)) {
 // Exporters often leave a state's batch without a name, so only the model can refuse a 0 there.
 template <class Body>
 Status ContextRunner::attempt_with(const std::shared_ptr<StateData>& state, const Body& body) {
-  const Status first = attempt(body);
+  Status first = attempt(body);
   if (first.code() != StatusCode::kInvalidArgument || !std::exchange(may_lack_batch_, false)) {
     return first;
   }

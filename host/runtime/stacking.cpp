@@ -17,7 +17,7 @@ struct Runs {
 Runs runs_of(const Shape& slice, int axis) {
   const auto split = slice.begin() + axis;
   return {std::accumulate(slice.begin(), split, int64_t{1}, std::multiplies()),
-          std::accumulate(split, slice.end(), size_t{1}, std::multiplies())};
+          element_count(Shape(split, slice.end()))};
 }
 
 }  // namespace

@@ -261,7 +261,7 @@ class Pow : public ComputingPlugin<Pow> {
 
  private:
   cpu::RowKernel kernel_;
-  ScalarType exponent_type_{};
+  ScalarType exponent_type_ = ScalarType::kFloat32;
 };
 
 REGISTER_PLUGIN(Pow, "", "Pow");

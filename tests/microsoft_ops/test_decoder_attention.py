@@ -96,6 +96,7 @@ def test_what_lies_beyond_a_sequence_is_not_read(kernel_settings):
     inputs = decoder_inputs(1, [20, 7], 150)
     fields = {"num_heads": HEADS, "kv_num_heads": KEY_HEADS, "fed": FED}
     model, feed = contrib_model("GroupQueryAttention", inputs, "y keys values", **fields)
+    del model.graph.output[1:]
     expected = expected_outputs(model, [feed], "ort")
 
     for name in ["past_k", "past_v"]:

@@ -177,11 +177,21 @@ def typed_codes(dtype, *shape):
 def test_gather_from_bytes(settings, bits, has_zero_points):
     inputs = {
         "table": pack_codes(random_codes(bits, 11, 96), bits),
-        "indices": ints([[3, -1, 0], [10, 11, -12]]),
+        "indices": ints([[3, -1, 0], [10, 3, -11]]),
         "scales": randn(11, 3),
         "zeros": pack_codes(random_codes(bits, 11, 3), bits) if has_zero_points else None,
     }
     check_contrib(settings, "GatherBlockQuantized", inputs, fed="indices", bits=bits, block_size=32)
+
+
+def test_an_index_outside_the_table_gathers_zeros(settings):
+    table, scales = np.full((3, 16), 129, np.uint8), randn(3, 1)
+    inputs = {"table": table, "indices": ints([3, 2, -4]), "scales": scales}
+    expected = {"y": np.float32([[0], scales[2], [0]]).repeat(16, axis=1)}
+    fields = {"bits": 8, "block_size": 16}
+    check_contrib(
+        settings, "GatherBlockQuantized", inputs, fed="indices", expected=expected, **fields
+    )
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])
