@@ -42,7 +42,7 @@ class PackedLinear : public CUDAPlugin<PackedLinear, onnx_ops::PackedLinearParam
 
   void initialize(const Setup& setup) {
     weights_ = {.bits = static_cast<int>(param().bits),
-                .block_size = static_cast<int>(std::min<int64_t>(param().block_size, INT32_MAX)),
+                .block_size = static_cast<int>(param().block_size),
                 .codes = pack_codes(setup),
                 .scales = pack_as_floats(setup, Param::kScales),
                 .zero_points = pack_as_floats(setup, Param::kZeroPoints)};

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from contrib import check_contrib, contrib_model, refusal_of
-from support import expected_outputs, randn
+from contrib import DOMAIN, check_contrib, contrib_model, refusal_of
+from support import check, expected_outputs, make_model, node, operators, randn
 
 BATCH, LENGTH, HEADS, HEAD_SIZE = 2, 5, 3, 8
 WIDTH = HEADS * HEAD_SIZE
@@ -119,6 +119,24 @@ def test_packed_inputs_give_what_separate_ones_do(settings, packed):
     heads = [feed[name].reshape(BATCH, LENGTH, HEADS, HEAD_SIZE) for name in packed]
     inputs = separate | dict.fromkeys(packed) | {packed[0]: np.stack(heads, axis=3)}
     check_multi_head(settings, inputs, expected=expected)
+
+
+def test_an_optimised_encoder_layer_fuses_as_a_plain_one_does(settings):
+    nodes = [
+        node("Attention", "x qkv qkv_bias", "mixed", domain=DOMAIN, num_heads=HEADS),
+        node("MatMul", "mixed out", "projected"),
+        node("SkipLayerNormalization", "projected x gamma beta bias", "normal", domain=DOMAIN),
+        node("MatMul", "normal up", "wide"),
+        node("BiasGelu", "wide bias", "y", domain=DOMAIN),
+    ]
+    constants = {"qkv": randn(WIDTH, 3 * WIDTH) / 5, "qkv_bias": randn(3 * WIDTH)}
+    constants |= {name: randn(WIDTH, WIDTH) for name in ["out", "up"]}
+    constants |= {name: randn(WIDTH) for name in ["gamma", "beta", "bias"]}
+    model = make_model(nodes, {"x": ["batch", "length", WIDTH]}, constants=constants)
+
+    check(model, {"x": randn(BATCH, LENGTH, WIDTH)}, peer="ort", **settings)
+    steps = ["FusedLinear", "FusedAttention", "FusedLinear", "LayerNormalization", "FusedLinear"]
+    assert operators(model, **settings) == steps
 
 
 @pytest.mark.parametrize("feature", ["do_rotary", "past_present_share_buffer"])

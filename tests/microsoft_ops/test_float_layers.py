@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from contrib import check_contrib, refusal_of
-from support import expected_outputs, make_model, node, randn
+from support import check, expected_outputs, make_model, node, randn
 
 
 def gelu(x):
@@ -73,6 +73,19 @@ def test_skip_norm_gives_its_statistics(settings):
 def test_simplified_norm_in_the_default_domain(settings, axis):
     inputs = {"x": randn(2, 3, 9), "scale": randn(*(2, 3, 9)[axis:])}
     check_contrib(settings, "SimplifiedLayerNormalization", inputs, domain="", axis=axis)
+
+
+def test_layer_norm_below_opset_17_between_copies(settings):
+    nodes = [
+        node("MemcpyFromHost", "x", "there"),
+        node("LayerNormalization", "there scale bias", "normal", axis=-1, epsilon=0.01),
+        node("MemcpyToHost", "normal", "y"),
+    ]
+    feed, constants = {"x": randn(2, 3, 9)}, {"scale": randn(9), "bias": randn(9)}
+    expected = {"y": standard("LayerNormalization", feed | constants, epsilon=0.01)}
+    check(
+        make_model(nodes, feed, constants=constants, opset=11), feed, expected=expected, **settings
+    )
 
 
 def group_norm(x, gamma, beta, groups, swish):

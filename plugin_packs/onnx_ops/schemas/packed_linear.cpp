@@ -56,8 +56,10 @@ void infer_packed_linear(ShapeContext& node, const PackedLinearParam& param) {
   using Param = PackedLinearParam;
   require(param.bits == 2 || param.bits == 4 || param.bits == 8, "bits is ", param.bits,
           ", but must be 2, 4 or 8");
-  require(param.block_size > 0 && param.block_size % Param::kDepthStep == 0, "block_size is ",
-          param.block_size, ", but must be a multiple of ", Param::kDepthStep);
+  require(0 < param.block_size && param.block_size <= INT32_MAX &&
+              param.block_size % Param::kDepthStep == 0,
+          "block_size is ", param.block_size, ", but must be a multiple of ", Param::kDepthStep,
+          " below 2^31");
   require(param.matrices > 0 && param.columns > 0, "there must be at least one column");
   require(param.levels.empty() ||
               (param.bits == 4 && param.levels.size() == 16 && !node.input(Param::kZeroPoints)),
