@@ -13,6 +13,7 @@ from pathlib import Path
 
 import conformance
 import cuda_cases
+import microsoft_seeds
 import numpy as np
 import onnx
 import test_cpu_low_precision as low_precision
@@ -91,6 +92,7 @@ def own_models():
     for seed in range(40):
         yield RandomImageGraph(seed).build()
         yield RandomTextGraph(seed).build()
+    yield from microsoft_seeds.models()
 
     with tempfile.TemporaryDirectory() as name:
         network, images = low_precision.small_network(), low_precision.images()
