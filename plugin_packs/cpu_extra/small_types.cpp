@@ -35,16 +35,11 @@ class NumberReader {
 // How a number becomes an element of a small type.
 struct Encoding {
   bool saturates = true;
-  bool wraps = false;  // An integer keeps its low bits.
   Rounding rounding_of_powers = Rounding::kUp;
 
   unsigned code(DataType dtype, double value) const {
     if (dtype == DataType::kFloat8E8M0) {
       return code_of_power(value, rounding_of_powers, saturates);
-    }
-    if (wraps && is_small_integer(dtype)) {
-      constexpr double kByte = 256;
-      return std::isfinite(value) ? static_cast<int>(std::fmod(value, kByte)) : 0;
     }
     return code_of_value(dtype, value, saturates);
   }
@@ -100,13 +95,34 @@ class SmallTypePlugin : public CPUPlugin<Derived, Param> {
 
 struct SmallCast : SmallTypePlugin<SmallCast, CastParam> {
   void enqueue(const Call& call) const {
-    const Encoding encoding{.saturates = param().saturate,
-                            .wraps = true,
-                            .rounding_of_powers = choice<Rounding>("round_mode", param().round_mode,
-                                                                   {"up", "down", "nearest"})};
+    const Tensor x = call.input(0);
+    const DataType to = call.output().dtype();
+    const NumberReader numbers(x);
 
-    const NumberReader x(call.input(0));
-    write_numbers(call, encoding, [&](int64_t index) { return x[index]; });
+    if (!is_small_integer(to)) {
+      const auto rounding =
+          choice<Rounding>("round_mode", param().round_mode, {"up", "down", "nearest"});
+      write_numbers(call, {param().saturate, rounding}, [&](int64_t i) { return numbers[i]; });
+    } else if (is_float(x.dtype()) || (is_small(x.dtype()) && !is_small_integer(x.dtype()))) {
+      write_numbers(call, {}, [&](int64_t i) { return nearest_or_zero(to, numbers[i]); });
+    } else {
+      write_numbers(call, {}, [&](int64_t i) { return low_bits(to, x, numbers, i); });
+    }
+  }
+
+ private:
+  // ONNX leaves the result undefined for a float that is out of range. Its reference gives 0.
+  static double nearest_or_zero(DataType dtype, double number) {
+    const double nearest = std::nearbyint(number);
+    return value_of_code(dtype, code_of_value(dtype, nearest)) == nearest ? nearest : 0;
+  }
+
+  // Not by way of a double, which would lose those of a large integer.
+  static double low_bits(DataType dtype, const Tensor& x, const NumberReader& numbers, int64_t i) {
+    const int64_t integer = size_of(x.dtype()) == sizeof(int64_t)
+                                ? static_cast<const int64_t*>(x.raw())[i]
+                                : static_cast<int64_t>(numbers[i]);
+    return value_of_code(dtype, integer & ((1 << type_storage(dtype).bits) - 1));
   }
 };
 
