@@ -47,9 +47,7 @@ class Unique : public ComputingPlugin<Unique, SelectionParam> {
   enum Output { kValues, kFirsts, kInverse, kCounts };
 
   void enqueue(const Call& call) const {
-    const Tensor x = call.input(0);
-    const auto groups =
-        cpu::group_equal_slices(view_of(param().split(x)), scalar_type(x), x.raw(), param().sorted);
+    const auto groups = equal_slices(call.input(0));
     Integers firsts;
     Integers counts;
     for (const cpu::SliceGroup& group : groups) {
@@ -66,6 +64,28 @@ class Unique : public ComputingPlugin<Unique, SelectionParam> {
   }
 
  private:
+  std::vector<cpu::SliceGroup> equal_slices(const Tensor& x) const {
+    const AxisView view = view_of(param().split(x));
+    if (x.dtype() == DataType::kString) {
+      return cpu::group_equal_slices(view, ScalarType::kInt64, ranks_of(x).data(), param().sorted);
+    }
+    return cpu::group_equal_slices(view, scalar_type(x), x.raw(), param().sorted);
+  }
+
+  // Numbers that compare as the strings do.
+  static Integers ranks_of(const Tensor& x) {
+    const std::span strings(x.data<String>(), x.size());
+    std::vector<std::string_view> sorted(strings.size());
+    std::ranges::transform(strings, sorted.begin(), &String::view);
+    std::ranges::sort(sorted);
+
+    Integers ranks;
+    for (const String string : strings) {
+      ranks.push_back(std::ranges::lower_bound(sorted, string.view()) - sorted.begin());
+    }
+    return ranks;
+  }
+
   static void give(const Call& call, int output, const Integers& list) {
     if (call.has_output(output)) {
       std::copy(list.begin(), list.end(),
@@ -76,7 +96,7 @@ class Unique : public ComputingPlugin<Unique, SelectionParam> {
 
 REGISTER_PLUGIN(NonZero, "", "NonZero");
 REGISTER_PLUGIN(Compress, "", "Compress").accepts(movable_types());
-REGISTER_PLUGIN(Unique, "", "Unique");
+REGISTER_PLUGIN(Unique, "", "Unique").accepts({DataType::kString});
 
 }  // namespace
 }  // namespace mini_infer::cpu_packs

@@ -4,28 +4,42 @@
 
 namespace mini_infer::cpu {
 
-void count_ngrams(const NgramTable& table, const int64_t* tokens, int64_t length, float* counts) {
-  std::vector<int64_t> gram;
-  for (int64_t skip = 0; skip <= std::min(table.most_skipped, length); ++skip) {
-    // A single token is the same at every skip, and counts once.
-    const int64_t shortest = std::max<int64_t>(table.shortest, skip > 0 ? 2 : 1);
+size_t NgramCounter::HashEdge::operator()(const Edge& edge) const noexcept {
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  return static_cast<uint64_t>(edge.prefix) * kGoldenRatio + static_cast<uint64_t>(edge.token);
+}
+
+void NgramCounter::add(std::span<const int64_t> gram, Entry entry) {
+  if (std::ssize(gram) < shortest_ || std::ssize(gram) > longest_) {
+    return;
+  }
+
+  int64_t prefix = kRoot;
+  for (const int64_t token : gram) {
+    prefix = children_.try_emplace({prefix, token}, std::ssize(children_) + 1).first->second;
+  }
+  entries_.resize(children_.size() + 1);
+  entries_[prefix] = entry;
+}
+
+void NgramCounter::count(std::span<const int64_t> tokens, bool once, float* counts) const {
+  const int64_t length = std::ssize(tokens);
+  for (int64_t skip = 0; skip <= std::min(most_skipped_, length); ++skip) {
     for (int64_t start = 0; start < length; ++start) {
-      gram.clear();
-      for (int64_t i = start; i < length && std::ssize(gram) < table.longest; i += skip + 1) {
-        gram.push_back(tokens[i]);
-        if (const auto found = table.columns.find(gram);
-            found != table.columns.end() && std::ssize(gram) >= shortest) {
-          ++counts[found->second];
+      int64_t prefix = kRoot;
+      for (int64_t i = start; i < length; i += skip + 1) {
+        const auto child = children_.find({prefix, tokens[i]});
+        if (child == children_.end()) {
+          break;
+        }
+        prefix = child->second;
+
+        // A single token is the same at every skip, and counts once.
+        if (const auto& entry = entries_[prefix]; entry && (skip == 0 || i > start)) {
+          counts[entry->column] = entry->weight + (once ? 0 : counts[entry->column]);
         }
       }
     }
-  }
-}
-
-void weigh_counts(float* counts, int64_t width, const float* weights, bool presence) {
-  for (int64_t i = 0; i < width; ++i) {
-    const float weight = weights != nullptr ? weights[i] : 1;
-    counts[i] = weight * (presence ? std::min(counts[i], 1.0F) : counts[i]);
   }
 }
 

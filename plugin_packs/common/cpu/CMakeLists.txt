@@ -1,4 +1,4 @@
-# Not a pack: what the CPU packs share. Only cpu_basic and cpu_extra need more than its headers.
+# Not a pack: what the CPU packs share.
 mini_infer_glob(sources ${CMAKE_CURRENT_SOURCE_DIR})
 add_library(mini_infer_cpu_common STATIC ${sources})
 target_link_libraries(mini_infer_cpu_common PUBLIC MiniInfer::abi mini_infer_cpu_basic_kernels)

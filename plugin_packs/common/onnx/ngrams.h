@@ -1,4 +1,4 @@
-// TfIdfVectorizer, for tokens that are integers.
+// TfIdfVectorizer.
 #pragma once
 
 #include "plugin_packs/common/onnx/checks.h"
@@ -6,8 +6,6 @@
 namespace mini_infer::onnx_ops {
 
 struct NgramParam {
-  enum class Mode { kCount, kPresence, kWeightedCount };
-
   std::string mode;
   int64_t min_gram_length = 1;
   int64_t max_gram_length = 1;
@@ -15,7 +13,8 @@ struct NgramParam {
   Integers ngram_counts;  // Where the 1-grams, the 2-grams and so on begin in the pool.
   Integers ngram_indexes;
   Integers pool_int64s;
-  std::vector<float> weights;
+  std::vector<std::string> pool_strings;
+  std::vector<float> weights;  // In the order of the pool.
 
   void fields(Fields& field) {
     field.required("mode", mode);
@@ -25,6 +24,7 @@ struct NgramParam {
     field.required("ngram_counts", ngram_counts);
     field.required("ngram_indexes", ngram_indexes);
     field("pool_int64s", pool_int64s);
+    field("pool_strings", pool_strings);
     field("weights", weights);
   }
 };
