@@ -21,8 +21,20 @@ OpenShape open_shape_of(const ir::Value* value) {
   return shape;
 }
 
+bool gives_only_maps(const Program& program, const Step& step) {
+  return std::ranges::all_of(step.outputs, [&](int slot) {
+    return slot != kNoSlot && program.slots[slot].boxed_type &&
+           is_map(program.slots[slot].boxed_type->kind);
+  });
+}
+
 // The rule now sees every dim as a number, and the contents that it asked for.
 std::vector<OpenShape> run_rule(Frame& frame, const Step& step, Evaluator& evaluate) {
+  // It has no shape to give a map, and would be much of the time that a classifier takes for a row.
+  if (gives_only_maps(frame.program, step)) {
+    return std::vector<OpenShape>(step.outputs.size());
+  }
+
   ir::Graph graph;
   ir::Node node = step.late->node;
   node.late_dims.clear();

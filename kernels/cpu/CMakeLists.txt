@@ -23,7 +23,8 @@ mini_infer_glob(sources ${CMAKE_CURRENT_SOURCE_DIR})
 mini_infer_glob(basic_sources ${CMAKE_CURRENT_SOURCE_DIR}/basic)
 mini_infer_glob(narrow_sources ${CMAKE_CURRENT_SOURCE_DIR}/narrow)
 mini_infer_glob(extra_sources ${CMAKE_CURRENT_SOURCE_DIR}/extra)
-list(REMOVE_ITEM sources ${basic_sources} ${extra_sources} ${narrow_sources})
+mini_infer_glob(ml_sources ${CMAKE_CURRENT_SOURCE_DIR}/ml)
+list(REMOVE_ITEM sources ${basic_sources} ${extra_sources} ${ml_sources} ${narrow_sources})
 
 add_cpu_kernels(mini_infer_cpu_kernels ${sources})
 add_cpu_kernels(mini_infer_cpu_narrow_kernels ${narrow_sources})
@@ -38,3 +39,8 @@ target_link_libraries(mini_infer_cpu_extra_kernels
   PUBLIC mini_infer_cpu_basic_kernels mini_infer_cpu_kernels)
 target_compile_options(mini_infer_cpu_extra_kernels PRIVATE -fopenmp-simd)
 set_target_properties(mini_infer_cpu_extra_kernels PROPERTIES UNITY_BUILD ON)
+
+add_cpu_kernels(mini_infer_cpu_ml_kernels ${ml_sources})
+target_link_libraries(mini_infer_cpu_ml_kernels PUBLIC mini_infer_cpu_kernels)
+target_compile_options(mini_infer_cpu_ml_kernels PUBLIC -fopenmp-simd)
+set_target_properties(mini_infer_cpu_ml_kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

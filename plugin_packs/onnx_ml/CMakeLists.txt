@@ -1,0 +1,2 @@
+add_stock_pack(onnx_ml mini_infer_cpu_common mini_infer_cpu_ml_kernels)
+set_target_properties(onnx_ml PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
