@@ -59,8 +59,9 @@ void measure_streams(std::vector<ExecutionContext>& contexts, const Options& opt
   result.latency = summarise(all);
 }
 
-// The context has run, so its outputs tell the shapes to bind.
-void keep_on_device(const InferencePlan& plan, const TensorMap& inputs, ExecutionContext& context) {
+// The context has run, so its outputs tell the shapes to bind. Strings and maps stay on the host.
+void keep_on_device(const InferencePlan& plan, const Workload& workload,
+                    ExecutionContext& context) {
   const std::shared_ptr<Backend> backend = plan.backend();
   const auto device_twin = [&](const Tensor& tensor) {
     return Tensor::create(tensor.dtype(), tensor.shape(), backend).value();
@@ -68,19 +69,23 @@ void keep_on_device(const InferencePlan& plan, const TensorMap& inputs, Executio
 
   TensorMap outputs;
   for (const TensorInfo& output : plan.outputs()) {
-    outputs[output.name] = device_twin(context.output(output.name).value());
+    if (output.kind == ValueKind::kTensor && output.dtype != DataType::kString) {
+      outputs[output.name] = device_twin(context.output(output.name).value());
+    }
   }
   for (const auto& [name, tensor] : outputs) {
     context.bind_output(name, tensor).check();
   }
 
-  TensorMap resident;
-  for (const auto& [name, tensor] : inputs) {
-    resident[name] = device_twin(tensor);
-    backend->copy_tensor(resident[name], tensor).check();
+  TensorMap resident = workload.inputs;
+  for (const auto& [name, tensor] : workload.inputs) {
+    if (tensor.dtype() != DataType::kString) {
+      resident[name] = device_twin(tensor);
+      backend->copy_tensor(resident[name], tensor).check();
+    }
   }
   backend->synchronize().check();
-  set_inputs(context, resident);
+  set_inputs(context, resident, workload.maps);
 }
 
 void measure_on_device(ExecutionContext& context, const Options& options, BenchCase& result) {
@@ -109,7 +114,7 @@ void add_case(const Target& target, const std::string& sizes, double target_ms,
   for (int stream = 0; stream < options.streams; ++stream) {
     const Stopwatch first_run;
     ExecutionContext& context = contexts.emplace_back(plan.create_context().value());
-    set_inputs(context, workload.inputs);
+    set_inputs(context, workload.inputs, workload.maps);
     context.execute().check();
     if (stream == 0) {
       result.first_run_ms = first_run.milliseconds();
@@ -129,12 +134,12 @@ void add_case(const Target& target, const std::string& sizes, double target_ms,
     const std::vector<std::string> paths = npy_paths(folder, names);
     for (size_t index = 0; index < names.size(); ++index) {
       guard.claim(paths[index]);
-      write_npy(paths[index], context.output(names[index]).value()).check();
+      write_npy(paths[index], elements_of(context.output_value(names[index]).value())).check();
     }
   }
 
   if (!workload.engine.device.is_cpu()) {
-    keep_on_device(plan, workload.inputs, context);
+    keep_on_device(plan, workload, context);
     measure_on_device(context, options, result);
   }
 

@@ -32,10 +32,10 @@ EngineConfig plain_config(const Target& target) {
 
 // Calls visit(step, name, tensor) for each result that can be read.
 template <class Visit>
-void observe(const InferencePlan& plan, const TensorMap& inputs, const Visit& visit) {
+void observe(const InferencePlan& plan, const Workload& workload, const Visit& visit) {
   const std::vector<StepInfo> steps = plan.steps();
   ExecutionContext context = plan.create_context().value();
-  set_inputs(context, inputs);
+  set_inputs(context, workload.inputs, workload.maps);
 
   const auto on_step = [&](size_t step, const std::vector<Tensor>& results) {
     for (size_t index = 0; index < results.size(); ++index) {
@@ -76,7 +76,7 @@ Comparison run_both(const Target& target, const Options& options) {
   plain.seed = workload.engine.seed = workload.engine.seed.value_or(0);
 
   TensorMap expected;
-  observe(InferencePlan::build(target.model(), plain).value(), workload.inputs,
+  observe(InferencePlan::build(target.model(), plain).value(), workload,
           [&](size_t /*step*/, const std::string& name, const Tensor& tensor) {
             expected.emplace(name, tensor);
           });
@@ -84,7 +84,7 @@ Comparison run_both(const Target& target, const Options& options) {
   const InferencePlan plan = target.plan(workload.engine).value();
   const std::vector<StepInfo> steps = plan.steps();
   Comparison comparison;
-  observe(plan, workload.inputs, [&](size_t step, const std::string& name, const Tensor& tensor) {
+  observe(plan, workload, [&](size_t step, const std::string& name, const Tensor& tensor) {
     const auto found = expected.find(name);
     if (found == expected.end() || found->second.shape() != tensor.shape() ||
         sdk::is_float(found->second.dtype()) != sdk::is_float(tensor.dtype())) {

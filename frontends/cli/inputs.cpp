@@ -28,15 +28,6 @@ std::vector<std::string> entries_of(const std::string& folder) {
   return paths;
 }
 
-}  // namespace
-
-void set_inputs(ExecutionContext& context, const TensorMap& inputs) {
-  context.reset_inputs();
-  for (const auto& [name, tensor] : inputs) {
-    context.set_input(name, tensor).check();
-  }
-}
-
 Container read_map(const std::string& path, const TensorInfo& input) {
   if (extension_of(path) != ".npz") {
     refuse("{}: input '{}' is a map, which takes np.savez(file, keys=..., values=...)", path,
@@ -45,6 +36,28 @@ Container read_map(const std::string& path, const TensorInfo& input) {
   return {input.kind,
           input.dtype,
           {read_tensor(path, "keys").value().tensor, read_tensor(path, "values").value().tensor}};
+}
+
+}  // namespace
+
+void set_inputs(ExecutionContext& context, const TensorMap& inputs, const MapInputs& maps) {
+  context.reset_inputs();
+  for (const auto& [name, tensor] : inputs) {
+    context.set_input(name, tensor).check();
+  }
+  for (const auto& [name, map] : maps) {
+    context.set_input(name, map).check();
+  }
+}
+
+MapInputs read_maps(const RunConfig& config, const std::vector<TensorInfo>& inputs) {
+  MapInputs maps;
+  for (const TensorInfo& input : inputs) {
+    if (is_map(input.kind) && config.inputs.contains(input.name)) {
+      maps.emplace(input.name, read_map(config.inputs.at(input.name).path, input));
+    }
+  }
+  return maps;
 }
 
 std::vector<std::string> name_archived_inputs(const std::vector<std::string>& flags) {

@@ -6,11 +6,13 @@
 
 namespace mini_infer::cli {
 
-// From a .npz file with the arrays `keys` and `values`.
-Container read_map(const std::string& path, const TensorInfo& input);
+using MapInputs = std::map<std::string, Container>;
+
+// Those that the config gives. Each is a .npz file with the arrays `keys` and `values`.
+MapInputs read_maps(const RunConfig& config, const std::vector<TensorInfo>& inputs);
 
 // Forgets the context's earlier inputs.
-void set_inputs(ExecutionContext& context, const TensorMap& inputs);
+void set_inputs(ExecutionContext& context, const TensorMap& inputs, const MapInputs& maps = {});
 
 // The --input flags, with NAME=FILE for each array of a .npz file that was given without a name.
 std::vector<std::string> name_archived_inputs(const std::vector<std::string>& flags);

@@ -92,7 +92,7 @@ Profile measure(const Target& target, const Options& options) {
   const Workload workload = make_workload(target, options.sole_case());
   const InferencePlan plan = target.plan(workload.engine).value();
   ExecutionContext context = plan.create_context().value();
-  set_inputs(context, workload.inputs);
+  set_inputs(context, workload.inputs, workload.maps);
   warm_up(context, options);
 
   Profile result{.config = target.config, .dims = workload.dims};

@@ -9,10 +9,8 @@ namespace mini_infer::cli {
 namespace {
 
 // A copy, so that the context reuses its buffer, without the rows that only filled the batch.
-// Of a map, the values.
 Tensor fetch(const Datum& value, const std::string& name, const Batch& batch) {
-  const auto* map = std::get_if<Container>(&value);
-  Tensor tensor = map != nullptr ? map->items.back() : std::get<Tensor>(value);
+  Tensor tensor = elements_of(value);
   if (batch.padding > 0) {
     const auto rows = static_cast<int64_t>(batch.images.size());
     if (tensor.shape().empty() || tensor.shape().front() != rows + batch.padding) {
@@ -48,12 +46,7 @@ Replicas::Replicas(const Target& target, bool carries_state)
     rankings_.emplace(name, Ranking::create(output).value());
   }
 
-  for (const TensorInfo& input : session_.plan().inputs()) {
-    if (const auto source = config_.inputs.find(input.name);
-        is_map(input.kind) && source != config_.inputs.end()) {
-      maps_.emplace(input.name, read_map(source->second.path, input));
-    }
-  }
+  maps_ = read_maps(config_, session_.plan().inputs());
 
   if (carries_state) {
     state_ = session_.create_state();

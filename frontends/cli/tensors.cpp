@@ -62,4 +62,9 @@ Tensor first_rows(const Tensor& tensor, int64_t rows) {
   return Tensor::create(tensor.dtype(), shape, tensor.storage()).value();
 }
 
+Tensor elements_of(const Datum& value) {
+  const auto* map = std::get_if<Container>(&value);
+  return map != nullptr ? map->items.back() : std::get<Tensor>(value);
+}
+
 }  // namespace mini_infer::cli

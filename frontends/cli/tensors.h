@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "mini_infer/core/tensor.h"
+#include "mini_infer/core/container.h"
 
 namespace mini_infer::cli {
 
@@ -26,5 +26,8 @@ Tensor copy_row(const Tensor& tensor, size_t row);
 
 // A view of the start of the first axis.
 Tensor first_rows(const Tensor& tensor, int64_t rows);
+
+// A tensor itself, or a map's values.
+Tensor elements_of(const Datum& value);
 
 }  // namespace mini_infer::cli

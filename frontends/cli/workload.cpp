@@ -129,6 +129,14 @@ Tensor random_input(const Graph& graph, const TensorInfo& input, const Shape& sh
   return tensor;
 }
 
+// Only the model's own nodes know which keys mean something.
+Container empty_map(const TensorInfo& input) {
+  return {input.kind,
+          input.dtype,
+          {Tensor::create(key_type(input.kind), {0}).value(),
+           Tensor::create(input.dtype, Shape(input.shape.size(), 0)).value()}};
+}
+
 void tune_for_its_dims(const Graph& graph, Workload& workload) {
   for (const TensorInfo& input : graph.inputs) {
     for (const Extent& extent : input.shape) {
@@ -155,13 +163,16 @@ Workload make_workload(const Target& target, const std::string& sizes) {
     return !sizes.empty() && !is_tensor_file(entry.second.path);
   });
   workload.inputs = BatchReader(given, graph.inputs).next()->inputs;
+  workload.maps = read_maps(given, graph.inputs);
   for (const auto& [name, tensor] : workload.inputs) {
     adopt_sizes(find_tensor(graph.inputs, name, "input"), tensor.shape(), workload.dims);
   }
 
   std::mt19937 random;
   for (const TensorInfo& input : required_inputs(graph.inputs)) {
-    if (!workload.inputs.contains(input.name)) {
+    if (is_map(input.kind)) {
+      workload.maps.try_emplace(input.name, empty_map(input));
+    } else if (!workload.inputs.contains(input.name)) {
       const Shape shape = settle_shape(input, workload.engine, workload.dims);
       const size_t limit = workload.engine.memory_limit;
       if (limit > 0 && byte_size(input.dtype, shape).value() > limit) {

@@ -1,6 +1,7 @@
 // What bench, profile and compare run: the given inputs, and made-up ones for the rest.
 #pragma once
 
+#include "frontends/cli/inputs.h"
 #include "frontends/cli/reports.h"
 #include "frontends/cli/target.h"
 #include "frontends/cli/tensors.h"
@@ -10,6 +11,7 @@ namespace mini_infer::cli {
 struct Workload {
   DimSizes dims;
   TensorMap inputs;
+  MapInputs maps;
   EngineConfig engine;  // Tuned for these dims.
 };
 
