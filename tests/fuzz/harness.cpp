@@ -2,9 +2,11 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <chrono>
 #include <filesystem>
 #include <fstream>
+#include <numeric>
 
 namespace mini_infer::fuzz {
 namespace {
@@ -20,6 +22,17 @@ struct ScratchFolder {
       std::filesystem::temp_directory_path() / ("mini-infer-fuzz-" + std::to_string(getpid()));
 };
 
+// An even size gets only numbers, so that a cast can succeed.
+Tensor made_up_texts(const Tensor& like, int64_t open_size) {
+  constexpr std::array kTexts = {"1", "-2.5", "", "a b,  é", "\xff"};
+
+  std::vector<std::string_view> texts(like.size());
+  for (size_t index = 0; index < texts.size(); ++index) {
+    texts[index] = kTexts[index % (open_size % 2 == 0 ? 2 : kTexts.size())];
+  }
+  return Tensor::of_strings(like.shape(), texts).value();
+}
+
 // Integers are small, so that as indices and sizes some are valid and some are not.
 Tensor made_up(const TensorInfo& input, int64_t open_size) {
   Shape shape;
@@ -32,6 +45,14 @@ Tensor made_up(const TensorInfo& input, int64_t open_size) {
   }
 
   Tensor tensor = Tensor::create(input.dtype, shape).value();
+  if (input.dtype == DataType::kString) {
+    return made_up_texts(tensor, open_size);
+  }
+  if (sdk::is_small(input.dtype)) {
+    std::iota(static_cast<uint8_t*>(tensor.data()),
+              static_cast<uint8_t*>(tensor.data()) + tensor.bytes(),
+              static_cast<uint8_t>(open_size));
+  }
   sdk::AllTypes::visit(input.dtype, [&]<class T>(sdk::TypeTag<T>) {
     int64_t next = open_size;
     for (T& element : tensor.elements<T>()) {
@@ -45,6 +66,10 @@ Datum made_up_datum(const TensorInfo& input, int64_t open_size) {
   Tensor tensor = made_up(input, open_size);
   if (input.kind == ValueKind::kTensor) {
     return tensor;
+  }
+  if (is_map(input.kind)) {
+    const Tensor keys = made_up({.dtype = key_type(input.kind), .shape = {""}}, open_size);
+    return Container{input.kind, input.dtype, {keys, tensor}};
   }
   return Container{input.kind, input.dtype, {tensor}};
 }

@@ -11,6 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import classic_seeds
 import conformance
 import cuda_cases
 import microsoft_seeds
@@ -75,7 +76,7 @@ def open_some_sizes(model, choice):
 def conformance_models():
     choice = random.Random(0)
     for case in conformance.node_cases():
-        kinds = choice.choice(["", "ib", "ib", "ibf"])
+        kinds = choice.choice(["", "ib", "ibV", "ibfOV"])
         model = with_constants(case.model, case.data_sets[0][0], kinds)
         if choice.random() < 0.5:
             open_some_sizes(model, choice)
@@ -117,6 +118,19 @@ def tensor_files():
         code = onnx.helper.np_dtype_to_tensor_dtype(native.dtype)
         yield numpy_helper.from_array(native, "x").SerializeToString()
         yield onnx.helper.make_tensor("x", code, [2, 3], native.flatten()).SerializeToString()
+
+    words = np.array([["é", ""], ["a b", "1"]])
+    for stored in (words, words.T, words.astype(">U3"), np.char.encode(words)):
+        file = io.BytesIO()
+        np.save(file, stored)
+        yield file.getvalue()
+    yield numpy_helper.from_array(words.astype(object), "x").SerializeToString()
+
+    for name in ("INT4", "UINT2", "FLOAT4E2M1", "FLOAT8E4M3FN"):
+        code = onnx.TensorProto.DataType.Value(name)
+        small = np.arange(3).astype(onnx.helper.tensor_dtype_to_np_dtype(code))
+        yield numpy_helper.from_array(small, "x").SerializeToString()
+        yield onnx.helper.make_tensor("x", code, [3], small).SerializeToString()
 
 
 def configs():
@@ -171,12 +185,14 @@ def main(folder, command):
     small = [content for content in models if len(content) <= LARGEST_SEED]
     with_bodies = [content for content in small if b"body" in content or b"_branch" in content]
 
-    write(folder / "model", small)
+    classic = [model.SerializeToString() for model in classic_seeds.models()]
+
+    write(folder / "model", small + classic)
     write(folder / "config", configs())
     write(folder / "labels", labels())
     write(folder / "image", images())
     write(folder / "tensor_file", tensor_files())
-    planned = small[::MODELS_FOR_A_PLAN] + with_bodies[::2] + small[-12:]
+    planned = small[::MODELS_FOR_A_PLAN] + with_bodies[::2] + small[-12:] + classic
     write(folder / "plan_file", plan_files(planned, command))
 
 
