@@ -73,6 +73,16 @@ def is_ordinary(case: TestCase) -> bool:
     )
 
 
+def is_other(case: TestCase) -> bool:
+    """On tensors of other types, or in another domain than the default and that of training."""
+    graph = model_of(case).graph
+    return (
+        not is_ordinary(case)
+        and not any("training" in node.domain for node in graph.node)
+        and all(value.type.HasField("tensor_type") for value in [*graph.input, *graph.output])
+    )
+
+
 def open_mini_infer(model: onnx.ModelProto, **settings: Any) -> Runnable:
     import mini_infer.backend
 
@@ -168,6 +178,7 @@ def main() -> None:
             print(f"{case.name}: {outcome.verdict} {outcome.reason[:400]}", flush=True)
     print(f"onnx {onnx.__version__}")
     print("ordinary cases:", summary([outcome for case, outcome in results if is_ordinary(case)]))
+    print("other cases:", summary([outcome for case, outcome in results if is_other(case)]))
     print("all node cases:", summary([outcome for _, outcome in results]))
 
     failed = any(outcome.verdict in ("wrong", "crashed") for _, outcome in results)

@@ -58,6 +58,11 @@ def test_a_refusal_is_the_engines_own_error(outcomes):
     assert {name: why for name, why in refused.items() if not why.startswith("Error: ")} == {}
 
 
+def test_nearly_all_cases_of_other_types_and_domains_pass(outcomes):
+    others = [case.name for case in conformance.node_cases() if conformance.is_other(case)]
+    assert len(reasons(outcomes, "passed").keys() & others) >= LOWEST_SHARE * len(others)
+
+
 def test_nearly_all_ordinary_cases_pass(outcomes):
     ordinary = [case.name for case in conformance.node_cases() if conformance.is_ordinary(case)]
     passed = reasons(outcomes, "passed").keys() & ordinary
