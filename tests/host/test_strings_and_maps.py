@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-from support import PACK_DIR, cli, cli_json, ints, make_model, node, run, verify, write_case
+from support import PACK_DIR, PREFIX, cli, cli_json, ints, make_model, node, run, verify, write_case
 from support.beside_ort import assert_same, session, strings
 from support.control_flow import body, branch, loop
 
@@ -112,6 +112,24 @@ def test_every_command_takes_them(tmp_path, command, make):
     onnx.save(make(), tmp_path / "model.onnx")
     options = ["--seconds", 0.01] if command == "bench" else []
     assert cli_json(command, tmp_path / "model.onnx", *options)
+
+
+def test_they_stay_on_the_host_in_a_plan_for_a_device(tmp_path):
+    nodes = [
+        node("Cast", "x", "numbers", to=TensorProto.FLOAT),
+        node("Relu", "numbers", "scores"),
+        node("Cast", "scores", "texts", to=TensorProto.STRING),
+        node("ZipMap", "scores", "maps", classlabels_strings=["a", "b"], **ML),
+    ]
+    x = strings(["-1", "2.5"])
+    model = make_model(nodes, {"x": x}, "texts maps")
+    toy = {"device": "toy", "pack_dirs": [PREFIX / "examples/packs/toy_device"]}
+    expected = [strings(["0", "2.5"]), [{"a": 0.0, "b": 2.5}]]
+    assert_same(session(model, **toy).run(None, {"x": x}), expected)
+
+    onnx.save(model, tmp_path / "model.onnx")
+    cli("bench", tmp_path / "model.onnx", "--seconds", 0.01, "--output-dir", tmp_path, **toy)
+    assert np.load(tmp_path / "maps.npy").shape == (1, 2)
 
 
 def test_verify_compares_the_text(tmp_path):
