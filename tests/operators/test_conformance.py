@@ -6,6 +6,8 @@ import conformance
 import pytest
 from support import assert_close, needs_gpu
 
+from mini_infer import Error
+
 LOWEST_SHARE = 0.97
 
 _lines = (Path(__file__).parent / "known_refusals.txt").read_text().splitlines()
@@ -55,7 +57,8 @@ def test_a_case_that_runs_leaves_the_known_refusals(outcomes):
 
 def test_a_refusal_is_the_engines_own_error(outcomes):
     refused = reasons(outcomes, "refused")
-    assert {name: why for name, why in refused.items() if not why.startswith("Error: ")} == {}
+    ours = tuple(f"{kind.__name__}: " for kind in [Error, *Error.__subclasses__()])
+    assert {name: why for name, why in refused.items() if not why.startswith(ours)} == {}
 
 
 def test_nearly_all_cases_of_other_types_and_domains_pass(outcomes):
