@@ -117,6 +117,37 @@ def test_dynamic_convolutions(tmp_path):
     assert_rounds_alike(model, quantized, images())
 
 
+@pytest.mark.parametrize(
+    ("op", "x", "w", "bias", "layer"),
+    [
+        ("ConvInteger", (2, 19, 45), (21, 19, 7), (1, 21, 1), "QuantizedConv"),
+        ("ConvInteger", (1, 5, 9, 11), (18, 5, 3, 3), (1, 18, 1, 1), "QuantizedConv"),
+        ("MatMulInteger", (5, 37), (37, 19), (3, 1, 19), "QuantizedLinear"),
+    ],
+)
+def test_a_bias_that_is_rounded_at_run_time(op, x, w, bias, layer):
+    nodes = [
+        node("DynamicQuantizeLinear", "x", "bytes x_scale x_zero"),
+        node("Mul", "x_scale w_scale", "scale"),
+        node("Div", "bias scale", "steps"),
+        node("Floor", "steps", "whole_steps"),
+        node("Cast", "whole_steps", "rounded_bias", to=6),
+        node(op, "bytes w x_zero w_zero", "sums"),
+        node("Add", "sums rounded_bias", "biased"),
+        node("Cast", "biased", "floats", to=1),
+        node("Mul", "floats scale", "y"),
+    ]
+    constants = {
+        "w": (randn(*w) * 30 + 120).clip(0, 255).astype(np.uint8),
+        "w_scale": np.float32(0.01),
+        "w_zero": np.uint8(117),
+        "bias": randn(*bias),
+    }
+    model = make_model(nodes, {"x": list(x)}, constants=constants)
+    assert layer in operators(model)
+    check(model, {"x": randn(*x)}, peer="ort")
+
+
 def dequantized_product(weights, scale, axis=1):
     nodes = [
         node("DequantizeLinear", "x one", "real_x"),

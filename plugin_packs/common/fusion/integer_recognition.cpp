@@ -30,11 +30,8 @@ bool has_one_element(Value value) {
 }
 
 // The layer's schema and its plugin refuse whatever else they cannot do.
-void replace_by_layer(const Target& target, Patch& patch, Node product, const Scaled& input,
-                      const Scaled& weights, Value bias, Value result, LayerParam param = {}) {
-  if (!is_float32(input.scale) || !is_float32(weights.scale)) {
-    return;
-  }
+Value add_layer(const Target& target, Patch& patch, Node product, const Scaled& input,
+                const Scaled& weights, Value bias, LayerParam param = {}) {
   const bool convolves = product.op_type().find("Conv") != std::string_view::npos;
   if (convolves) {
     static_cast<ConvParam&>(param) = product.param<ConvParam>();
@@ -43,7 +40,20 @@ void replace_by_layer(const Target& target, Patch& patch, Node product, const Sc
                                     {input.stored, weights.stored, bias, Value(), input.scale,
                                      input.zero_point, weights.scale, weights.zero_point},
                                     param);
-  patch.replace(result, layer.output());
+  return layer.output();
+}
+
+void replace_by_layer(const Target& target, Patch& patch, Node product, const Scaled& input,
+                      const Scaled& weights, Value bias, Value result, const LayerParam& param) {
+  if (is_float32(input.scale) && is_float32(weights.scale)) {
+    patch.replace(result, add_layer(target, patch, product, input, weights, bias, param));
+  }
+}
+
+// Whole steps of a float size, as the floats that they stand for.
+Value dequantized(Patch& patch, Value steps, Value step) {
+  const Value floats = patch.add_node({"", "CastLike", 15}, {steps, step}).output();
+  return patch.add_node({"", "Mul", 14}, {floats, step}).output();
 }
 
 // Conv, MatMul or Gemm of two dequantised tensors.
@@ -87,18 +97,19 @@ void recognise_qlinear_layer(const Target& target, Node node, Patch& patch) {
   Value bias = node.input(QLinearProduct::kBias);
   if (bias) {
     const Value step = patch.add_node({"", "Mul", 14}, {input.scale, weights.scale}).output();
-    const Value steps = patch.add_node({"", "CastLike", 15}, {bias, step}).output();
-    bias = patch.add_node({"", "Mul", 14}, {steps, step}).output();
+    bias = dequantized(patch, bias, step);
   }
   replace_by_layer(target, patch, node, input, weights, bias, node.output(), {.output = *output});
 }
 
 // Cast(ConvInteger or MatMulInteger) * (input's scale * weights' scale), as dynamic quantisation
-// writes it.
+// writes it. Older quantisers add a bias, which they round at run time, before the Cast.
 void recognise_scaled_integer_layer(const Target& target, Node node, Patch& patch) {
-  const Node cast = only_read_by(node.output(), "Cast");
+  const Node biasing = only_read_by(node.output(), "Add");
+  const Node cast = only_read_by((biasing ? biasing : node).output(), "Cast");
   const Node scaling = cast ? only_read_by(cast.output(), "Mul") : Node();
-  if (!scaling) {
+  const Value bias = biasing ? other_operand(biasing, node.output()) : Value();
+  if (!scaling || !is_float32(scaling.output()) || bias == node.output()) {
     return;
   }
 
@@ -112,7 +123,12 @@ void recognise_scaled_integer_layer(const Target& target, Node node, Patch& patc
                          node.input(IntegerProduct::kZeroPointOfA)};
       const Scaled weights{node.input(IntegerProduct::kB), of_weights,
                            node.input(IntegerProduct::kZeroPointOfB)};
-      return replace_by_layer(target, patch, node, input, weights, Value(), scaling.output());
+      Value result = add_layer(target, patch, node, input, weights, Value());
+      if (bias) {
+        const Value addend = dequantized(patch, bias, scales.output());
+        result = patch.add_node({"", "Add", 14}, {result, addend}).output();
+      }
+      return patch.replace(scaling.output(), result);
     }
   }
 }
