@@ -140,8 +140,7 @@ def judge(model: Model, feeds: list[Tensors], exact: Path | None, device: str) -
 
 
 def check(file: RealFile, folder: Path, device: str = "cpu") -> Verdict:
-    random = np.random.default_rng(0)
-    feeds = [file.inputs(random) for _ in range(TRIALS)]
+    feeds = file.feeds(folder, TRIALS)
     path, exact = file.get(folder), file.exact.get(folder) if file.exact else None
     if not file.pinned:
         return judge(path, feeds, exact, device)

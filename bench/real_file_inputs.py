@@ -11,6 +11,25 @@ from PIL import Image, ImageDraw, ImageFont
 Random = np.random.Generator
 Inputs = Callable[[Random], Tensors]
 
+# On random tokens a decoder is too unstable to compare. These are two tokenizers' for "The train to
+# the coast leaves at nine, and the market opens an hour later. Most people buy bread, fish and
+# flowers, then walk along the river until the rain begins."
+_BERT_TOKENS = [
+    1996, 3345, 2000, 1996, 3023, 3727, 2012, 3157, 1010, 1998, 1996, 3006, 7480, 2019, 3178, 2101,
+    1012, 2087, 2111, 4965, 7852, 1010, 3869, 1998, 4870, 1010, 2059, 3328, 2247, 1996, 2314, 2127,
+    1996, 4542, 4269, 1012,
+]  # fmt: skip
+_SMOLLM_TOKENS = [
+    504, 4445, 288, 260, 4051, 3711, 418, 7462, 28, 284, 260, 2342, 10573, 354, 5353, 1916, 30,
+    3529, 701, 4571, 6956, 28, 2698, 284, 5504, 28, 965, 4549, 1683, 260, 4626, 1793, 260, 5249,
+    5634, 30,
+]  # fmt: skip
+
+
+def _excerpt(tokens: list[int], length: int, random: Random) -> list[int]:
+    start = int(random.integers(len(tokens)))
+    return [tokens[(start + place) % len(tokens)] for place in range(length)]
+
 
 def picture(name: str, shape: tuple[int, ...], low: float, high: float) -> Inputs:
     """Lines of digits on a blotchy ground. Noise would leave a detector with nothing to say."""
@@ -21,11 +40,11 @@ def picture(name: str, shape: tuple[int, ...], low: float, high: float) -> Input
         image = Image.fromarray(ground).resize((width, height), Image.Resampling.BICUBIC)
         lines = "\n".join(str(random.integers(10**11, 10**12)) for _ in range(height // 48))
         ImageDraw.Draw(image).text((4, 2), lines, "black", ImageFont.load_default(36), spacing=12)
-        return np.asarray(image).transpose(2, 0, 1)[:channels] / 255
+        return np.asarray(image).transpose(2, 0, 1)[:channels]
 
     def make(random: Random) -> Tensors:
         batch = np.stack([one(random) for _ in range(shape[0])])
-        return {name: (low + (high - low) * batch).astype(np.float32)}
+        return {name: (low + (high - low) / 255 * batch).astype(np.float32)}
 
     return make
 
@@ -65,9 +84,9 @@ def flowers(random: Random) -> Tensors:
 
 def sentences(random: Random) -> Tensors:
     """Two, of which the second is padded."""
-    ids = random.integers(1000, 20000, (2, 64))
-    mask = (np.arange(64) < [[64], [41]]).astype(np.int64)
-    return {"input_ids": ids * mask, "attention_mask": mask, "token_type_ids": 0 * ids}
+    texts = [[101, *_excerpt(_BERT_TOKENS, length, random), 102] for length in (62, 39)]
+    ids = np.array([text + [0] * (64 - len(text)) for text in texts])
+    return {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": 0 * ids}
 
 
 def piper_phonemes(random: Random) -> Tensors:
@@ -91,15 +110,25 @@ def kokoro_phonemes(random: Random) -> Tensors:
     }
 
 
-def next_token(layers: int, heads: int, head_size: int, past: int = 64) -> Inputs:
+def prompt(layers: int, heads: int, head_size: int) -> Inputs:
     def make(random: Random) -> Tensors:
-        shape = (1, heads, past, head_size)
+        ids = np.array([_excerpt(_SMOLLM_TOKENS, 32, random)])
         cache = {
-            f"past_key_values.{layer}.{part}": random.normal(0, 0.5, shape).astype(np.float32)
+            f"past_key_values.{layer}.{part}": np.zeros((1, heads, 0, head_size), np.float32)
             for layer in range(layers)
             for part in ("key", "value")
         }
-        ids = random.integers(1000, 20000, (1, 1))
-        return {"input_ids": ids, "attention_mask": np.ones((1, past + 1), np.int64), **cache}
+        return {"input_ids": ids, "attention_mask": np.ones_like(ids), **cache}
 
     return make
+
+
+def next_token(feed: Tensors, outputs: Tensors) -> Tensors:
+    """What follows a decoder's run."""
+    cache = {
+        name.replace("present", "past_key_values"): array
+        for name, array in outputs.items()
+        if name.startswith("present")
+    }
+    mask = np.pad(feed["attention_mask"], [(0, 0), (0, 1)], "edge")
+    return {"input_ids": outputs["logits"][:, -1:].argmax(-1), "attention_mask": mask, **cache}

@@ -8,8 +8,10 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import real_file_inputs as inputs
 import real_file_tools as tools
+from cpu_turn import Tensors
 from real_file_inputs import Inputs, picture
 
 CALIBRATION_FEEDS = 4
@@ -22,6 +24,7 @@ class RealFile:
     inputs: Inputs
     exact: "RealFile | None" = None  # The float32 model that it was rounded from.
     pinned: tuple[str, ...] = ()  # See real_file_check.py.
+    decodes: bool = False
 
     def get(self, folder: Path) -> Path:
         """Fetches or makes it, unless that has been done."""
@@ -33,6 +36,21 @@ class RealFile:
                 self.write(draft / "model.onnx", folder)
                 draft.rename(home)
         return home / "model.onnx"
+
+    def feeds(self, folder: Path, count: int) -> list[Tensors]:
+        """A decoder has twice as many: first the tokens that follow prompts, then the prompts."""
+        random = np.random.default_rng(0)
+        feeds = [self.inputs(random) for _ in range(count)]
+        if not self.decodes:
+            return feeds
+
+        session = onnxruntime.InferenceSession(self.get(folder))
+        names = [output.name for output in session.get_outputs()]
+        steps = [
+            inputs.next_token(feed, dict(zip(names, session.run(None, feed), strict=True)))
+            for feed in feeds
+        ]
+        return steps + feeds
 
 
 FILES: list[RealFile] = []
@@ -80,7 +98,8 @@ def built(name: str, precision: str, exact: RealFile | None = None) -> RealFile:
     def write(target: Path, _: Path) -> None:
         tools.build_decoder("HuggingFaceTB/SmolLM2-135M-Instruct", precision, target)
 
-    return _add(RealFile(name, write, inputs.next_token(layers=30, heads=3, head_size=64), exact))
+    prompt = inputs.prompt(layers=30, heads=3, head_size=64)
+    return _add(RealFile(name, write, prompt, exact, decodes=True))
 
 
 # What packages ship.

@@ -8,7 +8,7 @@ Files are kept in --folder. Once they are there, only NumPy, Pillow, onnx and th
 needed. The status is 1 if any file does not load or does not agree.
 
 real_file_check.py says what agreeing means. Only a file that agrees is timed, and only on the CPU,
-by the method of cpu.py.
+by the method of cpu.py. A decoder is timed on the token that follows a prompt of 32.
 """
 
 import argparse
@@ -38,9 +38,7 @@ def time_turns(file: RealFile, args: argparse.Namespace) -> tuple[list[float], l
     """Ours and ONNX Runtime's, in milliseconds."""
     with tempfile.TemporaryDirectory() as name, ExitStack() as cleanup:
         folder = Path(name)
-        np.savez(
-            folder / "request.npz", allow_pickle=False, **file.inputs(np.random.default_rng(0))
-        )
+        np.savez(folder / "request.npz", allow_pickle=False, **file.feeds(args.folder, 1)[0])
 
         contestants = []
         for engine in (cpu.OURS, cpu.REFERENCE):
@@ -80,6 +78,7 @@ def main() -> None:
         print(*(file.name for file in files), sep="\n")
         return
 
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # For the processes that it starts.
     onnxruntime.disable_telemetry_events()
     for file in files:
         file.get(args.folder)
