@@ -167,11 +167,13 @@ for _source in (MINILM, FUSED, NAKDIMON, TASHKEEL):
     derived(_source, "dynamic", tools.dynamic_quantiser())
 derived(OCR_REC, "dynamic", tools.dynamic_quantiser("MatMul"))
 
+# Signed activations are the default, but on x86 ONNX Runtime is much faster with unsigned ones.
+derived(YOLOV8, "qdq_signed", tools.static_quantiser("QDQ", "QInt8"))
 for _source in (YOLOV8, YOLOX, OCR_DET):
-    derived(_source, "qdq", tools.static_quantiser("QDQ", "QInt8"))
+    derived(_source, "qdq", tools.static_quantiser("QDQ", "QUInt8"))
     derived(_source, "qoperator", tools.static_quantiser("QOperator", "QUInt8"))
 derived(YOLOV8, "qdq16", tools.static_quantiser("QDQ", "QUInt16"))
-derived(MINILM, "qdq", tools.static_quantiser("QDQ", "QInt8", ["MatMul"]))
+derived(MINILM, "qdq", tools.static_quantiser("QDQ", "QUInt8", ["MatMul"]))
 derived(MINILM, "qoperator", tools.static_quantiser("QOperator", "QUInt8", ["MatMul"]))
 
 derived(MINILM, "4bit", tools.block_quantiser(block_size=32, is_symmetric=True, accuracy_level=4))
