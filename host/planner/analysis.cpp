@@ -154,12 +154,26 @@ void analyse_operator(const Planning& planning, ir::Node& node) {
   }
 }
 
+// No rewrite sees into a body, so what only bodies read need not wait to be folded. A body can pack
+// its weights only if they are constants by now.
+void fold_for_bodies(const Planning& planning, const ir::Node& node) {
+  const auto is_control = [](const ir::Use& use) { return !use.node->bodies.empty(); };
+  for (const ir::Value* input : node.inputs) {
+    ir::Node* producer = input != nullptr ? input->producer : nullptr;
+    if (producer != nullptr && !producer->is_late() &&
+        std::ranges::all_of(input->uses, is_control) && try_fold(planning, *producer)) {
+      planning.graph.remove(*producer);
+    }
+  }
+}
+
 // Returns the nodes of a branch, if the node has given way to them.
 std::vector<ir::Node*> analyse_or_inline(const Planning& planning, ir::Node& node) {
   if (const Graph* branch = decided_branch(node)) {
     return inline_graph(*branch, planning.config, std::span(node.inputs).subspan(1), node,
                         planning.graph);
   }
+  fold_for_bodies(planning, node);
   analyse_control_flow(planning, node);
   return {};
 }
