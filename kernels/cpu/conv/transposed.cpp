@@ -62,6 +62,18 @@ void for_each_source(const WindowAxis& axis, int64_t output, Visit visit) {
   }
 }
 
+// Calls visit(input, tap, output) for each pair that falls on an output in [first, last).
+template <typename Visit>
+void for_each_contribution(const WindowAxis& axis, int64_t first, int64_t last, Visit visit) {
+  for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+    const int64_t offset = tap * axis.dilation - axis.pad_begin;
+    int64_t input = divide_up(std::max<int64_t>(first - offset, 0), axis.stride);
+    for (; input < axis.input && input * axis.stride + offset < last; ++input) {
+      visit(input, tap, input * axis.stride + offset);
+    }
+  }
+}
+
 // Starts each output pixel at the bias, and calls add(input pixel, tap, sums) for what falls on it.
 template <typename Add>
 void sum_image(const ConvShape& shape, const ConvOperands& operands, int64_t image,
@@ -70,25 +82,35 @@ void sum_image(const ConvShape& shape, const ConvOperands& operands, int64_t ima
   const WindowAxis& width = shape.window.width;
   const int64_t pixels = shape.window.output_pixels();
   const int64_t channels = shape.output_channels;
+  const int64_t run_length = std::max<int64_t>(kFloatsPerTask / channels, 1);
 
-  parallel.for_ranges(pixels, kFloatsPerTask / channels, [&](int64_t begin, int64_t end) {
-    for (int64_t pixel = begin; pixel < end; ++pixel) {
-      float* sums = operands.output + (image * pixels + pixel) * channels;
-      if (operands.epilogue.bias != nullptr) {
-        std::copy_n(operands.epilogue.bias, channels, sums);
-      } else {
-        std::fill_n(sums, channels, 0.0F);
+  // A run of pixels in one line shares its divisions, and stays in the cache for all the taps.
+  const auto sum_run = [&](int64_t line, int64_t first, int64_t last) {
+    float* sums = operands.output + (image * pixels + line * width.output) * channels;
+    if (const float* bias = operands.epilogue.bias; bias != nullptr) {
+      for (int64_t pixel = first; pixel < last; ++pixel) {
+        std::copy_n(bias, channels, sums + pixel * channels);
       }
+    } else {
+      std::fill(sums + first * channels, sums + last * channels, 0.0F);
+    }
 
-      const int64_t line = pixel / width.output;
-      for_each_source(shape.window.depth, line / height.output, [&](int64_t z, int64_t tap_z) {
-        for_each_source(height, line % height.output, [&](int64_t y, int64_t tap_y) {
-          for_each_source(width, pixel % width.output, [&](int64_t x, int64_t tap_x) {
-            add((z * height.input + y) * width.input + x,
-                (tap_z * height.kernel + tap_y) * width.kernel + tap_x, sums);
-          });
+    for_each_source(shape.window.depth, line / height.output, [&](int64_t z, int64_t tap_z) {
+      for_each_source(height, line % height.output, [&](int64_t y, int64_t tap_y) {
+        for_each_contribution(width, first, last, [&](int64_t x, int64_t tap_x, int64_t pixel) {
+          add((z * height.input + y) * width.input + x,
+              (tap_z * height.kernel + tap_y) * width.kernel + tap_x, sums + pixel * channels);
         });
       });
+    });
+  };
+
+  parallel.for_ranges(pixels, run_length, [&](int64_t begin, int64_t end) {
+    while (begin < end) {
+      const int64_t first = begin % width.output;
+      const int64_t count = std::min({run_length, width.output - first, end - begin});
+      sum_run(begin / width.output, first, first + count);
+      begin += count;
     }
   });
 }
