@@ -7,12 +7,14 @@ import pytest
 from onnxruntime.quantization import QuantFormat, QuantType
 from support import (
     check,
+    inspect,
     make_model,
     node,
     operators,
     randn,
     run,
 )
+from support.control_flow import loop
 from support.quantization import assert_rounds_alike, quantize
 
 
@@ -146,6 +148,89 @@ def test_a_bias_that_is_rounded_at_run_time(op, x, w, bias, layer):
     model = make_model(nodes, {"x": list(x)}, constants=constants)
     assert layer in operators(model)
     check(model, {"x": randn(*x)}, peer="ort")
+
+
+def rounded(name, result, scale="scale"):
+    return [
+        node("QuantizeLinear", f"{name} {scale} zero", f"{name}_bytes"),
+        node("DequantizeLinear", f"{name}_bytes {scale} zero", result),
+    ]
+
+
+def between_bytes(nodes, dtype, shape=("n", 6, 7, 9)):
+    """The nodes turn the floats `real`, and maybe `other`, into `result`."""
+    nodes = [
+        node("DequantizeLinear", "x scale zero", "real"),
+        node("DequantizeLinear", "z fine zero", "other"),
+        node("DequantizeLinear", "zero scale", "number"),
+        *nodes,
+        node("QuantizeLinear", "result coarse zero", "y"),
+    ]
+    constants = {"scale": 0.0313, "fine": 0.00417, "coarse": 0.0271, "wide": [[[[[1.5]]]]]}
+    constants = {name: np.float32(value) for name, value in constants.items()}
+    constants |= {"zero": dtype(101 if dtype == np.uint8 else -27), "sizes": np.int64([2, 4])}
+    return make_model(nodes, dict.fromkeys("xz", (dtype, shape)), constants=constants)
+
+
+def every_byte(dtype):
+    def shuffled(shape):
+        return np.argsort(randn(*shape), axis=None).reshape(shape).astype(dtype)
+
+    return [{name: shuffled((batch, 6, 7, 9)) for name in "xz"} for batch in (1, 53)]
+
+
+BETWEEN_BYTES = {
+    "silu": (
+        [node("Sigmoid", "real", "s"), *rounded("s", "t", "fine"), node("Mul", "real t", "result")],
+        ["LookUp"],
+    ),
+    "gelu": (
+        [
+            node("Div", "real number", "a"),
+            node("Erf", "a", "b"),
+            *rounded("b", "c"),
+            node("Sub", "c scale", "d"),
+            node("Add", "d real", "result"),
+        ],
+        ["LookUp"],
+    ),
+    "leaky": ([node("LeakyRelu", "real", "result", alpha=0.3)], ["LookUp"]),
+    "split and joined": (
+        [
+            node("Split", "real sizes", "a b", axis=-3),
+            node("Concat", "b other a", "result", axis=1),
+        ],
+        ["Split", "LookUp", "LookUp", "LookUp", "Concat"],
+    ),
+    "two tensors": (
+        [node("Mul", "real other", "result")],
+        ["Dequantize", "Dequantize", "Mul", "Quantize"],
+    ),
+    "widened": ([node("Mul", "real wide", "result")], ["Dequantize", "Mul", "Quantize"]),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("case", BETWEEN_BYTES)
+def test_a_function_of_one_byte_is_a_table(case, dtype):
+    nodes, expected = BETWEEN_BYTES[case]
+    model = between_bytes(nodes, dtype)
+    assert sorted(operators(model)) == sorted(expected)
+    check(model, every_byte(dtype), threads=3)
+
+
+def test_a_loop_has_dequantised_weights_as_constants():
+    nodes = [
+        node("DequantizeLinear", "w scale", "real_w"),
+        loop("n _ x", "y", [node("MatMul", "h real_w", "next")], "h", "next"),
+    ]
+    constants = {"w": (randn(40, 40) * 30).astype(np.int8), "scale": np.float32(0.005)}
+    model = make_model(nodes, {"n": (np.int64, []), "x": [1, 40]}, constants=constants)
+
+    (step,) = inspect(model)["steps"]
+    assert len(step["inputs"]) == 2
+    x, w = randn(1, 40), constants["w"] * constants["scale"]
+    check(model, {"n": np.int64(3), "x": x}, expected={"y": x @ w @ w @ w})
 
 
 def dequantized_product(weights, scale, axis=1):

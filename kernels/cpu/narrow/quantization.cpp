@@ -1,5 +1,6 @@
 #include "kernels/cpu/narrow/quantization.h"
 
+#include <algorithm>
 #include <cmath>
 #include <mutex>
 
@@ -103,6 +104,13 @@ void dequantize(const void* from, int64_t count, const Quantization& quantizatio
   const auto run = MINI_INFER_DISPATCH(dequantize_run);
   parallel.for_ranges(count, kElementsPerTask, [&](int64_t begin, int64_t end) {
     run(static_cast<const uint8_t*>(from) + begin, end - begin, quantization, to + begin);
+  });
+}
+
+void look_up(const uint8_t* from, int64_t count, const uint8_t* table, uint8_t* to,
+             const Parallel& parallel) {
+  parallel.for_ranges(count, kElementsPerTask, [=](int64_t begin, int64_t end) {
+    std::transform(from + begin, from + end, to + begin, [table](uint8_t x) { return table[x]; });
   });
 }
 

@@ -36,6 +36,10 @@ void quantize(const float* from, int64_t count, const Quantization& quantization
 void dequantize(const void* from, int64_t count, const Quantization& quantization, float* to,
                 const Parallel& parallel = {});
 
+// to[i] = table[from[i]], for a table of 256 bytes.
+void look_up(const uint8_t* from, int64_t count, const uint8_t* table, uint8_t* to,
+             const Parallel& parallel = {});
+
 // The unsigned quantization that covers zero and all the values, as DynamicQuantizeLinear chooses.
 Quantization fit_quantization(const float* values, int64_t count, const Parallel& parallel = {});
 
