@@ -2,6 +2,7 @@
 
 The stand-in is an ordinary package with ordinary metadata, in a folder that is on nobody's path
 until it is asked for. So every way to look for a package finds it, in child processes too.
+The metadata is an egg-info folder, because the build leaves any dist-info folder out of a wheel.
 """
 
 import importlib
