@@ -76,10 +76,23 @@ def optimum_generation():
     return [model.generate(**inputs, max_new_tokens=12).tolist() for model in models]
 
 
+def optimum_translation():
+    from optimum.onnxruntime import ORTModelForSeq2SeqLM, pipeline
+
+    name = "google-t5/t5-small"
+    if not Path("t5").exists():
+        ORTModelForSeq2SeqLM.from_pretrained(name, export=True).save_pretrained("t5")
+
+    models = (ORTModelForSeq2SeqLM.from_pretrained("t5", use_io_binding=b) for b in (False, True))
+    return [pipeline("translation_en_to_de", model, tokenizer=name)(TEXTS[0]) for model in models]
+
+
 def sentence_transformers():
     from sentence_transformers import SentenceTransformer
 
-    return [SentenceTransformer(minilm(), backend="onnx").encode(TEXTS)]
+    # The second has no ONNX file, and is exported first.
+    names = [minilm(), "sentence-transformers/all-MiniLM-L6-v2"]
+    return [SentenceTransformer(name, backend="onnx").encode(TEXTS) for name in names]
 
 
 def rapidocr():
@@ -117,6 +130,18 @@ def piper():
             for chunk in chunks:
                 file.writeframes(bytes(2 * chunk.sample_rate) + chunk.audio_int16_bytes)
     return [chunk.audio_float_array for chunk in chunks]
+
+
+def kokoro():
+    """Only the sound's length: bench/real_file_check.py says why, and compares the rest."""
+    from huggingface_hub import hf_hub_download
+    from kokoro_onnx import Kokoro
+
+    np.savez("voices.npz", plain=np.zeros((510, 1, 256), np.float32))
+    model = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+    sound, rate = Kokoro(model, "voices.npz").create("Hello world.", "plain", trim=False)
+    assert 0 < sound.std() < np.inf
+    return [sound.shape, rate]
 
 
 def piper_tashkeel():

@@ -87,6 +87,12 @@ def test_sizes_have_the_file_s_own_names(ort, size, result_size, expected):
     assert (session.get_inputs()[0].shape, session.get_outputs()[0].shape) == expected
 
 
+def test_outputs_may_be_named_by_any_collection_and_to_the_inner_session(ort):
+    session = session_of(ort, adding())
+    assert session.run({"y": 0}.keys(), {"x": X})[0].tolist() == [2, 3]
+    assert session._sess.run(["y"], {"x": X}, None)[0].tolist() == [2, 3]
+
+
 def test_failures_have_the_classes_that_programs_catch(ort, tmp_path):
     errors = ort.capi.onnxruntime_pybind11_state
     session = session_of(ort, adding())

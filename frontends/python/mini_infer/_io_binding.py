@@ -137,7 +137,7 @@ class IOBinding:
         outputs = self._outputs.items()
         allocated = {name: output for name, output in outputs if not output.is_callers}
         model = self._session._sess
-        results = model.run(
+        results = model.execute(
             list(self._outputs),
             model.convert(self._inputs),
             options,

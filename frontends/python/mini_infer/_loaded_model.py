@@ -13,11 +13,11 @@ from mini_infer._options import RunOptions, SessionOptions
 from mini_infer._ort_value import OrtValue
 from mini_infer._profile import Profile
 from mini_infer._state import State
-from mini_infer._values import NodeArg, Value, describe, to_engine
+from mini_infer._values import NodeArg, Value, describe, from_engine, to_engine
 
 Feed = Mapping[str, Any]
 Values = list[tuple[str, Value]]
-_Execute = Callable[[_core.RunExtras | None], list[Value]]
+_Call = Callable[[_core.RunExtras | None], list[Value]]
 
 
 def _unknown(kind: str, name: str, known: Iterable[str]) -> Error:
@@ -72,6 +72,17 @@ class LoadedModel:
     def run(
         self,
         names: Sequence[str] | None,
+        feed: Feed,
+        options: RunOptions | None,
+        state: State | None = None,
+    ) -> list[Any]:
+        """Some programs call ONNX Runtime's `_sess.run` themselves, with these first arguments."""
+        results = self.execute(names, self.convert(feed), options, state)
+        return [from_engine(result, as_numpy=True) for result in results]
+
+    def execute(
+        self,
+        names: Sequence[str] | None,
         values: Values,
         options: RunOptions | None,
         state: State | None = None,
@@ -92,18 +103,18 @@ class LoadedModel:
             extras.cuda_stream = self.cuda_stream
 
         carried = None if state is None else state._state
-        execute = partial(self.engine.run, names or (), values, on_device, options, carried)
+        call = partial(self.engine.run, tuple(names or ()), values, on_device, options, carried)
         try:
             if self.profile is None or self.profile.has_ended:
-                return execute(extras)
-            return self._run_profiled(self.profile, execute, extras)
+                return call(extras)
+            return self._run_profiled(self.profile, call, extras)
         except InvalidArgument as error:
             if state is None and not self._required <= dict(values).keys():
                 raise MissingInput(str(error)) from None
             raise
 
     def _run_profiled(
-        self, profile: Profile, execute: _Execute, extras: _core.RunExtras | None
+        self, profile: Profile, call: _Call, extras: _core.RunExtras | None
     ) -> list[Value]:
         # A run whose steps are timed comes after no stream by itself.
         for device in self.engine.devices:
@@ -116,11 +127,11 @@ class LoadedModel:
 
         start = profile.now()
         try:
-            results = execute(timed)
+            results = call(timed)
             profile.add_steps(timed, start)
         except InvalidArgument:
             # With a state, or inputs that the model must be planned again for, only the whole run
             # can be timed. Any other mistake is met again.
-            results = execute(extras)
+            results = call(extras)
         profile.add_span("model_run", start)
         return results

@@ -10,7 +10,7 @@ from mini_infer import _core
 from mini_infer._config import make_config
 from mini_infer._errors import Error, WrongType, unsupported
 from mini_infer._io_binding import IOBinding
-from mini_infer._loaded_model import Feed, LoadedModel, Values
+from mini_infer._loaded_model import Feed, LoadedModel
 from mini_infer._options import RunOptions, SessionOptions
 from mini_infer._ort_value import OrtValue, wrap_result
 from mini_infer._providers import CPU, Choice, Provider, choose_provider, provider_of
@@ -43,16 +43,6 @@ def _with_absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
     if folder := settings.get("cache_dir"):
         settings["cache_dir"] = Path(folder).expanduser().absolute()
     return settings
-
-
-def _run_to_numpy(
-    model: LoadedModel,
-    names: Sequence[str] | None,
-    values: Values,
-    options: RunOptions | None,
-    state: State | None = None,
-) -> list[Any]:
-    return [from_engine(result, True) for result in model.run(names, values, options, state)]
 
 
 class InferenceSession:
@@ -132,8 +122,7 @@ class InferenceSession:
         An input is a NumPy array, a list, an OrtValue, or a tensor with DLPack such as PyTorch's.
         With a state, the feed and the results leave the state's tensors out.
         """
-        model = self._sess
-        return _run_to_numpy(model, output_names, model.convert(input_feed), run_options, state)
+        return self._sess.run(output_names, input_feed, run_options, state)
 
     def run_dlpack(
         self,
@@ -146,7 +135,7 @@ class InferenceSession:
         """As `run`, but the outputs stay on the device, as Tensors for `torch.from_dlpack`."""
         model = self._sess
         values = model.convert(input_feed)
-        results = model.run(output_names, values, run_options, state, on_device=True)
+        results = model.execute(output_names, values, run_options, state, on_device=True)
         return [from_engine(result, as_numpy=False) for result in results]
 
     def run_with_ort_values(
@@ -157,7 +146,7 @@ class InferenceSession:
     ) -> list[OrtValue]:
         """As `run`, but the outputs are OrtValues, in host memory."""
         model = self._sess
-        results = model.run(output_names, model.convert(input_dict_ort_values), run_options)
+        results = model.execute(output_names, model.convert(input_dict_ort_values), run_options)
         return [wrap_result(result) for result in results]
 
     def io_binding(self) -> IOBinding:
@@ -186,11 +175,11 @@ class InferenceSession:
         The error is "" after a success. The inputs must stay as they are until then.
         """
         model = self._sess
-        values = model.convert(input_feed)
+        values = dict(model.convert(input_feed))
 
         def run_and_report() -> None:
             try:
-                outputs, error = _run_to_numpy(model, output_names, values, run_options), ""
+                outputs, error = model.run(output_names, values, run_options), ""
             except Exception as failure:
                 outputs, error = [], str(failure)
             try:
@@ -238,7 +227,7 @@ class InferenceSession:
                 failed: Future[list[Any]] = Future()
                 failed.set_exception(error)
                 return failed
-            return pool.submit(_run_to_numpy, model, names, values, options)
+            return pool.submit(model.run, names, dict(values), options)
 
         try:
             for feed in feeds:
