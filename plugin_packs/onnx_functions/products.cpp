@@ -1,4 +1,5 @@
-// Matrix products and convolutions in the forms and types that no kernel takes. All are exact.
+// Matrix products and convolutions in the forms and types that no kernel takes. Those whose
+// results are the sums themselves are exact.
 #include "mini_infer/sdk/builder.h"
 #include "plugin_packs/common/onnx/matmul.h"
 #include "plugin_packs/common/onnx/quantization.h"
@@ -60,9 +61,7 @@ struct Factors {
   Value zero_point_of_b;
 };
 
-Value integer_matmul(Builder& build, const Factors& factors) {
-  const DataType dtype =
-      sums_fit_float32(factors.a.dim(-1)) ? DataType::kFloat32 : DataType::kInt32;
+Value integer_matmul(Builder& build, const Factors& factors, DataType dtype) {
   return build.op("MatMul", {centered(build, factors.a, factors.zero_point_of_a, dtype, 1),
                              centered(build, factors.b, factors.zero_point_of_b, dtype, 0)});
 }
@@ -89,7 +88,10 @@ Factors qlinear_factors(Node node) {
 }
 
 void decompose_matmul_integer(Node node, Builder& build) {
-  build.replace(node.output(), integer_matmul(build, integer_factors(node)));
+  const Factors factors = integer_factors(node);
+  const DataType dtype =
+      sums_fit_float32(factors.a.dim(-1)) ? DataType::kFloat32 : DataType::kInt32;
+  build.replace(node.output(), integer_matmul(build, factors, dtype));
 }
 
 void decompose_conv_integer(Node node, Builder& build) {
@@ -108,8 +110,9 @@ void requantize(Node node, Builder& build, Value sums, int trailing) {
                                         {steps, build.like(steps, 1), node.input(kZeroPointOfY)}));
 }
 
+// A sum too large for float32 to hold exactly would be rounded on its way to a byte in any case.
 void decompose_qlinear_matmul(Node node, Builder& build) {
-  requantize(node, build, integer_matmul(build, qlinear_factors(node)), 0);
+  requantize(node, build, integer_matmul(build, qlinear_factors(node), DataType::kFloat32), 0);
 }
 
 void decompose_qlinear_conv(Node node, Builder& build) {

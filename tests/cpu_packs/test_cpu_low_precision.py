@@ -233,6 +233,23 @@ def test_a_loop_has_dequantised_weights_as_constants():
     check(model, {"n": np.int64(3), "x": x}, expected={"y": x @ w @ w @ w})
 
 
+@pytest.mark.parametrize("depth", [1, 67, 1031])
+def test_a_product_of_two_quantised_activations(depth):
+    product = node("QLinearMatMul", "a step a_zero b step b_zero y_step a_zero", "y")
+    inputs = {"a": (np.uint8, [3, "m", "k"]), "b": (np.uint8, [3, "k", "n"])}
+    constants = {"a_zero": np.uint8(131), "b_zero": np.uint8(120), "step": np.float32(1)}
+    constants["y_step"] = np.float32(2 ** np.round(np.log2(50 * depth**0.5)))
+    a, b = (
+        (randn(3, *shape) * 40 + 125).clip(0, 255).astype(np.uint8)
+        for shape in [(13, depth), (depth, 29)]
+    )
+
+    sums = (a.astype(np.int64) - 131) @ (b.astype(np.int64) - 120)
+    expected = (np.round(sums / constants["y_step"]) + 131).clip(0, 255).astype(np.uint8)
+    model = make_model(product, inputs, constants=constants)
+    check(model, {"a": a, "b": b}, expected={"y": expected})
+
+
 def dequantized_product(weights, scale, axis=1):
     nodes = [
         node("DequantizeLinear", "x one", "real_x"),
