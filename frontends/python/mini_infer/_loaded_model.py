@@ -13,7 +13,7 @@ from mini_infer._options import RunOptions, SessionOptions
 from mini_infer._ort_value import OrtValue
 from mini_infer._profile import Profile
 from mini_infer._state import State
-from mini_infer._values import NodeArg, Value, describe, from_engine, to_engine
+from mini_infer._values import NodeArg, Value, describe, from_engine, is_ready, to_engine
 
 Feed = Mapping[str, Any]
 Values = list[tuple[str, Value]]
@@ -38,6 +38,11 @@ class LoadedModel:
 
         self.inputs = {info.name: info for info in self.engine.inputs}
         self.outputs = {info.name: info for info in self.engine.outputs}
+        self._tensor_inputs = {
+            name
+            for name, info in self.inputs.items()
+            if not (info.key_dtype or info.is_optional or info.is_sequence)
+        }
         self._required = {
             name for name, info in self.inputs.items() if not (info.has_default or info.is_optional)
         }
@@ -56,11 +61,14 @@ class LoadedModel:
 
     def convert(self, feed: Feed) -> Values:
         """None leaves out whatever may be left out."""
-        return [
-            (name, self.convert_input(name, value))
-            for name, value in feed.items()
-            if value is not None or name in self._required
-        ]
+        values: Values = []
+        for name, value in feed.items():
+            # The general way would be a tenth of a small model's time.
+            if name in self._tensor_inputs and is_ready(value):
+                values.append((name, _core.import_array(value)))
+            elif value is not None or name in self._required:
+                values.append((name, self.convert_input(name, value)))
+        return values
 
     def check_outputs(self, names: Sequence[str] | None) -> None:
         if isinstance(names, str):
@@ -90,7 +98,8 @@ class LoadedModel:
         bound: Sequence[tuple[str, _core.Tensor]] = (),
     ) -> list[Value]:
         """The result of an output that is bound only borrows the caller's memory."""
-        self.check_outputs(names)
+        if names is not None:
+            self.check_outputs(names)
         if state is not None and not isinstance(state, State):
             raise Error(f"state must come from create_state, not be a {type(state).__name__}")
         if options is not None and options.terminate:

@@ -14,6 +14,7 @@ from mini_infer._types import CODES, SMALL_TYPES, numpy_type, tensor_type
 Value = _core.Tensor | _core.Container
 
 _PLAIN_TYPES = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefd")
+_NATIVE_DTYPES = frozenset(map(np.dtype, _PLAIN_TYPES))
 _SMALL_CODES = {numpy_name: CODES[name] for name, numpy_name in SMALL_TYPES.items()}
 
 # In DLPack's numbering: device memory and managed memory, and the legacy default stream.
@@ -49,6 +50,11 @@ def describe(info: _core.TensorInfo, declared: Sequence[int | str] = ()) -> Node
             for size, word in zip(shape, declared, strict=True)
         ]
     return NodeArg(info.name, text, [None if size == "" else size for size in shape])
+
+
+def is_ready(value: object) -> bool:
+    """Whether it is an array that the engine reads as it lies."""
+    return type(value) is np.ndarray and value.dtype in _NATIVE_DTYPES and value.flags.carray
 
 
 def from_numpy(array: NDArray[Any]) -> _core.Tensor:

@@ -1,8 +1,9 @@
 // TfIdfVectorizer, for tokens that are strings or integers.
 #include "kernels/cpu/extra/ngrams.h"
 
+#include "mini_infer/sdk/strings.h"
+#include "plugin_packs/common/cpu/shared_operator.h"
 #include "plugin_packs/common/onnx/ngrams.h"
-#include "plugin_packs/cpu_text/text.h"
 
 namespace mini_infer::cpu_packs {
 namespace {
@@ -68,7 +69,7 @@ class TfIdfVectorizer {
   Integers numbers_of(const Tensor& words) const {
     Integers tokens;
     tokens.reserve(words.size());
-    for (const String word : strings_of(words)) {
+    for (const String word : std::span(words.data<String>(), words.size())) {
       const auto found = numbers_.find(word.view());
       tokens.push_back(found != numbers_.end() ? found->second : kUnknownWord);
     }
