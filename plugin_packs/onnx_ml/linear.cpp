@@ -15,13 +15,22 @@ struct LinearParam {
     field("post_transform", post_transform);
   }
 
-  cpu::Projection projection(int64_t scores) const {
+  cpu::Projection projection(Value x, int64_t scores) const {
     require_matrix("coefficients", coefficients, scores);
+    std::vector<float> used = coefficients;
+
+    // ONNX Runtime's own example file declares fewer features than it has coefficients for, and it
+    // reads the first ones. Where the width is open, too few features are the caller's mistake.
+    const int64_t declared = x.rank() > 0 ? x.dim(-1).number().value_or(0) : 0;
+    if (0 < declared && declared < std::ssize(used) / scores) {
+      used.resize(declared * scores);
+    }
+
     if (intercepts.empty()) {
-      return {coefficients, std::vector<float>(scores)};
+      return {used, std::vector<float>(scores)};
     }
     require_length("intercepts", intercepts.size(), scores, "score");
-    return {coefficients, intercepts};
+    return {used, intercepts};
   }
 };
 
@@ -42,8 +51,8 @@ class LinearRegressor {
     node.set_output(0, DataType::kFloat32, {count_rows(node), param.targets});
   }
 
-  LinearRegressor(Node /*node*/, const Param& param)
-      : projection_(param.projection(param.targets)),
+  LinearRegressor(Node node, const Param& param)
+      : projection_(param.projection(node.input(0), param.targets)),
         transform_(transform_named(param.post_transform)) {}
 
   void run(const Call& call) const {
@@ -82,10 +91,11 @@ class LinearClassifier {
   }
 
   // Two classes may share one score.
-  LinearClassifier(Node /*node*/, const Param& param)
+  LinearClassifier(Node node, const Param& param)
       : labels_(param.labels.list()),
         classes_(labels_.tensor().size()),
-        projection_(param.projection(classes_ == 2 && param.intercepts.size() == 1 ? 1 : classes_)),
+        projection_(param.projection(node.input(0),
+                                     classes_ == 2 && param.intercepts.size() == 1 ? 1 : classes_)),
         transform_(transform_named(param.post_transform)) {}
 
   void run(const Call& call) const {

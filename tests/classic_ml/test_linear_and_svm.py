@@ -1,7 +1,7 @@
 """Linear models, support vector machines and distances, against ONNX Runtime."""
 
 import pytest
-from support import randn
+from support import make_model, node, randn, refusal
 from support.beside_ort import agree_on_node, assert_refused
 
 ML = {"domain": "ai.onnx.ml"}
@@ -112,13 +112,21 @@ def test_malformed_svms(words, change):
     assert_refused(words, "SVMClassifier", randn(2, FEATURES), **svm_fields([1, 2, 3]) | change)
 
 
+def test_too_few_features_pass_only_if_the_model_declares_them():
+    x, fields = randn(2, 3), {"coefficients": numbers(8), "targets": 2, **ML}
+    agree_on_node("LinearRegressor", x, **fields)
+
+    model = make_model(node("LinearRegressor", "x", "y", **fields), {"x": ["rows", "features"]})
+    assert "3 features, but the model has 4" in refusal(model, {"x": x})
+
+
 def test_malformed_linear_models():
     x = randn(2, 3)
     assert_refused(
         "do not make 2 rows", "LinearRegressor", x, coefficients=numbers(3), targets=2, **ML
     )
     assert_refused(
-        "3 features, but the model has 4", "LinearRegressor", x, coefficients=numbers(4), **ML
+        "3 features, but the model has 2", "LinearRegressor", x, coefficients=numbers(2), **ML
     )
     assert_refused(
         "intercepts has 2 items", "LinearClassifier", x, outputs=2, coefficients=numbers(9),

@@ -11,6 +11,7 @@ from real_file_check import check, distance
 from real_file_list import FILES
 
 SMALL = [
+    "iris",
     "magika",
     "magika_optimised",
     "silero",
