@@ -18,6 +18,7 @@ struct Override {
 
 // The command line, as it was typed.
 struct Options {
+  std::vector<std::string> arguments;  // All but the program's name.
   std::string target;
   std::vector<Override> overrides;
   std::vector<std::string> pack_dirs;

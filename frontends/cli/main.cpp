@@ -8,9 +8,11 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <set>
 #include <sstream>
 
 #include "frontends/cli/commands.h"
+#include "frontends/cli/hand_over.h"
 #include "frontends/cli/inputs.h"
 #include "host/core/error.h"
 #include "host/core/unicode.h"
@@ -38,6 +40,7 @@ class CommandLine {
     app_.require_subcommand(0, 1);
 
     add_run();
+    add_python_command("generate", "Write text with a language model");
     add_verify();
     add_bench();
     add_profile();
@@ -51,6 +54,11 @@ class CommandLine {
   }
 
   int execute(int count, char** arguments) {
+    options_.arguments.assign(arguments + 1, arguments + count);
+    if (count > 1 && python_commands_.contains(arguments[1])) {
+      hand_over(options_.arguments);
+    }
+
     try {
       app_.parse(count, arguments);
     } catch (const CLI::ParseError& error) {
@@ -94,6 +102,12 @@ class CommandLine {
     add_repeatable(command, "--set", settings_, "KEY=VALUE", "Set any key of the config");
     command.add_flag("--json", options_.json, "Print the results as JSON");
     return command;
+  }
+
+  // The Python package reads its flags, and has its help.
+  void add_python_command(const std::string& name, const std::string& help) {
+    app_.add_subcommand(name, help);
+    python_commands_.insert(name);
   }
 
   void add_shorthand(CLI::App& command, const std::string& key, const std::string& help) {
@@ -228,6 +242,7 @@ class CommandLine {
   CLI::App app_{"Runs ONNX models, with operators from packs.", "mini-infer"};
   Options options_;
   std::vector<std::string> settings_;
+  std::set<std::string> python_commands_;
   bool prefix_ = false;
   Command chosen_ = nullptr;
 };

@@ -16,6 +16,15 @@ foreach(path ${python_sources} ${folders})
   file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
 endforeach()
 
+# The native command of this build hands over to the Python that the package was built for.
+file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/python/interpreter
+  CONTENT "#!/bin/sh
+export PYTHONPATH=\"${PROJECT_BINARY_DIR}/python\${PYTHONPATH:+:$PYTHONPATH}\"
+exec \"${Python_EXECUTABLE}\" \"$@\"
+"
+  FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ
+    WORLD_EXECUTE)
+
 mini_infer_glob(sources ${CMAKE_CURRENT_SOURCE_DIR})
 nanobind_add_module(mini_infer_python NB_SUPPRESS_WARNINGS NB_DOMAIN mini_infer ${sources})
 mini_infer_compile_by_folder(mini_infer_python ${CMAKE_CURRENT_SOURCE_DIR})

@@ -1,0 +1,68 @@
+#include "frontends/cli/hand_over.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "frontends/cli/commands.h"
+#include "host/core/error.h"
+
+namespace mini_infer::cli {
+namespace {
+
+constexpr const char* kWhatToInstall =
+    "this needs Mini-Infer's Python package: run `pip install 'mini-infer[text,serve]'`, or set "
+    "MINI_INFER_PYTHON to a Python that has it";
+
+// No module may come from the working folder, which Python puts first on its path.
+constexpr const char* kBootstrap = R"python(
+import sys
+sys.path = [folder for folder in sys.path if folder]
+try:
+    from mini_infer._commands import take_over
+except ImportError as error:
+    sys.exit(f"error: {sys.argv[1]} ({sys.executable}: {error})")
+sys.exit(take_over(sys.argv[2:]))
+)python";
+
+std::string find_python() {
+  if (const char* named = std::getenv("MINI_INFER_PYTHON"); named != nullptr && *named != '\0') {
+    return named;
+  }
+  const std::string of_the_build = installed_prefix() + "/python/interpreter";
+  return access(of_the_build.c_str(), X_OK) == 0 ? of_the_build : "python3";
+}
+
+class PythonCall {
+ public:
+  explicit PythonCall(const std::vector<std::string>& arguments) {
+    words_.insert(words_.end(), arguments.begin(), arguments.end());
+    for (std::string& word : words_) {
+      pointers_.push_back(word.data());
+    }
+    pointers_.push_back(nullptr);
+  }
+
+  const char* program() const { return pointers_.front(); }
+  char* const* words() const { return pointers_.data(); }
+
+  [[noreturn]] void fail_to_start(int error) const {
+    fail(StatusCode::kRuntime, "{} ({}: {})", kWhatToInstall, program(), std::strerror(error));
+  }
+
+ private:
+  std::vector<std::string> words_ = {find_python(), "-c", kBootstrap, kWhatToInstall};
+  std::vector<char*> pointers_;
+};
+
+}  // namespace
+
+void hand_over(const std::vector<std::string>& arguments) {
+  const PythonCall call(arguments);
+  execvp(call.program(), call.words());
+  call.fail_to_start(errno);
+}
+
+}  // namespace mini_infer::cli

@@ -1,0 +1,33 @@
+"""The commands that are written in Python. The native command hands them over to `take_over`."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+
+from mini_infer._errors import Error
+from mini_infer._extras import naming_missing_extras
+
+# Each module has `main(arguments) -> status`, and is imported only when it is needed.
+COMMANDS = {
+    "generate": "mini_infer._generate_command",
+}
+
+
+def take_over(arguments: list[str]) -> int:
+    """The first argument is the command. Failures end as those of the native command do."""
+    command, *rest = arguments
+    try:
+        with naming_missing_extras():
+            status: int = import_module(COMMANDS[command]).main(rest)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # Python would otherwise complain once more, as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (Error, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
