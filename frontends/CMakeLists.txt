@@ -58,9 +58,10 @@ target_compile_options(mini_infer_validator PRIVATE -Og)
 set_target_properties(mini_infer_validator PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(mini_infer PRIVATE mini_infer_validator)
 
+add_subdirectory(generation)
 add_subdirectory(plan_file)
 add_subdirectory(session)
-target_link_libraries(mini_infer PRIVATE mini_infer_plan_file mini_infer_session)
+target_link_libraries(mini_infer PRIVATE mini_infer_generation mini_infer_plan_file mini_infer_session)
 
 install(TARGETS mini_infer EXPORT MiniInferTargets LIBRARY DESTINATION lib)
 install(DIRECTORY include/ DESTINATION include)

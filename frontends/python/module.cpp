@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "frontends/python/devices.h"
+#include "frontends/python/generation.h"
 #include "frontends/python/memory.h"
 #include "frontends/python/model.h"
 #include "frontends/python/objects.h"
@@ -275,6 +276,7 @@ NB_MODULE(_core, module) {
   bind_values(module);
   bind_objects(module);
   bind_config(module);
+  bind_generation(module);
   bind_memory(module);
   bind_model(module);
   bind_run(module);

@@ -81,6 +81,11 @@ void Aliasing::take_part(int input, int output, size_t offset) {
 
 bool Aliasing::can_overwrite(int step, std::span<const int> inputs, std::span<const int> outputs,
                              const AliasOffer& offer, const std::vector<AliasOffer>& offers) const {
+  // Only one port of one step reads an input that has a successor.
+  if (members_[inputs[offer.input]].successor == outputs[offer.output]) {
+    return true;
+  }
+
   const int root = place(inputs[offer.input]).root;
   if (!is_whole_and_ours(inputs[offer.input]) || members_[root].last_step > step) {
     return false;

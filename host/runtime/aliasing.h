@@ -16,6 +16,7 @@ class Aliasing {
     bool is_external = false;  // The segment finds it filled, and must not write to it.
     int first_step = 0;
     int last_step = 0;
+    int successor = -1;  // The one output that may overwrite it, although it is external.
   };
 
   // Tensors that share memory all lie in one of them, the root.
@@ -34,6 +35,9 @@ class Aliasing {
 
   // Before any step is considered: the output is the input, with more written into it.
   void grow_in_place(int input, int output) { put(output, {input, 0}); }
+
+  // Likewise: the caller wants the output where the input is, so an offer to work in place holds.
+  void allow_replacing(int input, int output) { members_[input].successor = output; }
 
   Place place(int member) const;
 

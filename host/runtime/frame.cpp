@@ -7,6 +7,7 @@ namespace mini_infer {
 Frame::Frame(const Program& its_program, ContextResources& its_resources)
     : program(its_program),
       resources(its_resources),
+      replacements(find_replacements(program)),
       symbols(program.dims->symbol_count(), kUnbound),
       slots_(program.slots.size()) {
   plugins_.reserve(program.steps.size());
@@ -62,6 +63,10 @@ void Frame::lend(int slot, Lender lender) {
 
 void Frame::set_capacity(int slot, int64_t capacity) {
   touch(slot).capacity = capacity;
+}
+
+void Frame::allow(const Replacement& replacement) {
+  touch(replacement.input_slot).successor = replacement.output_slot;
 }
 
 Storage Frame::storage_of(int slot, Evaluator& evaluate) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/runtime/context_resources.h"
+#include "host/runtime/replacements.h"
 
 namespace mini_infer {
 
@@ -13,6 +14,7 @@ class Frame {
 
   const Program& program;
   ContextResources& resources;
+  const std::vector<Replacement> replacements;
 
   // The value of each of the program's symbols in this run.
   std::vector<int64_t> symbols;
@@ -46,6 +48,10 @@ class Frame {
   void set_capacity(int slot, int64_t capacity);
   int64_t capacity(int slot) const { return slots_[slot].capacity; }
 
+  // Of an input that this run may overwrite, the output that takes its place. Otherwise kNoSlot.
+  void allow(const Replacement& replacement);
+  int successor(int input_slot) const { return slots_[input_slot].successor; }
+
   // For sequences, optionals and tensors of a late rank.
   void box(int slot, Datum value) { boxed_[slot] = std::move(value); }
   Datum& boxed(int slot) { return boxed_.at(slot); }
@@ -59,6 +65,7 @@ class Frame {
     Storage held;
     Lender lender;
     int64_t capacity = 0;
+    int successor = kNoSlot;
   };
 
   SlotInRun& touch(int slot);

@@ -144,7 +144,7 @@ Storage InputBinder::place(Target& target, const Tensor& tensor) {
     return tensor.storage();
   }
   if (to_device && from_device &&
-      (frame_.capacity(target.slot) > 0 ||
+      (frame_.capacity(target.slot) > 0 || frame_.successor(target.slot) != kNoSlot ||
        target.addresses.can_use_in_place(tensor.data(), tensor.bytes(), resources.stream()))) {
     return tensor.storage();
   }

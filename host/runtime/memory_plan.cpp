@@ -56,6 +56,12 @@ class MemoryPlanner {
       }
     }
 
+    for (const SegmentShapes::Succession& succession : context_.shapes.successions()) {
+      if (context_.shapes.is_allowed(succession)) {
+        aliasing_.allow_replacing(succession.input, succession.output);
+      }
+    }
+
     plan_.tasks.reserve(steps.size());
     for (const std::shared_ptr<ConfiguredStep>& step : steps) {
       const Invocation& call = step->call();

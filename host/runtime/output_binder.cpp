@@ -49,13 +49,10 @@ void OutputBinder::note_extent(const Datum& value, Output* output) {
   }
 }
 
-// Of the outputs that have been noted, marks those that share memory with another or an input.
-void OutputBinder::mark_overlaps(std::span<const Datum> inputs) {
+// Of the outputs that have been noted, marks those that share memory with anything else that has.
+void OutputBinder::mark_overlaps() {
   for (Output& output : outputs_) {
     output.overlaps = false;
-  }
-  for (const Datum& input : inputs) {
-    note_extent(input, nullptr);
   }
   std::ranges::sort(extents_, {}, &Extent::begin);
 
@@ -72,6 +69,40 @@ void OutputBinder::mark_overlaps(std::span<const Datum> inputs) {
   }
 }
 
+// An input that its output covers exactly is not noted, so that this is no overlap.
+void OutputBinder::allow_replacements(std::span<const OutputWish> wishes,
+                                      std::span<const Datum> inputs) {
+  is_replaced_.assign(inputs.size(), false);
+  for (Output& output : outputs_) {
+    output.replacement = nullptr;
+  }
+
+  for (const Replacement& replacement : frame_.replacements) {
+    const int index = frame_.program.slots[replacement.input_slot].input;
+    const auto& input = std::get<Tensor>(inputs[index]);
+    const auto& [bound, is_in_state] = wishes[replacement.output];
+    Output& output = outputs_[replacement.output];
+    if (bound && !is_in_state && output.replacement == nullptr && bound.data() == input.data() &&
+        bound.bytes() == input.bytes()) {
+      output.replacement = &replacement;
+      is_replaced_[index] = true;
+    }
+  }
+
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (!is_replaced_[index]) {
+      note_extent(inputs[index], nullptr);
+    }
+  }
+  mark_overlaps();
+
+  for (Output& output : outputs_) {
+    if (output.replacement != nullptr && !std::exchange(output.overlaps, true)) {
+      frame_.allow(*output.replacement);
+    }
+  }
+}
+
 void OutputBinder::lend(std::span<const OutputWish> wishes, std::span<const Datum> inputs) {
   extents_.clear();
   for (size_t output = 0; output < wishes.size(); ++output) {
@@ -82,7 +113,7 @@ void OutputBinder::lend(std::span<const OutputWish> wishes, std::span<const Datu
   if (extents_.empty()) {
     return;
   }
-  mark_overlaps(inputs);
+  allow_replacements(wishes, inputs);
 
   for (int output = 0; output < std::ssize(wishes); ++output) {
     const Tensor& bound = wishes[output].bound;
@@ -159,7 +190,10 @@ void OutputBinder::deliver(std::span<const OutputWish> wishes, std::span<const D
   for (int output = 0; output < std::ssize(wishes); ++output) {
     note_extent(outputs.emplace_back(result(output)), &outputs_[output]);
   }
-  mark_overlaps(inputs);
+  for (const Datum& input : inputs) {
+    note_extent(input, nullptr);
+  }
+  mark_overlaps();
 
   for (int output = 0; output < std::ssize(wishes); ++output) {
     const auto* tensor = std::get_if<Tensor>(&outputs[output]);

@@ -43,6 +43,7 @@ class OutputBinder {
     AddressHistory addresses;
     Frame::Lender lender;
     bool overlaps = false;
+    const Replacement* replacement = nullptr;  // If it is bound to the memory of that input.
   };
 
   // Memory that a tensor covers. An input belongs to no output.
@@ -58,11 +59,13 @@ class OutputBinder {
   void check_bound(int output, const Tensor& bound, const Datum& result) const;
 
   void note_extent(const Datum& value, Output* output);
-  void mark_overlaps(std::span<const Datum> inputs);
+  void mark_overlaps();
+  void allow_replacements(std::span<const OutputWish> wishes, std::span<const Datum> inputs);
 
   Frame& frame_;
   std::vector<Output> outputs_;
   std::vector<Extent> extents_;
+  std::vector<bool> is_replaced_;  // For each input.
 };
 
 }  // namespace mini_infer

@@ -45,6 +45,9 @@ bool SegmentRunner::has_last_runs_symbols() {
   for (const SegmentShapes::Growth& growth : context_.shapes.growths()) {
     symbols_.push_back(frame.capacity(context_.segment.uses[growth.input].slot));
   }
+  for (const SegmentShapes::Succession& succession : context_.shapes.successions()) {
+    symbols_.push_back(context_.shapes.is_allowed(succession) ? 1 : 0);
+  }
   return symbols_ == last_symbols_;
 }
 

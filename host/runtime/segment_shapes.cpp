@@ -7,6 +7,7 @@ namespace mini_infer {
 SegmentShapes::SegmentShapes(const Frame& frame, const Segment& segment)
     : frame_(frame), segment_(segment) {
   find_growths();
+  find_successions();
   add_forms();
   collect_sizes_of_steps();
 }
@@ -34,6 +35,27 @@ void SegmentShapes::find_growths() {
                           add_size(number(0), step.inputs[offer.input])});
     }
   }
+}
+
+void SegmentShapes::find_successions() {
+  if (frame_.replacements.empty()) {
+    return;
+  }
+
+  std::map<int, int> use_of_slot;
+  for (int use = 0; use < std::ssize(segment_.uses); ++use) {
+    use_of_slot[segment_.uses[use].slot] = use;
+  }
+  for (const Replacement& replacement : frame_.replacements) {
+    if (const auto input = use_of_slot.find(replacement.input_slot); input != use_of_slot.end()) {
+      successions_.push_back({input->second, use_of_slot.at(replacement.output_slot)});
+    }
+  }
+}
+
+bool SegmentShapes::is_allowed(const Succession& succession) const {
+  return frame_.successor(segment_.uses[succession.input].slot) ==
+         segment_.uses[succession.output].slot;
 }
 
 void SegmentShapes::add_forms() {
@@ -93,10 +115,13 @@ void SegmentShapes::collect_sizes_of_steps() {
 
 std::vector<int64_t> SegmentShapes::evaluate_sizes(Evaluator& evaluate) const {
   std::vector<int64_t> values;
-  values.reserve(sizes_.size());
+  values.reserve(sizes_.size() + successions_.size());
   for (const auto& [dim, growing_slot] : sizes_) {
     const int64_t capacity = growing_slot == kNoSlot ? 0 : frame_.capacity(growing_slot);
     values.push_back(capacity > 0 ? capacity : evaluate(dim));
+  }
+  for (const Succession& succession : successions_) {
+    values.push_back(is_allowed(succession) ? 1 : 0);
   }
   return values;
 }

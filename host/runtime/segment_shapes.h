@@ -28,6 +28,12 @@ class SegmentShapes {
     int capacity;  // Its place among the sizes, where 0 says that the offer is not taken.
   };
 
+  // A replacement that one of its steps could make. Both are indices of uses.
+  struct Succession {
+    int input;
+    int output;
+  };
+
   SegmentShapes(const Frame& frame, const Segment& segment);
 
   // All that the steps' configurations and the memory plan depend on.
@@ -41,6 +47,8 @@ class SegmentShapes {
   bool are_equal_for_step(int step, const Shapes& first, const Shapes& second) const;
 
   const std::vector<Growth>& growths() const { return growths_; }
+  const std::vector<Succession>& successions() const { return successions_; }
+  bool is_allowed(const Succession& succession) const;
 
  private:
   // A dim's value, unless the growing slot has a capacity in this run.
@@ -56,6 +64,7 @@ class SegmentShapes {
 
   int add_size(Dim dim, int growing_slot = kNoSlot);
   void find_growths();
+  void find_successions();
   void add_forms();
   void collect_sizes_of_steps();
 
@@ -68,6 +77,7 @@ class SegmentShapes {
   std::vector<int> entry_of_use_;
   std::vector<std::vector<int>> sizes_of_step_;
   std::vector<Growth> growths_;
+  std::vector<Succession> successions_;
 };
 
 }  // namespace mini_infer

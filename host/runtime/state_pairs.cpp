@@ -3,6 +3,7 @@
 #include <set>
 
 #include "host/core/text.h"
+#include "host/runtime/replacements.h"
 
 namespace mini_infer {
 namespace {
@@ -75,36 +76,12 @@ void add_pairs(const Program& program, const std::string& from, const std::strin
   }
 }
 
-// For each slot, how many steps and outputs read it.
-std::vector<int> count_readers(const Program& program) {
-  std::vector<int> readers(program.slots.size());
-  const auto count = [&](int slot) {
-    if (slot != kNoSlot) {
-      ++readers[slot];
-    }
-  };
-
-  for (const Step& step : program.steps) {
-    std::ranges::for_each(step.inputs, count);
-    if (step.late) {
-      std::ranges::for_each(step.late->inputs, count, &LateRule::Input::contents);
-    }
-  }
-  std::ranges::for_each(program.output_slots, count);
-  return readers;
-}
-
 class GrowthFinder {
  public:
   explicit GrowthFinder(const Program& program)
       : program_(program),
         readers_(count_readers(program)),
-        slots_of_input_(program.inputs.size()) {
-    for (const Slot& slot : program.slots) {
-      if (slot.kind == Slot::Kind::kInput) {
-        ++slots_of_input_[slot.input];
-      }
-    }
+        slots_of_input_(count_slots_of_inputs(program)) {
     for (const std::vector<Dim>& dims : program.input_dims) {
       for (const Dim dim : dims) {
         last_input_symbol_ = std::max(last_input_symbol_, last_symbol(dim));

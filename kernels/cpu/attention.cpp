@@ -1,11 +1,9 @@
 // A task packs one head's keys and values, then takes its queries a block at a time through both
-// products, so the scores never leave the cache. A few queries read them where they lie instead.
+// products, so the scores never leave the cache.
 
 #include "kernels/cpu/attention.h"
 
-#include <cmath>
-
-#include "kernels/cpu/attention_rows.h"
+#include "kernels/cpu/attention_head.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/packing.h"
 
@@ -23,14 +21,13 @@ bool is_worth_packing(const AttentionShape& shape) {
 // One thread's memory: a block's scores, the packed keys and the packed values.
 struct Scratch {
   explicit Scratch(const AttentionShape& shape)
-      : score_stride(round_up(shape.keys, kFloatsPerCacheLine) + kFloatsPerCacheLine),
+      : score_stride(score_stride_of(shape)),
         keys(std::min(shape.queries, kBlockQueries) * score_stride),
-        values(keys + packed_size(shape, shape.head_size, shape.keys)),
-        size(values + packed_size(shape, shape.keys, shape.value_size)) {}
+        values(keys + packed_size(shape.head_size, shape.keys)),
+        size(values + packed_size(shape.keys, shape.value_size)) {}
 
-  static int64_t packed_size(const AttentionShape& shape, int64_t depth, int64_t columns) {
-    const int64_t floats = is_worth_packing(shape) ? PanelLayout(depth, columns).size() : 0;
-    return round_up(floats, kFloatsPerCacheLine);
+  static int64_t packed_size(int64_t depth, int64_t columns) {
+    return round_up(PanelLayout(depth, columns).size(), kFloatsPerCacheLine);
   }
 
   int64_t score_stride;
@@ -39,24 +36,14 @@ struct Scratch {
   int64_t size;
 };
 
-class Head {
+class PackedHead : AttentionHead {
  public:
-  Head(const AttentionShape& shape, const AttentionOperands& operands, int64_t index,
-       int32_t worker)
-      : shape_(shape),
-        operands_(operands),
-        batch_(index / shape.heads),
-        head_(index % shape.heads),
+  PackedHead(const AttentionShape& shape, const AttentionOperands& operands, int64_t index,
+             int32_t worker)
+      : AttentionHead(shape, operands, index),
+        shape_(shape),
         scratch_(shape),
         memory_(operands.workspace + worker * scratch_.size) {}
-
-  void attend_directly(int64_t query) const {
-    const Range seen = seen_by({query, query + 1});
-    score_keys(query_row(query), keys(seen), shape_.scale, memory_);
-    const float sum = weigh(query, memory_, seen);
-    mix_values(memory_, values(seen), output_row(query));
-    scale_row(output_row(query), shape_.value_size, 1 / sum);
-  }
 
   void pack_for(Range queries) {
     packed_ = seen_by(queries);
@@ -82,49 +69,6 @@ class Head {
   }
 
  private:
-  // The keys that any of these queries sees.
-  Range seen_by(Range queries) const {
-    const int64_t start = operands_.starts != nullptr ? operands_.starts[batch_] : 0;
-    const int64_t count = operands_.ends != nullptr ? operands_.ends[batch_] : shape_.keys;
-    const int64_t end = shape_.is_causal ? std::min(count, start + queries.end) : count;
-    const int64_t begin = shape_.window > 0 ? start + queries.begin + 1 - shape_.window : 0;
-    return {std::clamp<int64_t>(begin, 0, end), end};
-  }
-
-  MatrixView rows_of(const float* data, int64_t size, int64_t stride, Range rows) const {
-    const int64_t key_head = head_ / shape_.heads_per_key;
-    const int64_t key_heads = shape_.heads / shape_.heads_per_key;
-    const int64_t corner = shape_.reads_caches
-                               ? (batch_ * key_heads + key_head) * shape_.keys * stride
-                               : batch_ * shape_.keys * stride + key_head * size;
-    return {data + corner + rows.begin * stride, rows.size(), size, stride};
-  }
-
-  MatrixView keys(Range rows) const {
-    return rows_of(operands_.key, shape_.head_size, shape_.key_stride, rows);
-  }
-
-  MatrixView values(Range rows) const {
-    return rows_of(operands_.value, shape_.value_size, shape_.value_stride, rows);
-  }
-
-  const float* query_row(int64_t query) const {
-    return operands_.query + (batch_ * shape_.queries + query) * shape_.query_stride +
-           head_ * shape_.head_size;
-  }
-
-  float* output_row(int64_t query) const {
-    const int64_t row = (batch_ * shape_.queries + query) * shape_.heads + head_;
-    return operands_.output + row * shape_.value_size;
-  }
-
-  const float* mask_from(int64_t query, int64_t key) const {
-    const AttentionShape::MaskStrides& strides = shape_.mask_strides;
-    const int64_t offset =
-        batch_ * strides.batch + head_ * strides.head + query * strides.query + key * strides.key;
-    return operands_.mask != nullptr ? operands_.mask + offset : nullptr;
-  }
-
   float* scores_from(int64_t key) const { return memory_ + (key - packed_.begin); }
 
   // Scores whole panels of keys, so a few more than are seen.
@@ -141,36 +85,6 @@ class Head {
           .columns = columns.size(),
           .output = memory_ + columns.begin,
           .output_stride = scratch_.score_stride});
-  }
-
-  // Turns a query's scores for the keys `scored` into weights, and returns their sum.
-  float weigh(int64_t query, float* scores, Range scored) const {
-    const Range seen = seen_by({query, query + 1});
-    const float* mask = mask_from(query, seen.begin);
-    float* first = scores + (seen.begin - scored.begin);
-
-    const float sum = exponentiate_scores(
-        first, seen.size(),
-        {.mask = mask,
-         .mask_stride = shape_.mask_strides.key,
-         .soft_cap = shape_.soft_cap,
-         .sink = operands_.sinks != nullptr ? operands_.sinks + head_ : nullptr});
-    std::fill(scores, first, 0.0F);
-    std::fill(first + seen.size(), scores + scored.size(), 0.0F);
-
-    const bool gives_zeros =
-        std::isnan(sum) &&
-        (shape_.zero_nan_rows || (shape_.zero_masked_rows && hides_all(mask, seen.size())));
-    if (gives_zeros || seen.size() == 0) {
-      std::fill_n(first, seen.size(), 0.0F);
-      return 1;
-    }
-    return sum;
-  }
-
-  bool hides_all(const float* mask, int64_t keys) const {
-    const int64_t count = shape_.mask_strides.key == 0 ? 1 : keys;
-    return mask != nullptr && std::count(mask, mask + count, -INFINITY) == count;
   }
 
   // Parts of panels do not follow each other, so each is then a product of its own.
@@ -191,9 +105,6 @@ class Head {
   }
 
   const AttentionShape& shape_;
-  const AttentionOperands& operands_;
-  int64_t batch_;
-  int64_t head_;
   Scratch scratch_;
   float* memory_;
   Range packed_;
@@ -202,16 +113,15 @@ class Head {
 }  // namespace
 
 int64_t AttentionShape::workspace_size(int32_t threads) const {
-  return Scratch(*this).size * threads;
+  return is_worth_packing(*this) ? Scratch(*this).size * threads
+                                 : few_queries_workspace_size(*this, threads);
 }
 
 void attention(const AttentionShape& shape, const AttentionOperands& operands,
                const Parallel& parallel) {
   const int64_t heads = shape.batch * shape.heads;
   if (!is_worth_packing(shape)) {
-    return parallel.for_each(heads * shape.queries, [&](int64_t task, int32_t worker) {
-      Head(shape, operands, task / shape.queries, worker).attend_directly(task % shape.queries);
-    });
+    return attend_few_queries(shape, operands, parallel);
   }
   if (heads == 0) {
     return;
@@ -225,7 +135,7 @@ void attention(const AttentionShape& shape, const AttentionOperands& operands,
 
   parallel.for_each(heads * parts, [&](int64_t task, int32_t worker) {
     const Range own = part_of(blocks, parts, task % parts);
-    Head head(shape, operands, task / parts, worker);
+    PackedHead head(shape, operands, task / parts, worker);
     head.pack_for({queries_of(own.begin).begin, queries_of(own.end - 1).end});
     for (int64_t block = own.begin; block < own.end; ++block) {
       head.attend(queries_of(block));

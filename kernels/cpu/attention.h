@@ -32,13 +32,16 @@ struct AttentionShape {
   bool zero_nan_rows = false;     // a query whose softmax is NaN gets weights of zero
   bool zero_masked_rows = false;  // so does a query whose mask is all -inf
 
-  bool reads_caches = false;
+  // If positive, that operand is a cache with room for so many positions.
+  int64_t key_room = 0;
+  int64_t value_room = 0;
+
   int64_t heads_per_key = 1;  // so many neighbouring heads share their keys and values
   bool is_causal = false;     // a query sees no key after its own position
   int64_t window = 0;         // if positive, nor any that is so many positions before it
   float soft_cap = 0;         // if positive, a score is cap * tanh(score / cap) before the mask
 
-  // In floats. It grows with the number of keys, but not with the number of queries.
+  // In floats. It grows with the number of keys, but not with many queries.
   int64_t workspace_size(int32_t threads) const;
 };
 

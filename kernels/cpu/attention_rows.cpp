@@ -1,5 +1,6 @@
 #include "kernels/cpu/attention_rows.h"
 
+#include <array>
 #include <cmath>
 
 #undef HWY_TARGET_INCLUDE
@@ -12,61 +13,121 @@ HWY_BEFORE_NAMESPACE();
 namespace mini_infer::cpu::HWY_NAMESPACE {
 namespace {
 
-template <int kKeys>
-HWY_INLINE void score_some(const float* query, const MatrixView& keys, int64_t first, float scale,
-                           float* scores) {
-  const float* rows = keys.data + first * keys.row_stride;
-  Vector sums[kKeys];
+// Rows are asked for so far ahead. The processor's own prefetcher is too timid for one core to
+// read at the memory's speed.
+constexpr int64_t kRowsAhead = 16;
+
+template <int kQueries, int kKeys>
+HWY_INLINE void score_tile(const float* const* queries, const MatrixView& keys, int64_t first,
+                           float scale, float* scores, int64_t score_stride) {
+  const int64_t stride = keys.row_stride;
+  const float* rows = keys.data + first * stride;
+  Vector sums[kQueries * kKeys];
   set_all(sums, splat(0));
 
-  for (int64_t i = 0; i < keys.columns; i += kLanes) {
-    const Vector part = load_up_to(query + i, keys.columns - i);
+  const auto add_columns = [&](int64_t column, auto read) HWY_ATTR {
     HWY_UNROLL(4)
     for (int key = 0; key < kKeys; ++key) {
-      add_product(sums[key], part, load_up_to(rows + key * keys.row_stride + i, keys.columns - i));
+      const Vector part = read(rows + key * stride + column);
+      HWY_UNROLL(4)
+      for (int query = 0; query < kQueries; ++query) {
+        add_product(sums[query * kKeys + key], read(queries[query] + column), part);
+      }
+    }
+  };
+
+  int64_t column = 0;
+  for (; column + kFloatsPerCacheLine <= keys.columns; column += kFloatsPerCacheLine) {
+    HWY_UNROLL(4)
+    for (int key = 0; key < kKeys; ++key) {
+      __builtin_prefetch(rows + (key + kRowsAhead) * stride + column);
+    }
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < kFloatsPerCacheLine; i += kLanes) {
+      add_columns(column + i, [](const float* from) HWY_ATTR { return load(from); });
     }
   }
+  for (; column < keys.columns; column += kLanes) {
+    add_columns(column, [&](const float* from)
+                            HWY_ATTR { return load_up_to(from, keys.columns - column); });
+  }
 
-  HWY_UNROLL(4)
-  for (int key = 0; key < kKeys; ++key) {
-    scores[first + key] = scale * sum_of_lanes(sums[key]);
+  HWY_UNROLL(8)
+  for (int i = 0; i < kQueries * kKeys; ++i) {
+    scores[i / kKeys * score_stride + first + i % kKeys] = scale * sum_of_lanes(sums[i]);
+  }
+}
+
+template <int kQueries>
+void score_rows(const float* const* queries, const MatrixView& keys, float scale, float* scores,
+                int64_t score_stride) {
+  constexpr int kKeys = kQueries <= 2 ? 4 : 2;
+  int64_t key = 0;
+  for (; key + kKeys <= keys.rows; key += kKeys) {
+    score_tile<kQueries, kKeys>(queries, keys, key, scale, scores, score_stride);
+  }
+  for (; key < keys.rows; ++key) {
+    score_tile<kQueries, 1>(queries, keys, key, scale, scores, score_stride);
   }
 }
 
 // Only a single vector may be partly filled.
-template <int kVectors>
-HWY_INLINE void mix_columns(const float* weights, const MatrixView& values, int64_t first,
-                            float* output) {
+template <int kQueries, int kVectors>
+HWY_INLINE void mix_tile(const MatrixView& weights, const MatrixView& values, int64_t first,
+                         float* output) {
   const int64_t count = kVectors == 1 ? values.columns - first : kLanes;
-  Vector sums[kVectors];
-  set_all(sums, splat(0));
+  const auto place = [&](int i) {
+    return output + i / kVectors * values.columns + first + i % kVectors * kLanes;
+  };
 
+  Vector sums[kQueries * kVectors];
+  HWY_UNROLL(16)
+  for (int i = 0; i < kQueries * kVectors; ++i) {
+    sums[i] = load_up_to(place(i), count);
+  }
+
+  const int64_t ahead = values.rows * values.row_stride;
   const float* row = values.data + first;
   for (int64_t key = 0; key < values.rows; ++key, row += values.row_stride) {
-    const Vector weight = splat(weights[key]);
-    HWY_UNROLL(8)
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < kVectors * kLanes; i += kFloatsPerCacheLine) {
+      __builtin_prefetch(row + ahead + i);
+    }
+    HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) {
-      add_product(sums[v], weight, load_up_to(row + v * kLanes, count));
+      const Vector part = load_up_to(row + v * kLanes, count);
+      HWY_UNROLL(4)
+      for (int query = 0; query < kQueries; ++query) {
+        add_product(sums[query * kVectors + v],
+                    splat(weights.data[query * weights.row_stride + key]), part);
+      }
     }
   }
 
-  HWY_UNROLL(8)
-  for (int v = 0; v < kVectors; ++v) {
-    store_up_to(sums[v], output + first + v * kLanes, count);
+  HWY_UNROLL(16)
+  for (int i = 0; i < kQueries * kVectors; ++i) {
+    store_up_to(sums[i], place(i), count);
+  }
+}
+
+template <int kQueries>
+void mix_rows(const MatrixView& weights, const MatrixView& values, float* output) {
+  constexpr int kVectors = kQueries < 4 ? 4 : kPanelVectors;
+  int64_t column = 0;
+  for (; column + kVectors * kLanes <= values.columns; column += kVectors * kLanes) {
+    mix_tile<kQueries, kVectors>(weights, values, column, output);
+  }
+  for (; column < values.columns; column += kLanes) {
+    mix_tile<kQueries, 1>(weights, values, column, output);
   }
 }
 
 }  // namespace
 
-void score_keys(const float* query, const MatrixView& keys, float scale, float* scores) {
-  constexpr int kTogether = 4;
-  int64_t key = 0;
-  for (; key + kTogether <= keys.rows; key += kTogether) {
-    score_some<kTogether>(query, keys, key, scale, scores);
-  }
-  for (; key < keys.rows; ++key) {
-    score_some<1>(query, keys, key, scale, scores);
-  }
+void score_keys(std::span<const float* const> queries, const MatrixView& keys, float scale,
+                float* scores, int64_t score_stride) {
+  constexpr std::array kByCount = {score_rows<1>, score_rows<2>, score_rows<3>, score_rows<4>};
+  kByCount[queries.size() - 1](queries.data(), keys, scale, scores, score_stride);
 }
 
 float exponentiate_scores(float* scores, int64_t count, const ScoreTerms& terms) {
@@ -99,15 +160,9 @@ float exponentiate_scores(float* scores, int64_t count, const ScoreTerms& terms)
   return sum_of_lanes(sum) + (sink != nullptr ? std::exp(*sink - hn::GetLane(largest)) : 0);
 }
 
-void mix_values(const float* weights, const MatrixView& values, float* output) {
-  constexpr int kTogether = std::min<int>(8, 64 / kLanes);
-  int64_t column = 0;
-  for (; column + kTogether * kLanes <= values.columns; column += kTogether * kLanes) {
-    mix_columns<kTogether>(weights, values, column, output);
-  }
-  for (; column < values.columns; column += kLanes) {
-    mix_columns<1>(weights, values, column, output);
-  }
+void mix_values(const MatrixView& weights, const MatrixView& values, float* output) {
+  constexpr std::array kByCount = {mix_rows<1>, mix_rows<2>, mix_rows<3>, mix_rows<4>};
+  kByCount[weights.rows - 1](weights, values, output);
 }
 
 void scale_row(float* row, int64_t count, float factor) {
@@ -122,15 +177,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace mini_infer::cpu {
 
-void score_keys(const float* query, const MatrixView& keys, float scale, float* scores) {
-  MINI_INFER_DISPATCH(score_keys)(query, keys, scale, scores);
+void score_keys(std::span<const float* const> queries, const MatrixView& keys, float scale,
+                float* scores, int64_t score_stride) {
+  MINI_INFER_DISPATCH(score_keys)(queries, keys, scale, scores, score_stride);
 }
 
 float exponentiate_scores(float* scores, int64_t count, const ScoreTerms& terms) {
   return MINI_INFER_DISPATCH(exponentiate_scores)(scores, count, terms);
 }
 
-void mix_values(const float* weights, const MatrixView& values, float* output) {
+void mix_values(const MatrixView& weights, const MatrixView& values, float* output) {
   MINI_INFER_DISPATCH(mix_values)(weights, values, output);
 }
 

@@ -1,14 +1,19 @@
-// The steps of attention that work on one query.
+// The steps of attention that work on a few queries.
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "kernels/cpu/packing.h"
 
 namespace mini_infer::cpu {
 
-// scores[i] = scale * the product of the query and row i of the keys.
-void score_keys(const float* query, const MatrixView& keys, float scale, float* scores);
+// The most queries that score_keys and mix_values take.
+inline constexpr int kRowsTogether = 4;
+
+// scores[q * score_stride + i] = scale * the product of query q and row i of the keys.
+void score_keys(std::span<const float* const> queries, const MatrixView& keys, float scale,
+                float* scores, int64_t score_stride);
 
 struct ScoreTerms {
   const float* mask = nullptr;
@@ -21,8 +26,8 @@ struct ScoreTerms {
 // may write up to a vector after the last.
 float exponentiate_scores(float* scores, int64_t count, const ScoreTerms& terms);
 
-// output = the sum of weights[i] * row i of the values.
-void mix_values(const float* weights, const MatrixView& values, float* output);
+// output += weights * values, where the output is dense.
+void mix_values(const MatrixView& weights, const MatrixView& values, float* output);
 
 void scale_row(float* row, int64_t count, float factor);
 

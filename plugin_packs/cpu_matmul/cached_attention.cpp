@@ -1,124 +1,213 @@
-// AppendToCache and GroupedAttention.
+#include "plugin_packs/common/fusion/cached_attention.h"
+
 #include "kernels/cpu/attention.h"
+#include "kernels/cpu/rotary.h"
+#include "kernels/cpu/sizes.h"
+#include "mini_infer/sdk/state.h"
 #include "plugin_packs/common/cpu/glue.h"
-#include "plugin_packs/common/onnx/grouped_attention.h"
+#include "plugin_packs/common/onnx/attention.h"
+#include "plugin_packs/common/onnx/indexing.h"
+#include "plugin_packs/cpu_matmul/caches.h"
 
 namespace mini_infer::cpu {
 namespace {
 
-const int32_t* checked_lengths(const sdk::Call& call, int input, int64_t most) {
-  const auto* lengths = call.input(input).data<int32_t>();
-  for (int64_t sequence = 0; sequence < call.input(input).size(); ++sequence) {
-    sdk::require(0 <= lengths[sequence] && lengths[sequence] <= most, "sequence ", sequence,
-                 " is said to have ", lengths[sequence], " entries, but can have 0 to ", most);
-  }
-  return lengths;
-}
+using Cached = fusion::CachedAttentionParam;
+using fusion::kKey;
+using fusion::kMask;
+using fusion::kQuery;
+using fusion::kValue;
 
-struct AppendToCache : sdk::CPUPlugin<AppendToCache, onnx_ops::AppendToCacheParam> {
-  using Types = sdk::TypeList<float, sdk::Half, sdk::BFloat16>;
+// Copies heads, and turns them by their tokens' angles if the node has any.
+class HeadTurner {
+ public:
+  // `table_rows` has room for each token of the batch.
+  HeadTurner(const sdk::Call& call, const Cached& param, int64_t* table_rows)
+      : rotation_{param.head_size, 0, param.interleaved}, table_rows_(table_rows) {
+    const sdk::Tensor query = call.input(kQuery);
+    std::fill_n(table_rows, query.size(0, 2), 0);
+    if (!call.has_input(Cached::kCosines)) {
+      return;
+    }
 
-  // The precision does not narrow a cache here, since attention would have to widen it again.
-  static void formats(sdk::Formats& formats) {
-    if (formats.dtype() == formats.node().output().dtype()) {
-      formats.add();
+    const sdk::Tensor cosines = call.input(Cached::kCosines);
+    rotation_.pairs = cosines.dim(-1);
+    cosines_ = cosines.data<float>();
+    sines_ = call.input(Cached::kSines).data<float>();
+
+    const bool has_positions = call.has_input(Cached::kPositions);
+    const sdk::Tensor by_token = has_positions ? call.input(Cached::kPositions) : cosines;
+    const onnx_ops::RotaryTokens tokens(by_token);
+    for (int64_t index = 0; index < query.size(0, 2); ++index) {
+      const int64_t row = index / query.dim(1) * tokens.sequence_stride +
+                          index % query.dim(1) * tokens.token_stride;
+      table_rows[index] =
+          has_positions ? onnx_ops::checked_index(by_token.data<int64_t>()[row], cosines.dim(0))
+                        : row;
     }
   }
 
-  static void configure(const sdk::Setup& setup) { Param::offer_to_keep_buffer(setup); }
+  void turn(int64_t token, const float* head, float* result) const {
+    const int64_t angles = table_rows_[token] * rotation_.pairs;
+    rotation_.apply(head, cosines_ + angles, sines_ + angles, result);
+  }
 
-  template <class T>
-  void enqueue(const sdk::Call& call) const {
-    const sdk::OutputTensor cache = call.output();
-    const int64_t heads = cache.dim(1);
-    const int64_t room = cache.dim(2);
-    const int64_t size = cache.dim(3);
-    const int64_t count = call.input(Param::kEntries).dim(1);
+ private:
+  Rotation rotation_;
+  const int64_t* table_rows_;
+  const float* cosines_ = nullptr;
+  const float* sines_ = nullptr;
+};
 
-    const bool has_past = call.has_input(Param::kPast);
-    const T* past = has_past ? call.input(Param::kPast).data<T>() : nullptr;
-    const int64_t past_room = has_past ? call.input(Param::kPast).dim(2) : 0;
-    const int32_t* starts =
-        checked_lengths(call, Param::kStarts, std::min(past_room, room - count));
-    const T* entries = call.input(Param::kEntries).data<T>();
-    const bool is_in_place = past == cache.data<T>();
+// The workspace, in floats.
+struct CacheScratch {
+  CacheScratch(const AttentionShape& shape, int32_t threads)
+      : queries(round_up(shape.workspace_size(threads), kFloatsPerCacheLine)),
+        table_rows(queries + round_up(shape.batch * shape.queries * shape.query_stride, 2)),
+        lengths(table_rows + 2 * shape.batch * shape.queries),
+        size(lengths + 2 * shape.batch) {}
 
-    const auto append = [&](int64_t head) {
-      const int64_t sequence = head / heads;
-      T* rows = cache.data<T>() + head * room * size;
-      T* first_new = rows + starts[sequence] * size;
-      for (int64_t i = 0; i < count; ++i) {
-        const int64_t entry = (sequence * count + i) * heads + head % heads;
-        std::copy_n(entries + entry * size, size, first_new + i * size);
-      }
-      if (!is_in_place) {
-        std::copy_n(past + head * past_room * size, first_new - rows, rows);
-        std::fill(first_new + count * size, rows + room * size, T{});
+  int64_t queries;
+  int64_t table_rows;
+  int64_t lengths;
+  int64_t size;
+};
+
+struct CachedAttention : sdk::CPUPlugin<CachedAttention, Cached> {
+  // Any other type would be converted on its way, the whole cache with it.
+  static bool accept(sdk::Node node) { return node.output().dtype() == sdk::DataType::kFloat32; }
+
+  // With starts it may overwrite entries, which a state could not undo after a failure.
+  static void initialize(const sdk::Setup& setup) {
+    if (!setup.has_input(Cached::kStarts)) {
+      sdk::offer_growth(setup, Cached::kPastKeys, Cached::kPresentKeys, 2);
+      sdk::offer_growth(setup, Cached::kPastValues, Cached::kPresentValues, 2);
+    }
+  }
+
+  AttentionShape configure(const sdk::Setup& setup) const {
+    const sdk::Tensor keys = setup.output(Cached::kPresentKeys);
+    const sdk::Tensor values = setup.output(Cached::kPresentValues);
+    const int64_t size = param().head_size;
+    AttentionShape shape{.batch = keys.dim(0),
+                         .heads = param().heads,
+                         .queries = setup.input(kQuery).dim(1),
+                         .keys = std::min(keys.dim(2), values.dim(2)),
+                         .head_size = size,
+                         .value_size = size,
+                         .query_stride = param().heads * size,
+                         .key_stride = size,
+                         .value_stride = size,
+                         .scale = param().scale,
+                         .zero_nan_rows = param().zero_nan_rows,
+                         .zero_masked_rows = param().zero_masked_rows,
+                         .key_room = keys.dim(2),
+                         .value_room = values.dim(2),
+                         .heads_per_key = param().heads / keys.dim(1),
+                         .is_causal = param().is_causal,
+                         .window = param().window,
+                         .soft_cap = param().soft_cap};
+    if (setup.has_input(kMask)) {
+      const auto [batch, head, query, key] = fusion::mask_strides(setup.input(kMask));
+      shape.mask_strides = {batch, head, query, key};
+    }
+
+    if (setup.has_input(Cached::kStarts) && setup.input(Cached::kPastKeys).dims() == keys.dims()) {
+      setup.offer_in_place(Cached::kPastKeys, Cached::kPresentKeys);
+      setup.offer_in_place(Cached::kPastValues, Cached::kPresentValues);
+    }
+    setup.reserve_workspace(CacheScratch(shape, setup.thread_count()).size * sizeof(float));
+    return shape;
+  }
+
+  void enqueue(const sdk::Call& call, const AttentionShape& shape) const {
+    const CacheScratch scratch(shape, call.thread_count());
+    auto* workspace = call.workspace<float>();
+    const auto [starts, ends] =
+        find_lengths(call, shape, reinterpret_cast<int32_t*>(workspace + scratch.lengths));
+
+    const HeadTurner turner(call, param(),
+                            reinterpret_cast<int64_t*>(workspace + scratch.table_rows));
+    append(call, shape, turner, starts, workspace + scratch.queries);
+
+    attention(shape,
+              {.query = workspace + scratch.queries,
+               .key = call.output(Cached::kPresentKeys).data<float>(),
+               .value = call.output(Cached::kPresentValues).data<float>(),
+               .mask = optional_floats(call, kMask),
+               .output = call.output().data<float>(),
+               .workspace = workspace,
+               .starts = starts,
+               .ends = ends,
+               .sinks = optional_floats(call, Cached::kSinks)},
+              parallel_of(call));
+  }
+
+ private:
+  static std::pair<const int32_t*, const int32_t*> find_lengths(const sdk::Call& call,
+                                                                const AttentionShape& shape,
+                                                                int32_t* scratch) {
+    const int64_t past_room = call.input(Cached::kPastKeys).dim(2);
+    if (call.has_input(Cached::kStarts)) {
+      const int64_t most =
+          call.has_input(kMask) ? std::min(shape.keys, call.input(kMask).dim(3)) : shape.keys;
+      return {checked_lengths(call, Cached::kStarts,
+                              std::min({most, past_room, shape.keys - shape.queries})),
+              checked_lengths(call, Cached::kEnds, most)};
+    }
+
+    const int64_t* live = sdk::live_length(call, Cached::kPastKeys);
+    const int64_t past = live != nullptr ? *live : past_room;
+    sdk::require(past + shape.queries <= INT32_MAX, "the cache is too long");
+    std::fill_n(scratch, shape.batch, past);
+    std::fill_n(scratch + shape.batch, shape.batch, past + shape.queries);
+    return {scratch, scratch + shape.batch};
+  }
+
+  // Fills the caches, and writes the queries as dense rows.
+  void append(const sdk::Call& call, const AttentionShape& shape, const HeadTurner& turner,
+              const int32_t* starts, float* queries) const {
+    const CacheUpdate<float> keys(call, Cached::kPastKeys, Cached::kPresentKeys);
+    const CacheUpdate<float> values(call, Cached::kPastValues, Cached::kPresentValues);
+    const int64_t key_heads = shape.heads / shape.heads_per_key;
+    const int64_t size = shape.head_size;
+
+    const std::array operands = {call.input(kQuery), call.input(kKey), call.input(kValue)};
+    const auto head_of = [&](int operand, int64_t token, int64_t head) {
+      return operands[operand].data<float>() + token * operands[operand].dim(2) +
+             param().offsets[operand] + head * size;
+    };
+
+    const auto append_group = [&](int64_t group) {
+      const int64_t sequence = group / key_heads;
+      const int64_t key_head = group % key_heads;
+      float* key = keys.make_room(group, starts[sequence], shape.queries);
+      float* value = values.make_room(group, starts[sequence], shape.queries);
+
+      for (int64_t i = 0; i < shape.queries; ++i) {
+        const int64_t token = sequence * shape.queries + i;
+        turner.turn(token, head_of(kKey, token, key_head), key + i * size);
+        std::copy_n(head_of(kValue, token, key_head), size, value + i * size);
+
+        const int64_t first = key_head * shape.heads_per_key;
+        for (int64_t head = first; head < first + shape.heads_per_key; ++head) {
+          turner.turn(token, head_of(kQuery, token, head),
+                      queries + token * shape.query_stride + head * size);
+        }
       }
     };
 
-    constexpr int64_t kElementsPerTask = 8192;
-    const int64_t grain = kElementsPerTask / ((is_in_place ? count : room) * size + 1);
-    parallel_of(call).for_ranges(cache.dim(0) * heads, grain, [&](int64_t begin, int64_t end) {
-      for (int64_t head = begin; head < end; ++head) {
-        append(head);
+    const int64_t grain = kCacheElementsPerTask / (keys.cost(shape.queries) + 1);
+    parallel_of(call).for_ranges(shape.batch * key_heads, grain, [&](int64_t begin, int64_t end) {
+      for (int64_t group = begin; group < end; ++group) {
+        append_group(group);
       }
     });
   }
 };
 
-struct GroupedAttention : sdk::CPUPlugin<GroupedAttention, onnx_ops::GroupedAttentionParam> {
-  AttentionShape configure(const sdk::Setup& setup) const {
-    const sdk::Tensor query = setup.input(Param::kQuery);
-    const sdk::Tensor keys = setup.input(Param::kKeys);
-    const int64_t size = keys.dim(3);
-    AttentionShape shape{.batch = query.dim(0),
-                         .heads = query.dim(2) / size,
-                         .queries = query.dim(1),
-                         .keys = keys.dim(2),
-                         .head_size = size,
-                         .value_size = size,
-                         .query_stride = query.dim(2),
-                         .key_stride = size,
-                         .value_stride = size,
-                         .scale = param().scale,
-                         .reads_caches = true,
-                         .heads_per_key = query.dim(2) / size / keys.dim(1),
-                         .is_causal = param().is_causal,
-                         .window = param().window,
-                         .soft_cap = param().soft_cap};
-
-    if (setup.has_input(Param::kBias)) {
-      const sdk::Tensor bias = setup.input(Param::kBias);
-      const auto stride = [&](int axis) {
-        return bias.dim(axis) == 1 ? 0 : bias.size(axis + 1, 4);
-      };
-      shape.mask_strides = {stride(0), stride(1), stride(2), 1};
-    }
-    setup.reserve_workspace(shape.workspace_size(setup.thread_count()) * sizeof(float));
-    return shape;
-  }
-
-  static void enqueue(const sdk::Call& call, const AttentionShape& shape) {
-    const int64_t most = call.has_input(Param::kBias)
-                             ? std::min(shape.keys, call.input(Param::kBias).dim(3))
-                             : shape.keys;
-    attention(shape,
-              {.query = call.input(Param::kQuery).data<float>(),
-               .key = call.input(Param::kKeys).data<float>(),
-               .value = call.input(Param::kValues).data<float>(),
-               .mask = optional_floats(call, Param::kBias),
-               .output = call.output().data<float>(),
-               .workspace = call.workspace<float>(),
-               .starts = checked_lengths(call, Param::kStarts, most),
-               .ends = checked_lengths(call, Param::kEnds, most),
-               .sinks = optional_floats(call, Param::kSinks)},
-              parallel_of(call));
-  }
-};
-
-REGISTER_PLUGIN(AppendToCache, onnx_ops::kStockDomain, onnx_ops::kAppendToCache.type);
-REGISTER_PLUGIN(GroupedAttention, onnx_ops::kStockDomain, onnx_ops::kGroupedAttention.type);
+MINI_INFER_ON_LOAD fusion::register_cached_attention(fusion::kCpu);
+REGISTER_PLUGIN(CachedAttention, fusion::kCpu.domain, fusion::kCachedAttention);
 
 }  // namespace
 }  // namespace mini_infer::cpu

@@ -200,6 +200,11 @@ class GroupQueryTranslation {
                              : build.cast(build.integer(length_), DataType::kInt32);
     ends_ = build.op("Add", for_each_sequence(kLastPositions), 1);
     starts_ = build.op("Max", build.op("Sub", {ends_, counts}), 0);
+
+    positions_ = node_.input(kPositions);
+    if (param_.rotates && !positions_) {
+      positions_ = positions_from(build, starts_, length_);
+    }
   }
 
   void translate() {
@@ -258,9 +263,7 @@ class GroupQueryTranslation {
         .interleaved = param_.interleaved,
         .num_heads = fixed_size(x.dim(2), "the width") / head_size_,
         .rotary_embedding_dim = 2 * fixed_size(cosines.dim(1), "the width of cos_cache")};
-    const Value positions = node_.input(kPositions) ? node_.input(kPositions)
-                                                    : positions_from(build_, starts_, length_);
-    return build_.op("RotaryEmbedding", {x, cosines, node_.input(kSines), positions}, rotary);
+    return build_.op("RotaryEmbedding", {x, cosines, node_.input(kSines), positions_}, rotary);
   }
 
   Value room() {
@@ -291,6 +294,7 @@ class GroupQueryTranslation {
   int64_t head_size_;
   Value starts_;
   Value ends_;
+  Value positions_;
 };
 
 void translate_group_query(Node node, Builder& build) {

@@ -4,6 +4,7 @@
 #include "mini_infer/config/ranking.h"
 #include "mini_infer/config/run_config.h"
 #include "mini_infer/core.h"
+#include "mini_infer/generator.h"
 #include "mini_infer/importers/image.h"
 #include "mini_infer/importers/onnx_parser.h"
 #include "mini_infer/importers/tensor_file.h"

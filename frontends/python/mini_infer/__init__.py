@@ -7,6 +7,7 @@ outputs = session.run(None, {"input": array})
 from mini_infer._core import ModelMetadata, Tensor
 from mini_infer._core import version as __version__
 from mini_infer._errors import Error, StatusCode
+from mini_infer._generator import Generator
 from mini_infer._io_binding import IOBinding
 from mini_infer._options import (
     ExecutionMode,
@@ -28,6 +29,7 @@ __all__ = [
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
+    "Generator",
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",

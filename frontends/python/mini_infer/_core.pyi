@@ -112,6 +112,36 @@ class Model:
     def fix_dim(self, name: str, size: int, /) -> None: ...
     def replace_initializer(self, name: str, tensor: Tensor, /) -> None: ...
 
+class GenerationOptions:
+    max_new_tokens: int | None
+    min_new_tokens: int
+    temperature: float
+    top_k: int
+    top_p: float
+    repetition_penalty: float
+    seed: int | None
+    stop_tokens: list[int]
+    suppressed_tokens: list[int]
+    first_suppressed_tokens: list[int]
+
+class TokenStream:
+    finish_reason: str | None
+    reused_tokens: int
+    def next(self) -> int | None: ...
+    def close(self) -> None: ...
+
+class Generator:
+    folder: Path
+    context_length: int
+    vocabulary_size: int
+    has_encoder: bool
+    listens: bool
+    def __init__(self, config: RunConfig, /) -> None: ...
+    def defaults(self) -> GenerationOptions: ...
+    def stream(
+        self, tokens: Sequence[int], features: Tensor | None, options: GenerationOptions, /
+    ) -> TokenStream: ...
+
 class ModelMetadata:
     producer_name: str
     domain: str

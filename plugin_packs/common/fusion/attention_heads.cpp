@@ -33,13 +33,6 @@ struct Heads {
   }
 };
 
-// An operand of FusedAttention, and the factor by which it falls short of the original.
-struct Operand {
-  Value rows;
-  int64_t offset = 0;
-  float scale = 1;
-};
-
 // As split_factor, but only where the scalar does not widen the operand.
 WithScalar plain_factor(Value value) {
   const WithScalar split = split_factor(value);
@@ -62,8 +55,8 @@ std::vector<Value> ancestors(Value value, bool through_factors) {
 }
 
 // Reads the heads straight from the chain's last value, if they lie in its rows.
-std::optional<Operand> read_in_place(Patch& patch, const std::vector<Value>& chain,
-                                     const Heads& heads) {
+std::optional<HeadsInRows> read_in_place(Patch& patch, const std::vector<Value>& chain,
+                                         const Heads& heads) {
   const Value source = chain.back();
   std::optional<ElementOrder> order = ElementOrder::linear(source.shape());
   float scale = 1;
@@ -83,12 +76,12 @@ std::optional<Operand> read_in_place(Patch& patch, const std::vector<Value>& cha
       !(order->offset() + heads.width() <= row_width).always()) {
     return std::nullopt;
   }
-  return Operand{add_reshape(patch, source, {heads.batch, heads.length, row_width}),
-                 *order->offset().number(), scale};
+  return HeadsInRows{add_reshape(patch, source, {heads.batch, heads.length, row_width}),
+                     *order->offset().number(), scale};
 }
 
 // For heads that were computed apart, as after a rotary embedding.
-Operand gather_into_rows(Patch& patch, Value value, const Heads& heads, bool through_factors) {
+HeadsInRows gather_into_rows(Patch& patch, Value value, const Heads& heads, bool through_factors) {
   const WithScalar factor = through_factors ? plain_factor(value) : WithScalar{};
   Value rows = factor.operand ? factor.operand : value;
   if (rows.rank() == 4) {
@@ -101,7 +94,7 @@ Operand gather_into_rows(Patch& patch, Value value, const Heads& heads, bool thr
           factor.operand ? factor.number : 1};
 }
 
-Operand find_operand(Patch& patch, Value value, const Heads& heads, bool through_factors) {
+HeadsInRows find_operand(Patch& patch, Value value, const Heads& heads, bool through_factors) {
   for (auto chain = ancestors(value, through_factors); !chain.empty(); chain.pop_back()) {
     if (const auto operand = read_in_place(patch, chain, heads)) {
       return *operand;
@@ -110,8 +103,23 @@ Operand find_operand(Patch& patch, Value value, const Heads& heads, bool through
   return gather_into_rows(patch, value, heads, through_factors);
 }
 
-// Replaces the furthest descendant of `result` that has merged the heads into rows again.
-void replace_result(Patch& patch, Value result, const Heads& heads, Value rows) {
+bool is_all_zero(Value value) {
+  if (!value.is_constant()) {
+    return false;
+  }
+  const Tensor tensor = value.constant();
+  const auto* bytes = static_cast<const char*>(tensor.raw());
+  return std::all_of(bytes, bytes + tensor.bytes(), [](char byte) { return byte == 0; });
+}
+
+}  // namespace
+
+HeadsInRows find_in_rows(Patch& patch, Value heads, bool through_factors) {
+  return find_operand(patch, heads, Heads::of(heads), through_factors);
+}
+
+void replace_heads_by_rows(Patch& patch, Value result, Value rows) {
+  const Heads heads = Heads::of(result);
   const ElementOrder merged = ElementOrder::linear(rows.shape());
   std::optional<ElementOrder> order = heads.order_in_rows(heads.width());
   Value furthest;
@@ -136,17 +144,6 @@ void replace_result(Patch& patch, Value result, const Heads& heads, Value rows) 
     patch.replace(result, add_transpose(patch, split, {0, 2, 1, 3}));
   }
 }
-
-bool is_all_zero(Value value) {
-  if (!value.is_constant()) {
-    return false;
-  }
-  const Tensor tensor = value.constant();
-  const auto* bytes = static_cast<const char*>(tensor.raw());
-  return std::all_of(bytes, bytes + tensor.bytes(), [](char byte) { return byte == 0; });
-}
-
-}  // namespace
 
 Value compact_mask(Patch& patch, Value mask, bool has_heads_axis) {
   if (is_expand(mask.producer())) {
@@ -184,9 +181,9 @@ void replace_headwise_attention(const Target& target, const HeadwiseAttention& a
     return;
   }
 
-  const Operand query = find_operand(patch, attention.query, queries, true);
-  const Operand key = find_operand(patch, attention.key, keys, true);
-  const Operand value = find_operand(patch, attention.value, values, false);
+  const HeadsInRows query = find_operand(patch, attention.query, queries, true);
+  const HeadsInRows key = find_operand(patch, attention.key, keys, true);
+  const HeadsInRows value = find_operand(patch, attention.value, values, false);
   const FusedAttentionParam param{*queries.count.number(),
                                   *queries.size.number(),
                                   {query.offset, key.offset, value.offset},
@@ -197,7 +194,7 @@ void replace_headwise_attention(const Target& target, const HeadwiseAttention& a
   const Value mask = compact_mask(patch, attention.mask, rank == 4);
   const Node fused =
       patch.add_node(target.op(kFusedAttention), {query.rows, key.rows, value.rows, mask}, param);
-  replace_result(patch, attention.result, queries, fused.output());
+  replace_heads_by_rows(patch, attention.result, fused.output());
 }
 
 }  // namespace mini_infer::fusion

@@ -24,6 +24,19 @@ struct HeadwiseAttention {
 void replace_headwise_attention(const Target& target, const HeadwiseAttention& attention,
                                 sdk::Patch& patch);
 
+// An operand of FusedAttention, and the factor by which it falls short of the original.
+struct HeadsInRows {
+  sdk::Value rows;
+  int64_t offset = 0;
+  float scale = 1;
+};
+
+// The furthest tensor from which these heads can be read as rows.
+HeadsInRows find_in_rows(sdk::Patch& patch, sdk::Value heads, bool through_factors);
+
+// Replaces the furthest descendant of `result` that has merged its heads into rows again.
+void replace_heads_by_rows(sdk::Patch& patch, sdk::Value result, sdk::Value rows);
+
 // The least that FusedAttention must read of an additive mask: nothing if it is all zero.
 sdk::Value compact_mask(sdk::Patch& patch, sdk::Value mask, bool has_heads_axis);
 

@@ -93,23 +93,29 @@ Value additive_mask(Patch& patch, Value mask, DataType dtype) {
 
 }  // namespace
 
-void fuse_spelled_attention(const Target& target, Node softmax, Patch& patch) {
+std::optional<HeadwiseAttention> match_spelled_attention(Node softmax) {
   const Value logits = softmax.input(0);
   auto attention = match_masked_scores(logits);
   if (!attention || softmax_axes(softmax).first != logits.rank() - 1) {
-    return;
+    return std::nullopt;
   }
 
   const Value guarded = after_nan_guard(softmax.output());
   const Value weights = guarded ? guarded : softmax.output();
   const Node product = only_read_by(weights, "MatMul");
   if (!product || product.input(0) != weights) {
-    return;
+    return std::nullopt;
   }
   attention->value = product.input(1);
   attention->result = product.output();
   attention->zero_nan_rows = static_cast<bool>(guarded);
-  replace_headwise_attention(target, *attention, patch);
+  return attention;
+}
+
+void fuse_spelled_attention(const Target& target, Node softmax, Patch& patch) {
+  if (const auto attention = match_spelled_attention(softmax)) {
+    replace_headwise_attention(target, *attention, patch);
+  }
 }
 
 void fuse_standard_attention(const Target& target, Node node, Patch& patch) {

@@ -22,10 +22,12 @@ struct Target {
 inline constexpr Target kCpu{"mini_infer.cpu", "cpu"};
 inline constexpr Target kCuda{"mini_infer.cuda", "cuda"};
 
-// Attention claims its two products before they can become layers, integer layers go before float
-// ones, and layers claim a residual Add before a LayerNormalization can.
+// Attention claims its two products before they can become layers, and its cache first if it has
+// one. Integer layers go before float ones, and layers claim a residual Add before a
+// LayerNormalization can.
 enum Phase : int32_t {
-  kPhaseAttention = MI_PHASE_FUSE,
+  kPhaseCaches = MI_PHASE_FUSE,
+  kPhaseAttention = MI_PHASE_FUSE + 1,
   kPhaseIntegers = MI_PHASE_FUSE + 5,
   kPhaseEpilogue = MI_PHASE_FUSE + 10,
   kPhaseLeftovers = MI_PHASE_FUSE + 20,

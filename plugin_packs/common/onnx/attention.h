@@ -76,12 +76,14 @@ struct RotaryTokens {
   int64_t sequence_stride;
   int64_t token_stride;
 
-  explicit RotaryTokens(const Call& call) {
-    using enum RotaryEmbeddingParam::Input;
-    const Tensor rows = call.input(call.has_input(kPositions) ? kPositions : kCosines);
-    sequence_stride = rows.dim(0) == 1 ? 0 : rows.dim(1);
-    token_stride = rows.dim(1) == 1 ? 0 : 1;
-  }
+  explicit RotaryTokens(const Tensor& rows)
+      : sequence_stride(rows.dim(0) == 1 ? 0 : rows.dim(1)),
+        token_stride(rows.dim(1) == 1 ? 0 : 1) {}
+
+  explicit RotaryTokens(const Call& call)
+      : RotaryTokens(call.input(call.has_input(RotaryEmbeddingParam::kPositions)
+                                    ? RotaryEmbeddingParam::kPositions
+                                    : RotaryEmbeddingParam::kCosines)) {}
 };
 
 }  // namespace mini_infer::onnx_ops

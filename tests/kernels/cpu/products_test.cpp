@@ -123,7 +123,7 @@ INSTANTIATE_FOR_INSTRUCTION_SETS(MatmulTest);
 const float* reference_row(const AttentionShape& shape, const float* data, int64_t size,
                            int64_t stride, int64_t batch, int64_t head, int64_t key) {
   const int64_t key_head = head / shape.heads_per_key;
-  if (shape.reads_caches) {
+  if (shape.key_room > 0) {
     const int64_t key_heads = shape.heads / shape.heads_per_key;
     return data + ((batch * key_heads + key_head) * shape.keys + key) * stride;
   }
@@ -266,16 +266,16 @@ TEST_P(AttentionTest, CachesOfUnequalLengths) {
     const int64_t size = one_of({8, 26, 64, 80});
     AttentionShape shape{.batch = between(1, 2),
                          .queries = one_of({1, 3, 5, 49, 101}),
-                         .keys = one_of({1, 15, 130, 177}),
+                         .keys = one_of({1, 15, 130, 177, 601}),
                          .head_size = size,
                          .value_size = size,
                          .key_stride = size,
                          .value_stride = size,
                          .scale = 0.2F,
-                         .reads_caches = true,
-                         .heads_per_key = between(1, 2),
+                         .heads_per_key = one_of({1, 2, 3, 5}),
                          .is_causal = between(0, 4) > 0,
                          .soft_cap = coin() ? 0.0F : 0.7F};
+    shape.key_room = shape.value_room = shape.keys;
     shape.heads = key_heads * shape.heads_per_key;
     shape.query_stride = shape.heads * size;
     shape.window = shape.is_causal ? one_of({0, 0, 1, 20, 70}) : 0;

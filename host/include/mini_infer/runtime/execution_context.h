@@ -62,7 +62,7 @@ class MINI_INFER_API ExecutionContext {
   ~ExecutionContext();
 
   // A tensor is in host memory or on the plan's device. Each run reads it anew, until it is
-  // replaced; no run writes to it.
+  // replaced; no run writes to it, unless an output is bound to it.
   Status set_input(std::string_view name, const Datum& value);
 
   // Forgets every input, so that optional ones have their defaults again.
@@ -70,7 +70,7 @@ class MINI_INFER_API ExecutionContext {
 
   // Runs write the output to this tensor, in host memory or on the plan's device. It must have
   // the output's shape, and a run that fails may have written to it. A default-constructed tensor
-  // undoes the binding.
+  // undoes the binding. It may be an input's tensor, and a cache is then updated in place.
   Status bind_output(std::string_view name, const Tensor& tensor);
 
   // Outputs that are not bound then stay on the plan's device.

@@ -1,0 +1,171 @@
+// Each cache is one buffer on the device, with a row for each slot. A run reads neighbouring rows,
+// and its output is bound to the same memory, so only the new entries are written.
+#include <algorithm>
+#include <numeric>
+
+#include "frontends/generation/caches.h"
+
+namespace mini_infer::generation {
+namespace {
+
+class BufferCaches : public Caches {
+ public:
+  BufferCaches(const DecoderGraph& graph, const EngineConfig& config,
+               const PluginRegistry& registry)
+      : decoder_(graph, config, registry),
+        backend_(decoder_.plan().backend()),
+        buffers_(caches().size()) {}
+
+  std::vector<int64_t> advance(const Turn& turn) override {
+    int64_t longest = 0;
+    for (const Sequence* sequence : turn.sequences) {
+      longest = std::max<int64_t>(longest, std::ssize(sequence->tokens));
+      add_rows_up_to(sequence->slot);
+      row_of(*sequence).length = sequence->cached;
+    }
+    const int64_t mask_width = rounded_length(longest);
+    reserve(mask_width);
+
+    std::vector<Sequence*> in_rows(turn.sequences.begin(), turn.sequences.end());
+    const int64_t first_row = bring_together(in_rows);
+    bind(first_row, std::ssize(in_rows));
+    const std::vector<int64_t> chosen =
+        decoder_.choose({in_rows, turn.count, turn.is_cancelled}, mask_width);
+
+    std::vector<int64_t> tokens;
+    for (const Sequence* sequence : turn.sequences) {
+      row_of(*sequence).length += turn.count;
+      tokens.push_back(chosen[place_of(*sequence) - first_row]);
+    }
+    return tokens;
+  }
+
+ private:
+  struct Row {
+    int slot = 0;
+    int64_t length = 0;
+  };
+
+  const std::vector<CacheTensor>& caches() const { return decoder_.traits().caches; }
+
+  int64_t place_of(const Sequence& sequence) const {
+    return std::ranges::find(rows_, sequence.slot, &Row::slot) - rows_.begin();
+  }
+
+  Row& row_of(const Sequence& sequence) { return rows_[place_of(sequence)]; }
+
+  void add_rows_up_to(int slot) {
+    while (std::ssize(rows_) <= slot) {
+      rows_.push_back({static_cast<int>(rows_.size())});
+    }
+  }
+
+  // Growing by a quarter keeps both the copies and the unused memory in proportion to the text.
+  // One buffer moves at a time, so that little more memory is needed meanwhile.
+  void reserve(int64_t length) {
+    const int64_t capacity =
+        length <= capacity_ ? capacity_ : std::max(length, rounded_length(capacity_ * 5 / 4));
+
+    for (size_t index = 0; index < buffers_.size(); ++index) {
+      const CacheTensor& cache = caches()[index];
+      const Shape shape = cache.shape(std::ssize(rows_), capacity);
+      if (buffers_[index].shape() == shape) {
+        continue;
+      }
+
+      const Tensor moved = Tensor::create(cache.dtype, shape, backend_).value();
+      for (int64_t row = 0; row < std::ssize(rows_); ++row) {
+        copy_row(cache, {moved, row}, {buffers_[index], row}, rows_[row].length);
+      }
+      backend_->synchronize().check();
+      buffers_[index] = moved;
+    }
+    capacity_ = capacity;
+  }
+
+  // Makes the sequences' rows neighbours, sorts them likewise, and gives the first.
+  int64_t bring_together(std::vector<Sequence*>& sequences) {
+    const auto place = [&](const Sequence* sequence) { return place_of(*sequence); };
+    std::ranges::sort(sequences, {}, place);
+    const int64_t first = place(sequences.front());
+
+    // The last row fills the first gap.
+    for (int64_t index = 1; index < std::ssize(sequences); ++index) {
+      if (place(sequences[index]) != first + index) {
+        swap_rows(first + index, place(sequences.back()));
+        std::rotate(sequences.begin() + index, sequences.end() - 1, sequences.end());
+      }
+    }
+    return first;
+  }
+
+  void swap_rows(int64_t first, int64_t second) {
+    const int64_t kept = rows_[first].length;
+    size_t most_bytes = 0;
+    for (const CacheTensor& cache : caches()) {
+      most_bytes = std::max(most_bytes, byte_size(cache.dtype, cache.shape(1, kept)).value());
+    }
+    const Storage scratch = Storage::allocate(most_bytes, backend_).value();
+
+    for (size_t index = 0; index < buffers_.size(); ++index) {
+      const CacheTensor& cache = caches()[index];
+      const Tensor& buffer = buffers_[index];
+      const Tensor spare = Tensor::create(cache.dtype, cache.shape(1, kept), scratch).value();
+      copy_row(cache, {spare, 0}, {buffer, first}, kept);
+      copy_row(cache, {buffer, first}, {buffer, second}, rows_[second].length);
+      copy_row(cache, {buffer, second}, {spare, 0}, kept);
+    }
+    backend_->synchronize().check();
+    std::swap(rows_[first], rows_[second]);
+  }
+
+  struct RowOf {
+    const Tensor& tensor;
+    int64_t row;
+
+    void* head(const CacheTensor& cache, int64_t index) const {
+      const size_t head_bytes = tensor.shape()[2] * cache.entry_bytes();
+      return static_cast<std::byte*>(tensor.data()) + (row * cache.heads + index) * head_bytes;
+    }
+  };
+
+  void copy_row(const CacheTensor& cache, const RowOf& to, const RowOf& from, int64_t length) {
+    for (int64_t head = 0; head < cache.heads && length > 0; ++head) {
+      backend_
+          ->memcpy(to.head(cache, head), from.head(cache, head), length * cache.entry_bytes(),
+                   CopyDirection::kDeviceToDevice)
+          .check();
+    }
+  }
+
+  void bind(int64_t first_row, int64_t rows) {
+    for (size_t index = 0; index < buffers_.size(); ++index) {
+      const CacheTensor& cache = caches()[index];
+      const size_t row_bytes = buffers_[index].bytes() / rows_.size();
+      std::byte* first = static_cast<std::byte*>(buffers_[index].data()) + first_row * row_bytes;
+
+      // Borrowed, or the context would keep a buffer alive after it has moved.
+      const Tensor part =
+          Tensor::create(cache.dtype, cache.shape(rows, capacity_),
+                         Storage::borrow(first, rows * row_bytes, backend_->device()))
+              .value();
+      decoder_.feed(cache.past, part);
+      decoder_.context().bind_output(cache.present, part).check();
+    }
+  }
+
+  Decoder decoder_;
+  std::shared_ptr<Backend> backend_;
+  std::vector<Tensor> buffers_;  // One for each cache.
+  std::vector<Row> rows_;
+  int64_t capacity_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Caches> make_buffer_caches(const DecoderGraph& graph, const EngineConfig& config,
+                                           const PluginRegistry& registry) {
+  return std::make_unique<BufferCaches>(graph, config, registry);
+}
+
+}  // namespace mini_infer::generation

@@ -1,0 +1,110 @@
+// One head of one sequence: where its operands lie, and how its scores become weights.
+#pragma once
+
+#include <cmath>
+
+#include "kernels/cpu/attention.h"
+#include "kernels/cpu/attention_rows.h"
+
+namespace mini_infer::cpu {
+
+class AttentionHead {
+ public:
+  AttentionHead(const AttentionShape& shape, const AttentionOperands& operands, int64_t index)
+      : shape_(shape),
+        operands_(operands),
+        batch_(index / shape.heads),
+        head_(index % shape.heads) {}
+
+  // The keys that any of these queries sees.
+  Range seen_by(Range queries) const {
+    const int64_t start = operands_.starts != nullptr ? operands_.starts[batch_] : 0;
+    const int64_t count = operands_.ends != nullptr ? operands_.ends[batch_] : shape_.keys;
+    const int64_t end = shape_.is_causal ? std::min(count, start + queries.end) : count;
+    const int64_t begin = shape_.window > 0 ? start + queries.begin + 1 - shape_.window : 0;
+    return {std::clamp<int64_t>(begin, 0, end), end};
+  }
+
+  MatrixView keys(Range rows) const {
+    return rows_of(operands_.key, shape_.head_size, shape_.key_stride, shape_.key_room, rows);
+  }
+
+  MatrixView values(Range rows) const {
+    return rows_of(operands_.value, shape_.value_size, shape_.value_stride, shape_.value_room,
+                   rows);
+  }
+
+  const float* query_row(int64_t query) const {
+    return operands_.query + (batch_ * shape_.queries + query) * shape_.query_stride +
+           head_ * shape_.head_size;
+  }
+
+  float* output_row(int64_t query) const {
+    const int64_t row = (batch_ * shape_.queries + query) * shape_.heads + head_;
+    return operands_.output + row * shape_.value_size;
+  }
+
+  // Turns a query's scores for the keys `scored` into weights, and returns their sum.
+  float weigh(int64_t query, float* scores, Range scored) const {
+    const Range seen = seen_by({query, query + 1});
+    const float* mask = mask_from(query, seen.begin);
+    float* first = scores + (seen.begin - scored.begin);
+
+    const float sum = exponentiate_scores(
+        first, seen.size(),
+        {.mask = mask,
+         .mask_stride = shape_.mask_strides.key,
+         .soft_cap = shape_.soft_cap,
+         .sink = operands_.sinks != nullptr ? operands_.sinks + head_ : nullptr});
+    std::fill(scores, first, 0.0F);
+    std::fill(first + seen.size(), scores + scored.size(), 0.0F);
+
+    const bool gives_zeros =
+        std::isnan(sum) &&
+        (shape_.zero_nan_rows || (shape_.zero_masked_rows && hides_all(mask, seen.size())));
+    if (gives_zeros || seen.size() == 0) {
+      std::fill_n(first, seen.size(), 0.0F);
+      return 1;
+    }
+    return sum;
+  }
+
+ private:
+  MatrixView rows_of(const float* data, int64_t size, int64_t stride, int64_t room,
+                     Range rows) const {
+    const int64_t key_head = head_ / shape_.heads_per_key;
+    const int64_t key_heads = shape_.heads / shape_.heads_per_key;
+    const int64_t corner = room > 0 ? (batch_ * key_heads + key_head) * room * stride
+                                    : batch_ * shape_.keys * stride + key_head * size;
+    return {data + corner + rows.begin * stride, rows.size(), size, stride};
+  }
+
+  const float* mask_from(int64_t query, int64_t key) const {
+    const AttentionShape::MaskStrides& strides = shape_.mask_strides;
+    const int64_t offset =
+        batch_ * strides.batch + head_ * strides.head + query * strides.query + key * strides.key;
+    return operands_.mask != nullptr ? operands_.mask + offset : nullptr;
+  }
+
+  bool hides_all(const float* mask, int64_t keys) const {
+    const int64_t count = shape_.mask_strides.key == 0 ? 1 : keys;
+    return mask != nullptr && std::count(mask, mask + count, -INFINITY) == count;
+  }
+
+  const AttentionShape& shape_;
+  const AttentionOperands& operands_;
+  int64_t batch_;
+  int64_t head_;
+};
+
+// In floats.
+inline int64_t score_stride_of(const AttentionShape& shape) {
+  return round_up(shape.keys, kFloatsPerCacheLine) + kFloatsPerCacheLine;
+}
+
+// The way for a few queries, in attention_few.cpp.
+int64_t few_queries_workspace_size(const AttentionShape& shape, int32_t threads);
+void attend_few_queries(const AttentionShape& shape, const AttentionOperands& operands,
+                        const Parallel& parallel);
+
+}  // namespace mini_infer::cpu
