@@ -19,14 +19,27 @@ bool may_merge(const ir::Node& node) {
          std::ranges::all_of(node.outputs, is_ordinary);
 }
 
-// Exporters write a scalar again for each of its readers.
-std::string identity_of(const ir::Value* value) {
-  if (value == nullptr || !value->constant || !value->dims.empty() ||
-      value->dtype == DataType::kString) {
-    return std::to_string(value != nullptr ? value->id : -1);
+std::string text_of(const std::vector<Dim>& dims) {
+  std::string text;
+  for (const Dim dim : dims) {
+    text += fmt::format("{}@{},", dim.number, static_cast<const void*>(dim.expression));
   }
-  const Tensor& scalar = value->contents();
-  return name_of(scalar.dtype()) + std::string(static_cast<char*>(scalar.data()), scalar.bytes());
+  return text;
+}
+
+// Exporters write a number or a list of sizes again for each of its readers.
+std::string identity_of(const ir::Value* value) {
+  if (value == nullptr) {
+    return "";
+  }
+
+  const std::string type = fmt::format("{}[{}]", name_of(value->dtype), text_of(value->dims));
+  if (value->constant && value->dtype != DataType::kString &&
+      std::ranges::all_of(value->constant->shape, [](int64_t size) { return size == 1; })) {
+    const Tensor& one = value->contents();
+    return type + "=" + std::string(static_cast<char*>(one.data()), one.bytes());
+  }
+  return value->elements ? type + text_of(*value->elements) : std::to_string(value->id);
 }
 
 std::vector<std::string> work_of(const ir::Node& node) {

@@ -15,6 +15,7 @@ void check_operands(ShapeContext& node, const Cached& param) {
   require(std::isfinite(param.scale), "scale must be finite");
   require(param.offsets.size() == 3, "offsets must have three entries");
   require(param.is_causal || param.window <= 0, "only causal attention has a window");
+  require(node.input(Cached::kPastKeys) && node.input(Cached::kPastValues), "a cache is missing");
   require_rank(node, kQuery, 3);
   require_rank(node, Cached::kPastKeys, 4);
 
@@ -108,7 +109,7 @@ Schema& register_cached_attention(const Target& target) {
   add_rewrite(target, kPhaseCaches, "take_in_rotation", target.domain, kCachedAttention,
               take_in_rotation);
   return add_schema(target.domain, kCachedAttention, infer_cached_attention)
-      .inputs(Cached::kStarts, Cached::kInputCount)
+      .inputs(kMask, Cached::kInputCount)
       .outputs(Cached::kOutputCount);
 }
 
