@@ -1,4 +1,8 @@
 // Multiplies packed codes by rows that are rounded to bytes, with x86's dot products.
+//
+// The depth is cut into spans of one or two chunks. A span's sum is exact in integers, and is then
+// scaled and added in floats. Every kernel does that in the same order, so a row's result does not
+// depend on the rows beside it.
 
 #include "kernels/cpu/narrow/encoding.h"
 #include "kernels/cpu/narrow/packed_stripes.h"
@@ -13,8 +17,31 @@ HWY_BEFORE_NAMESPACE();
 namespace mini_infer::cpu::HWY_NAMESPACE {
 namespace {
 
+int64_t span_depth(const PackedFormat& format) {
+  const bool is_even = (format.depth | format.block_size) % (2 * kChunkDepth) == 0;
+  return is_even ? 2 * kChunkDepth : kChunkDepth;
+}
+
+// Rows lie in tiles of kStripeRows: their first spans come first, then their second ones, and so
+// on.
+template <int kDepth>
+struct RoundedSpan {
+  int8_t steps[kDepth];
+  float scale;
+  float sum;  // of the rounded values, which is what a zero point multiplies
+};
+
+template <int kDepth>
+RoundedSpan<kDepth>* first_span(const PackedFormat& format, const PackedProduct& product,
+                                int64_t row) {
+  const int64_t in_tile = row % kStripeRows;
+  return reinterpret_cast<RoundedSpan<kDepth>*>(product.workspace) +
+         (row - in_tile) * (format.depth / kDepth) + in_tile;
+}
+
 // A NaN or an infinity makes the scale NaN, and so the whole row of results.
-RoundedBlock round_block(const float* values, int64_t count, int8_t* steps) {
+template <int kDepth>
+HWY_INLINE void round_block(const float* values, int64_t count, RoundedSpan<kDepth>* span) {
   Vector largest = splat(0);
   Vector zero_if_finite = splat(0);
   for (int64_t i = 0; i < count; i += kLanes) {
@@ -24,17 +51,35 @@ RoundedBlock round_block(const float* values, int64_t count, int8_t* steps) {
 
   // The reciprocal of anything smaller would be infinite.
   const float range = std::max(max_of_lanes(largest), 1e-36F);
-  const Vector factor = splat(127 / range);
-  Vector sum = splat(0);
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const Vector rounded = hn::Round(hn::Mul(load(values + i), factor));
-    const hn::Rebind<int8_t, Floats> bytes;
-    hn::StoreU(hn::DemoteTo(bytes, hn::ConvertTo(kIntegers, rounded)), bytes, steps + i);
-    sum = hn::Add(sum, rounded);
-  }
-
   const float scale = range / 127 + sum_of_lanes(zero_if_finite);
-  return {scale, scale * sum_of_lanes(sum)};
+  const Vector factor = splat(127 / range);
+
+  for (const float* end = values + count; values != end; values += kDepth, span += kStripeRows) {
+    Vector sum = splat(0);
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < kDepth; i += kLanes) {
+      const Vector rounded = hn::Round(hn::Mul(load(values + i), factor));
+      const hn::Rebind<int8_t, Floats> bytes;
+      hn::StoreU(hn::DemoteTo(bytes, hn::ConvertTo(kIntegers, rounded)), bytes, span->steps + i);
+      sum = hn::Add(sum, rounded);
+    }
+    span->scale = scale;
+    span->sum = scale * sum_of_lanes(sum);
+  }
+}
+
+// A last tile of two or three rows is filled up with copies, and one of a single row goes alone.
+template <int kDepth>
+void round_in_spans(const PackedFormat& format, const PackedProduct& product, Range rows) {
+  const int64_t end = rows.end % kStripeRows == 1 ? rows.end : round_up(rows.end, kStripeRows);
+  for (int64_t row = rows.begin; row < end; ++row) {
+    const float* values = product.input + std::min(row, rows.end - 1) * format.depth;
+    RoundedSpan<kDepth>* spans = first_span<kDepth>(format, product, row);
+    for (int64_t k = 0; k < format.depth; k += format.block_size) {
+      round_block(values + k, std::min(format.block_size, format.depth - k),
+                  spans + k / kDepth * kStripeRows);
+    }
+  }
 }
 
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
@@ -46,118 +91,212 @@ HWY_INLINE Integers broadcast_word(const int8_t* bytes) {
   return hn::BitCast(kIntegers, splat(word));
 }
 
-// Assembly needs no Highway target for each extension.
+// Assembly needs no Highway target for each extension. It is volatile so that the compiler keeps
+// the sums interleaved: one after another, each would wait on itself.
 HWY_INLINE Integers add_quad_products(Integers sums, Words codes, Integers steps) {
   if constexpr (HWY_TARGET == HWY_AVX3) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(codes.raw), "v"(steps.raw));
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(codes.raw), "v"(steps.raw));
   } else {
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(codes.raw), "x"(steps.raw));
+    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(codes.raw), "x"(steps.raw));
   }
   return sums;
 }
 
-// These sums have 16 bits, which a chunk of 4-bit codes cannot overflow.
+// These sums have 16 bits, which a span of 4-bit codes cannot overflow.
 HWY_INLINE Integers pair_products(Words codes, Integers steps) {
-  asm("vpmaddubsw %0, %1, %0" : "+v"(steps.raw) : "v"(codes.raw));
-  return steps;
+  Integers products;
+  asm volatile("vpmaddubsw %2, %1, %0" : "=v"(products.raw) : "v"(codes.raw), "v"(steps.raw));
+  return products;
 }
 
 HWY_INLINE Integers add_pairs(Integers pairs, Integers more) {
-  asm("vpaddw %1, %0, %0" : "+v"(pairs.raw) : "v"(more.raw));
+  asm volatile("vpaddw %1, %0, %0" : "+v"(pairs.raw) : "v"(more.raw));
   return pairs;
 }
 
 HWY_INLINE Integers widen_pairs(Integers pairs, int16_t factor) {
   const auto factors = hn::Set(hn::Repartition<int16_t, Floats>(), factor);
-  asm("vpmaddwd %1, %0, %0" : "+v"(pairs.raw) : "v"(factors.raw));
+  asm volatile("vpmaddwd %1, %0, %0" : "+v"(pairs.raw) : "vm"(factors.raw));
   return pairs;
 }
 
-template <int kBits, bool kHasVnni>
-struct RoundedTiles {
-  const PackedFormat& format;
-  const PackedProduct& product;
-  const RoundedRows& input;
+// Some stripes, which are `step` apart, by some rows. In place of stripes that the range lacks, it
+// repeats the first, and does not write them.
+template <int kBits, bool kHasVnni, int kDepth, int kStripes, int kRows>
+class RoundedTile {
+ public:
+  static void multiply(const PackedFormat& format, const PackedProduct& product, int64_t first_row,
+                       Range stripes, int64_t step) {
+    const int64_t stripe_size = format.stripe_size();
+    const auto exists = [&](int index) { return index * step < stripes.size(); };
+    int64_t offsets[kStripes];
+    for (int i = 0; i < kStripes; ++i) {
+      offsets[i] = exists(i) ? i * step * stripe_size : 0;
+    }
 
-  template <int kRows>
-  void multiply(int64_t first_row, int64_t stripe) const {
-    const int64_t depth = format.depth;
-    const int64_t block_size = format.block_size;
-    const int64_t blocks = format.blocks();
-    const int8_t* steps = input.steps + first_row * depth;
-    const RoundedBlock* block = input.blocks + first_row * blocks;
-
-    StripeReader<kBits> reader(format, product.weights, stripe);
-    Vector totals[kRows];
+    const bool has_zero_points = format.has_zero_points;
+    const int64_t spans_in_block = format.block_size / kDepth;
+    const Span* input = first_span<kDepth>(format, product, first_row);
+    const uint32_t* words = product.weights + stripes.begin * stripe_size;
+    const uint32_t* header = words;
+    Vector totals[kSums];
     set_all(totals, splat(0));
 
-    for (int64_t k = 0; k < depth; ++block) {
-      const auto header = reader.read_header();
-      Integers sums[kRows];
-      set_all(sums, hn::Zero(kIntegers));
+    for (int64_t left = format.depth / kDepth, in_block = 0; left > 0; --left, --in_block) {
+      if (in_block == 0) {
+        in_block = spans_in_block;
+        header = std::exchange(words, words + (has_zero_points ? 2 : 1) * kLanes);
+      }
+      prefetch(words + kWordsAhead, offsets);
 
-      for (const int64_t end = std::min(k + block_size, depth); k < end; k += kChunkDepth) {
-        add_chunk(reader, steps + k, depth, sums);
-        reader.next_chunk();
+      Integers sums[kSums];
+      sum_span(words, offsets, input, sums);
+      add_scaled(reinterpret_cast<const float*>(header), has_zero_points, offsets, input, sums,
+                 totals);
+      words += kSpanWords;
+      input += kStripeRows;
+    }
+
+    HWY_UNROLL(8)
+    for (int i = 0; i < kSums; ++i) {
+      if (exists(i / kRows) && first_row + i % kRows < product.rows) {
+        write_sums(format, product, first_row + i % kRows, stripes.begin + i / kRows * step,
+                   totals[i]);
+      }
+    }
+  }
+
+ private:
+  using Span = RoundedSpan<kDepth>;
+  using Offsets = const int64_t (&)[kStripes];
+
+  static constexpr int64_t kWordsAhead = 256;
+  static constexpr int kSums = kStripes * kRows;
+  static constexpr int kQuadsPerWord = 8 / kBits;
+  static constexpr int64_t kSpanWords = kDepth * kBits / 32 * kLanes;
+
+  // Without VNNI, products of two bytes could saturate. So an 8-bit code goes in two halves.
+  static constexpr int kPartBits = kHasVnni ? kBits : std::min(kBits, 4);
+
+  // A span with its header. The processor's own prefetcher stops at the end of each page.
+  static HWY_INLINE void prefetch(const uint32_t* words, Offsets offsets) {
+    HWY_UNROLL(4)
+    for (int stripe = 0; stripe < kStripes; ++stripe) {
+      HWY_UNROLL(9)
+      for (int64_t word = -kLanes; word < kSpanWords; word += kFloatsPerCacheLine) {
+        __builtin_prefetch(words + offsets[stripe] + word);
+      }
+    }
+  }
+
+  static HWY_INLINE void sum_span(const uint32_t* words, Offsets offsets, const Span* input,
+                                  Integers (&sums)[kSums]) {
+    sum_part(words, offsets, input, 0, sums);
+    if constexpr (kPartBits < kBits) {
+      Integers upper[kSums];
+      sum_part(words, offsets, input, kPartBits, upper);
+      HWY_UNROLL(8)
+      for (int i = 0; i < kSums; ++i) {
+        sums[i] = hn::Add(sums[i], upper[i]);
+      }
+    }
+  }
+
+  static HWY_INLINE void sum_part(const uint32_t* words, Offsets offsets, const Span* input,
+                                  int shift, Integers (&sums)[kSums]) {
+    const Words mask = hn::Set(kWords, 0x01010101U * ((1U << kPartBits) - 1));
+    set_all(sums, hn::Zero(kIntegers));
+
+    HWY_UNROLL(8)
+    for (int quad = 0; quad < kDepth / kWordBytes; ++quad) {
+      Words codes[kStripes];
+      HWY_UNROLL(4)
+      for (int stripe = 0; stripe < kStripes; ++stripe) {
+        const Words word =
+            hn::LoadU(kWords, words + offsets[stripe] + quad / kQuadsPerWord * kLanes);
+        codes[stripe] =
+            hn::And(hn::ShiftRightSame(word, quad % kQuadsPerWord * kBits + shift), mask);
       }
 
       HWY_UNROLL(4)
       for (int row = 0; row < kRows; ++row) {
-        const RoundedBlock& own = block[row * blocks];
-        const Vector sum = hn::Mul(hn::ConvertTo(kFloats, sums[row]), splat(own.scale));
-        const Vector centred = hn::NegMulAdd(header.zero_point, splat(own.sum), sum);
-        totals[row] = hn::MulAdd(header.scale, centred, totals[row]);
-      }
-    }
-
-    HWY_UNROLL(4)
-    for (int row = 0; row < kRows; ++row) {
-      write_sums(format, product, first_row + row, stripe, totals[row]);
-    }
-  }
-
-  // Without VNNI, products of two bytes could saturate. So an 8-bit code goes in two halves.
-  template <int kRows>
-  static HWY_INLINE void add_chunk(const StripeReader<kBits>& reader, const int8_t* steps,
-                                   int64_t stride, Integers (&sums)[kRows]) {
-    constexpr int kPartBits = kHasVnni ? kBits : std::min(kBits, 4);
-    const Words mask = hn::Set(kWords, 0x01010101U * ((1U << kPartBits) - 1));
-
-    HWY_UNROLL(2)
-    for (int shift = 0; shift < kBits; shift += kPartBits) {
-      Integers pairs[kRows];
-      HWY_UNROLL(4)
-      for (int quad = 0; quad < 4; ++quad) {
-        const Words codes = hn::And(hn::ShiftRightSame(reader.quad(quad), shift), mask);
+        const Integers steps = broadcast_word(input[row].steps + quad * kWordBytes);
         HWY_UNROLL(4)
-        for (int row = 0; row < kRows; ++row) {
-          const Integers word = broadcast_word(steps + row * stride + quad * kWordBytes);
+        for (int stripe = 0; stripe < kStripes; ++stripe) {
+          Integers& sum = sums[stripe * kRows + row];
           if constexpr (kHasVnni) {
-            sums[row] = add_quad_products(sums[row], codes, word);
+            sum = add_quad_products(sum, codes[stripe], steps);
           } else {
-            const Integers products = pair_products(codes, word);
-            pairs[row] = quad == 0 ? products : add_pairs(pairs[row], products);
+            const Integers pairs = pair_products(codes[stripe], steps);
+            sum = quad == 0 ? pairs : add_pairs(sum, pairs);
           }
         }
       }
+    }
 
-      if constexpr (!kHasVnni) {
-        HWY_UNROLL(4)
-        for (int row = 0; row < kRows; ++row) {
-          sums[row] = hn::Add(sums[row], widen_pairs(pairs[row], static_cast<int16_t>(1 << shift)));
-        }
+    if constexpr (!kHasVnni) {
+      HWY_UNROLL(8)
+      for (int i = 0; i < kSums; ++i) {
+        sums[i] = widen_pairs(sums[i], static_cast<int16_t>(1 << shift));
+      }
+    }
+  }
+
+  static HWY_INLINE void add_scaled(const float* header, bool has_zero_points, Offsets offsets,
+                                    const Span* input, const Integers (&sums)[kSums],
+                                    Vector (&totals)[kSums]) {
+    HWY_UNROLL(4)
+    for (int stripe = 0; stripe < kStripes; ++stripe) {
+      const float* own = header + offsets[stripe];
+      const Vector zero_point = has_zero_points ? load(own + kLanes) : splat(1 << (kBits - 1));
+      HWY_UNROLL(4)
+      for (int row = 0; row < kRows; ++row) {
+        const int i = stripe * kRows + row;
+        const Vector sum = hn::Mul(hn::ConvertTo(kFloats, sums[i]), splat(input[row].scale));
+        const Vector centred = hn::NegMulAdd(zero_point, splat(input[row].sum), sum);
+        totals[i] = hn::MulAdd(load(own), centred, totals[i]);
       }
     }
   }
 };
 
-template <int kBits>
-void multiply_codes(const PackedFormat& format, const PackedProduct& product,
-                    const RoundedRows& input, Range rows, Range stripes) {
-  if (is_native(Encoding::kByteQuads)) {
-    for_each_tile(RoundedTiles<kBits, true>{format, product, input}, rows, stripes);
+template <int kBits, bool kHasVnni, int kDepth>
+void multiply_tiles(const PackedFormat& format, const PackedProduct& product, Range rows,
+                    Range stripes) {
+  // A tile's stripes lie far apart, and the next tile goes on from each. A few long streams come
+  // from memory faster than one, or than many short ones.
+  const auto cover = [&]<int kStripes, int kRows>(Range own_rows) {
+    const int64_t step = divide_up(stripes.size(), kStripes);
+    for (int64_t first = stripes.begin; first < stripes.begin + step; ++first) {
+      for (int64_t row = own_rows.begin; row < own_rows.end; row += kRows) {
+        RoundedTile<kBits, kHasVnni, kDepth, kStripes, kRows>::multiply(format, product, row,
+                                                                        {first, stripes.end}, step);
+      }
+    }
+  };
+
+  const int64_t split = rows.size() % kStripeRows == 1 ? rows.end - 1 : rows.end;
+  cover.template operator()<2, kStripeRows>({rows.begin, split});
+  cover.template operator()<kStripesTogether, 1>({split, rows.end});
+}
+
+template <int kBits, bool kHasVnni>
+void multiply_spans(const PackedFormat& format, const PackedProduct& product, Range rows,
+                    Range stripes) {
+  if (span_depth(format) > kChunkDepth) {
+    multiply_tiles<kBits, kHasVnni, 2 * kChunkDepth>(format, product, rows, stripes);
   } else {
-    for_each_tile(RoundedTiles<kBits, false>{format, product, input}, rows, stripes);
+    multiply_tiles<kBits, kHasVnni, kChunkDepth>(format, product, rows, stripes);
+  }
+}
+
+template <int kBits>
+void multiply_codes(const PackedFormat& format, const PackedProduct& product, Range rows,
+                    Range stripes) {
+  if (is_native(Encoding::kByteQuads)) {
+    multiply_spans<kBits, true>(format, product, rows, stripes);
+  } else {
+    multiply_spans<kBits, false>(format, product, rows, stripes);
   }
 }
 
@@ -165,7 +304,7 @@ void multiply_codes(const PackedFormat& format, const PackedProduct& product,
 
 template <int kBits>
 void multiply_codes(const PackedFormat& /*format*/, const PackedProduct& /*product*/,
-                    const RoundedRows& /*input*/, Range /*rows*/, Range /*stripes*/) {
+                    Range /*rows*/, Range /*stripes*/) {
   std::abort();  // has_byte_products is false here.
 }
 
@@ -173,23 +312,25 @@ void multiply_codes(const PackedFormat& /*format*/, const PackedProduct& /*produ
 
 }  // namespace
 
-void round_rows(const PackedFormat& format, const float* input, Range rows, const RoundedRows& to) {
-  RoundedBlock* block = to.blocks + rows.begin * format.blocks();
-  for (int64_t row = rows.begin; row < rows.end; ++row) {
-    for (int64_t k = 0; k < format.depth; k += format.block_size) {
-      const int64_t first = row * format.depth + k;
-      const int64_t count = std::min(format.block_size, format.depth - k);
-      *block++ = round_block(input + first, count, to.steps + first);
-    }
+int64_t rounded_bytes(const PackedFormat& format, int64_t rows) {
+  const int64_t spans = format.depth / span_depth(format);
+  return round_up(rows, kStripeRows) * (format.depth + spans * 2 * int64_t{sizeof(float)});
+}
+
+void round_rows(const PackedFormat& format, const PackedProduct& product, Range rows) {
+  if (span_depth(format) > kChunkDepth) {
+    round_in_spans<2 * kChunkDepth>(format, product, rows);
+  } else {
+    round_in_spans<kChunkDepth>(format, product, rows);
   }
 }
 
-void multiply_rounded_rows(const PackedFormat& format, const PackedProduct& product,
-                           const RoundedRows& input, Range rows, Range stripes) {
+void multiply_rounded_rows(const PackedFormat& format, const PackedProduct& product, Range rows,
+                           Range stripes) {
   const auto multiply = format.bits == 2   ? multiply_codes<2>
                         : format.bits == 4 ? multiply_codes<4>
                                            : multiply_codes<8>;
-  multiply(format, product, input, rows, stripes);
+  multiply(format, product, rows, stripes);
 }
 
 }  // namespace mini_infer::cpu::HWY_NAMESPACE
@@ -202,13 +343,17 @@ bool has_byte_products() {
   return is_native(Encoding::kLimitedByteQuads);
 }
 
-void round_rows(const PackedFormat& format, const float* input, Range rows, const RoundedRows& to) {
-  MINI_INFER_DISPATCH(round_rows)(format, input, rows, to);
+int64_t rounded_bytes(const PackedFormat& format, int64_t rows) {
+  return MINI_INFER_DISPATCH(rounded_bytes)(format, rows);
 }
 
-void multiply_rounded_rows(const PackedFormat& format, const PackedProduct& product,
-                           const RoundedRows& input, Range rows, Range stripes) {
-  MINI_INFER_DISPATCH(multiply_rounded_rows)(format, product, input, rows, stripes);
+void round_rows(const PackedFormat& format, const PackedProduct& product, Range rows) {
+  MINI_INFER_DISPATCH(round_rows)(format, product, rows);
+}
+
+void multiply_rounded_rows(const PackedFormat& format, const PackedProduct& product, Range rows,
+                           Range stripes) {
+  MINI_INFER_DISPATCH(multiply_rounded_rows)(format, product, rows, stripes);
 }
 
 }  // namespace mini_infer::cpu

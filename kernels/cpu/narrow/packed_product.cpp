@@ -28,37 +28,32 @@ bool rounds(const PackedFormat& format, bool may_round_input) {
          format.block_size <= kLongestRoundedBlock;
 }
 
-int64_t rounded_bytes(const PackedFormat& format, int64_t rows) {
-  return round_up(rows * format.depth, kCacheLineBytes);
-}
-
 // Calls multiply(rows, stripes) on parts that cover the output.
 template <typename Multiply>
 void for_each_part(const PackedFormat& format, int64_t rows, const Parallel& parallel,
                    Multiply multiply) {
-  const int64_t most_rows = std::max(kRoundedBytesPerTask / format.depth, kFewRows);
+  const int64_t most_rows = std::max(kRoundedBytesPerTask / format.depth, kStripeRows);
   const int64_t step = round_up(divide_up(rows, divide_up(rows, most_rows)), kStripeRows);
-  const int64_t grain = kMultiplyAddsPerTask / (format.depth * format.lanes * step);
+  const int64_t groups = divide_up(format.stripes(), kStripesTogether);
+  const int64_t group_cost = kStripesTogether * format.depth * format.lanes * std::min(step, rows);
 
   for (int64_t row = 0; row < rows; row += step) {
-    parallel.for_ranges(format.stripes(), grain, [&](int64_t begin, int64_t end) {
-      multiply(Range{row, std::min(row + step, rows)}, Range{begin, end});
+    parallel.for_ranges(groups, kMultiplyAddsPerTask / group_cost, [&](int64_t begin, int64_t end) {
+      multiply(Range{row, std::min(row + step, rows)},
+               Range{begin * kStripesTogether, std::min(end * kStripesTogether, format.stripes())});
     });
   }
 }
 
 void multiply_rounded(const PackedFormat& format, const PackedProduct& product,
                       const Parallel& parallel) {
-  const RoundedRows input{
-      reinterpret_cast<int8_t*>(product.workspace),
-      reinterpret_cast<RoundedBlock*>(product.workspace + rounded_bytes(format, product.rows))};
-
-  const int64_t grain = kMultiplyAddsPerTask / 8 / format.depth;
-  parallel.for_ranges(product.rows, grain, [&](int64_t begin, int64_t end) {
-    round_rows(format, product.input, {begin, end}, input);
+  const int64_t tiles = divide_up(product.rows, kStripeRows);
+  const int64_t grain = kMultiplyAddsPerTask / 8 / (kStripeRows * format.depth);
+  parallel.for_ranges(tiles, grain, [&](int64_t begin, int64_t end) {
+    round_rows(format, product, {begin * kStripeRows, std::min(end * kStripeRows, product.rows)});
   });
   for_each_part(format, product.rows, parallel, [&](Range rows, Range stripes) {
-    multiply_rounded_rows(format, product, input, rows, stripes);
+    multiply_rounded_rows(format, product, rows, stripes);
   });
 }
 
@@ -90,7 +85,7 @@ void multiply_in_pieces(const PackedFormat& format, const PackedProduct& product
 int64_t packed_workspace_bytes(const PackedFormat& format, int64_t rows, bool may_round_input,
                                int32_t threads) {
   if (rounds(format, may_round_input)) {
-    return rounded_bytes(format, rows) + rows * format.blocks() * int64_t{sizeof(RoundedBlock)};
+    return rounded_bytes(format, rows);
   }
   return rows > kFewRows ? threads * kPieceFloats * int64_t{sizeof(float)} : 0;
 }

@@ -15,25 +15,20 @@ void multiply_float_rows(const PackedFormat& format, const PackedProduct& produc
 void decode_piece(const PackedFormat& format, const uint32_t* weights, Range depth, Range columns,
                   float* piece);
 
-// A longer block's sum of 8-bit products could outgrow a float's 24 bits.
+// With longer blocks, one scale for a block of the input would lose too much.
 inline constexpr int64_t kLongestRoundedBlock = 512;
 
-struct RoundedBlock {
-  float scale;
-  float sum;  // of the rounded values, which is what a zero point multiplies
-};
+// A single row goes down so many stripes at once, which share its loads.
+inline constexpr int64_t kStripesTogether = 4;
 
-struct RoundedRows {
-  int8_t* steps;
-  RoundedBlock* blocks;
-};
-
-// The two functions after it need this.
+// The three functions after it need this.
 bool has_byte_products();
 
-void round_rows(const PackedFormat& format, const float* input, Range rows, const RoundedRows& to);
+int64_t rounded_bytes(const PackedFormat& format, int64_t rows);
 
-void multiply_rounded_rows(const PackedFormat& format, const PackedProduct& product,
-                           const RoundedRows& input, Range rows, Range stripes);
+// These write and read the product's workspace. The rows start at a multiple of kStripeRows.
+void round_rows(const PackedFormat& format, const PackedProduct& product, Range rows);
+void multiply_rounded_rows(const PackedFormat& format, const PackedProduct& product, Range rows,
+                           Range stripes);
 
 }  // namespace mini_infer::cpu
