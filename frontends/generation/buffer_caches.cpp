@@ -1,7 +1,7 @@
 // Each cache is one buffer on the device, with a row for each slot. A run reads neighbouring rows,
 // and its output is bound to the same memory, so only the new entries are written.
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include "frontends/generation/caches.h"
 
@@ -61,11 +61,12 @@ class BufferCaches : public Caches {
   }
 
   // Growing by a quarter keeps both the copies and the unused memory in proportion to the text.
-  // One buffer moves at a time, so that little more memory is needed meanwhile.
+  // A few buffers move at a time, so that little more memory is needed meanwhile.
   void reserve(int64_t length) {
     const int64_t capacity =
         length <= capacity_ ? capacity_ : std::max(length, rounded_length(capacity_ * 5 / 4));
 
+    Storage slab;
     for (size_t index = 0; index < buffers_.size(); ++index) {
       const CacheTensor& cache = caches()[index];
       const Shape shape = cache.shape(std::ssize(rows_), capacity);
@@ -73,7 +74,10 @@ class BufferCaches : public Caches {
         continue;
       }
 
-      const Tensor moved = Tensor::create(cache.dtype, shape, backend_).value();
+      const size_t bytes = byte_size(cache.dtype, shape).value();
+      const Tensor moved =
+          Tensor::create(cache.dtype, shape, take_from(slab, bytes, buffers_.size() - index))
+              .value();
       for (int64_t row = 0; row < std::ssize(rows_); ++row) {
         copy_row(cache, {moved, row}, {buffers_[index], row}, rows_[row].length);
       }
@@ -81,6 +85,18 @@ class BufferCaches : public Caches {
       buffers_[index] = moved;
     }
     capacity_ = capacity;
+  }
+
+  // Buffers share slabs, which are large enough to lie in huge pages. A capacity is a multiple of
+  // kLengthStep, so each buffer stays aligned.
+  Storage take_from(Storage& slab, size_t bytes, size_t buffers_left) const {
+    constexpr size_t kSlabBytes = size_t{16} << 20;
+    if (slab.bytes() < bytes) {
+      const size_t count = std::clamp<size_t>(kSlabBytes / (bytes + 1), 1, buffers_left);
+      slab = Storage::allocate(count * bytes, backend_).value();
+    }
+    const Storage whole = std::exchange(slab, slab.slice(bytes, slab.bytes() - bytes));
+    return whole.slice(0, bytes);
   }
 
   // Makes the sequences' rows neighbours, sorts them likewise, and gives the first.

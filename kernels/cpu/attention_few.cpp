@@ -9,7 +9,7 @@ namespace mini_infer::cpu {
 namespace {
 
 // So many keys stay in the first cache while all of a group's rows meet them.
-constexpr int64_t kBlockKeys = 32;
+constexpr int64_t kBlockKeys = 16;
 
 // A shorter part would not pay for the threads' waiting for each other.
 constexpr int64_t kFewestKeysInPart = 128;

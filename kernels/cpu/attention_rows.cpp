@@ -15,20 +15,24 @@ namespace {
 
 // Rows are asked for so far ahead. The processor's own prefetcher is too timid for one core to
 // read at the memory's speed.
-constexpr int64_t kRowsAhead = 16;
+constexpr int64_t kRowsAhead = 8;
 
+// The tile's keys are `step` rows apart.
 template <int kQueries, int kKeys>
 HWY_INLINE void score_tile(const float* const* queries, const MatrixView& keys, int64_t first,
-                           float scale, float* scores, int64_t score_stride) {
+                           int64_t step, float scale, float* scores, int64_t score_stride) {
   const int64_t stride = keys.row_stride;
   const float* rows = keys.data + first * stride;
   Vector sums[kQueries * kKeys];
-  set_all(sums, splat(0));
+  HWY_UNROLL(16)
+  for (int i = 0; i < kQueries * kKeys; ++i) {
+    sums[i] = splat(0);
+  }
 
   const auto add_columns = [&](int64_t column, auto read) HWY_ATTR {
     HWY_UNROLL(4)
     for (int key = 0; key < kKeys; ++key) {
-      const Vector part = read(rows + key * stride + column);
+      const Vector part = read(rows + key * step * stride + column);
       HWY_UNROLL(4)
       for (int query = 0; query < kQueries; ++query) {
         add_product(sums[query * kKeys + key], read(queries[query] + column), part);
@@ -40,7 +44,7 @@ HWY_INLINE void score_tile(const float* const* queries, const MatrixView& keys, 
   for (; column + kFloatsPerCacheLine <= keys.columns; column += kFloatsPerCacheLine) {
     HWY_UNROLL(4)
     for (int key = 0; key < kKeys; ++key) {
-      __builtin_prefetch(rows + (key + kRowsAhead) * stride + column);
+      __builtin_prefetch(rows + (key * step + kRowsAhead) * stride + column);
     }
     HWY_UNROLL(4)
     for (int64_t i = 0; i < kFloatsPerCacheLine; i += kLanes) {
@@ -52,22 +56,23 @@ HWY_INLINE void score_tile(const float* const* queries, const MatrixView& keys, 
                             HWY_ATTR { return load_up_to(from, keys.columns - column); });
   }
 
-  HWY_UNROLL(8)
+  HWY_UNROLL(16)
   for (int i = 0; i < kQueries * kKeys; ++i) {
-    scores[i / kKeys * score_stride + first + i % kKeys] = scale * sum_of_lanes(sums[i]);
+    scores[i / kKeys * score_stride + first + i % kKeys * step] = scale * sum_of_lanes(sums[i]);
   }
 }
 
 template <int kQueries>
 void score_rows(const float* const* queries, const MatrixView& keys, float scale, float* scores,
                 int64_t score_stride) {
-  constexpr int kKeys = kQueries <= 2 ? 4 : 2;
-  int64_t key = 0;
-  for (; key + kKeys <= keys.rows; key += kKeys) {
-    score_tile<kQueries, kKeys>(queries, keys, key, scale, scores, score_stride);
+  // Several streams come from memory faster than one.
+  constexpr int kKeys = kQueries < 4 ? 4 : 2;
+  const int64_t step = keys.rows / kKeys;
+  for (int64_t key = 0; key < step; ++key) {
+    score_tile<kQueries, kKeys>(queries, keys, key, step, scale, scores, score_stride);
   }
-  for (; key < keys.rows; ++key) {
-    score_tile<kQueries, 1>(queries, keys, key, scale, scores, score_stride);
+  for (int64_t key = kKeys * step; key < keys.rows; ++key) {
+    score_tile<kQueries, 1>(queries, keys, key, 0, scale, scores, score_stride);
   }
 }
 

@@ -6,6 +6,14 @@ namespace {
 
 class PackedLinear : public sdk::CPUPlugin<PackedLinear, onnx_ops::PackedLinearParam> {
  public:
+  bool accept(sdk::Node node) {
+    const sdk::DataType dtype = node.input(Param::kScales).dtype();
+    scale_type_ = dtype == sdk::DataType::kBFloat16  ? ScaleType::kBFloat16
+                  : dtype == sdk::DataType::kFloat16 ? ScaleType::kFloat16
+                                                     : ScaleType::kFloat32;
+    return true;
+  }
+
   static void formats(sdk::Formats& formats) {
     formats.add().packed(Param::kWeights).packed(Param::kScales).packed(Param::kZeroPoints);
   }
@@ -15,7 +23,8 @@ class PackedLinear : public sdk::CPUPlugin<PackedLinear, onnx_ops::PackedLinearP
                .columns = param().columns,
                .bits = param().bits,
                .block_size = param().block_size,
-               .has_zero_points = setup.has_input(Param::kZeroPoints)};
+               .has_zero_points = setup.has_input(Param::kZeroPoints),
+               .scale_type = scale_type_};
     if (!param().levels.empty()) {
       std::ranges::copy(param().levels, format_.levels.emplace().begin());
     }
@@ -51,7 +60,15 @@ class PackedLinear : public sdk::CPUPlugin<PackedLinear, onnx_ops::PackedLinearP
   void pack_matrices(const sdk::Setup& setup, uint32_t* packed) const {
     const sdk::Tensor codes = setup.original(Param::kWeights);
     const int64_t column_bytes = codes.size() / (param().matrices * format_.columns);
-    const auto scales = setup.original(Param::kScales).to_vector<float>();
+    const sdk::Tensor given = setup.original(Param::kScales);
+    const bool is_wide = scale_type_ == ScaleType::kFloat32;
+    const auto floats = is_wide ? given.to_vector<float>() : std::vector<float>();
+    const auto scales_from = [&](int64_t block) -> const void* {
+      if (is_wide) {
+        return &floats[block];
+      }
+      return static_cast<const uint16_t*>(given.raw()) + block;
+    };
     const auto zero_points = format_.has_zero_points
                                  ? setup.original(Param::kZeroPoints).to_vector<float>()
                                  : std::vector<float>();
@@ -60,11 +77,13 @@ class PackedLinear : public sdk::CPUPlugin<PackedLinear, onnx_ops::PackedLinearP
       const int64_t column = matrix * format_.columns;
       const int64_t block = column * format_.blocks();
       const ColumnCodes source{codes.data<uint8_t>() + column * column_bytes, column_bytes,
-                               &scales[block], zero_points.empty() ? nullptr : &zero_points[block]};
+                               scales_from(block),
+                               zero_points.empty() ? nullptr : &zero_points[block]};
       pack_codes(format_, source, packed + matrix * format_.size(), parallel_of(setup));
     }
   }
 
+  ScaleType scale_type_ = ScaleType::kFloat32;
   PackedFormat format_;
   const uint32_t* weights_ = nullptr;
 };

@@ -9,7 +9,7 @@ if(MINI_INFER_FUZZ)
 endif()
 
 add_custom_target(fuzzers)
-foreach(name config image labels model plan_file tensor_file)
+foreach(name config image labels model model_folder plan_file tensor_file)
   add_executable(fuzz_${name} EXCLUDE_FROM_ALL ${name}.cpp)
   target_link_libraries(fuzz_${name} PRIVATE fuzz_support)
   # libFuzzer brings libstdc++, which would otherwise load before the sanitizer's runtime.

@@ -146,6 +146,15 @@ def labels():
     yield from (b'Title\nindex;mid;name\n1;x;"a""b"\n0;y;c\n', b"a\t1\nb\t0\n")
 
 
+def language_model_settings():
+    yield b'{"n_positions": 9, "eos_token_id": [1, 2], "do_sample": true, "temperature": 0.5}'
+    yield b'{"text_config": {"vocab_size": 7}, "decoder_start_token_id": 1, "top_k": null}'
+    yield (
+        b'{"search": {"top_p": 1}, "model": {"context_length": 8, "decoder": {"filename": "a", '
+        b'"num_hidden_layers": 2, "inputs": {"past_key_names": "p%d"}, "outputs": {"logits": ""}}}}'
+    )
+
+
 def images():
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -190,6 +199,7 @@ def main(folder, command):
     write(folder / "model", small + classic)
     write(folder / "config", configs())
     write(folder / "labels", labels())
+    write(folder / "model_folder", language_model_settings())
     write(folder / "image", images())
     write(folder / "tensor_file", tensor_files())
     planned = small[::MODELS_FOR_A_PLAN] + with_bodies[::2] + small[-12:] + classic

@@ -2,11 +2,13 @@
 
 import os
 import signal
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support import PREFIX
 from support.tiny_decoders import END, LAYOUTS, START, assert_greedy, write_folder
 
 from mini_infer import Error, Generator
@@ -119,6 +121,12 @@ def test_an_encoder_and_a_decoder(tmp_path, layout, device):
     for source, stream in zip(sources, streams, strict=True):
         assert_greedy([START], list(stream), source, has_positions=False)
     assert streams[0].tokens != streams[1].tokens
+
+
+def test_the_example_in_cpp(folders, generator):
+    command = [PREFIX / "examples/generate", folders["optimum"], "5", "6", "7"]
+    printed = subprocess.check_output(command, text=True).split()
+    assert list(map(int, printed)) == generator.generate([5, 6, 7], max_new_tokens=20) != []
 
 
 def test_how_a_sequence_ends(generator):

@@ -134,7 +134,7 @@ class RoundedTile {
       offsets[i] = exists(i) ? i * step * stripe_size : 0;
     }
 
-    const bool has_zero_points = format.has_zero_points;
+    const HeaderReader<kBits> headers(format);
     const int64_t spans_in_block = format.block_size / kDepth;
     const Span* input = first_span<kDepth>(format, product, first_row);
     const uint32_t* words = product.weights + stripes.begin * stripe_size;
@@ -145,14 +145,13 @@ class RoundedTile {
     for (int64_t left = format.depth / kDepth, in_block = 0; left > 0; --left, --in_block) {
       if (in_block == 0) {
         in_block = spans_in_block;
-        header = std::exchange(words, words + (has_zero_points ? 2 : 1) * kLanes);
+        header = std::exchange(words, words + headers.size());
       }
       prefetch(words + kWordsAhead, offsets);
 
       Integers sums[kSums];
       sum_span(words, offsets, input, sums);
-      add_scaled(reinterpret_cast<const float*>(header), has_zero_points, offsets, input, sums,
-                 totals);
+      add_scaled(headers, header, offsets, input, sums, totals);
       words += kSpanWords;
       input += kStripeRows;
     }
@@ -242,19 +241,18 @@ class RoundedTile {
     }
   }
 
-  static HWY_INLINE void add_scaled(const float* header, bool has_zero_points, Offsets offsets,
-                                    const Span* input, const Integers (&sums)[kSums],
-                                    Vector (&totals)[kSums]) {
+  static HWY_INLINE void add_scaled(const HeaderReader<kBits>& headers, const uint32_t* header,
+                                    Offsets offsets, const Span* input,
+                                    const Integers (&sums)[kSums], Vector (&totals)[kSums]) {
     HWY_UNROLL(4)
     for (int stripe = 0; stripe < kStripes; ++stripe) {
-      const float* own = header + offsets[stripe];
-      const Vector zero_point = has_zero_points ? load(own + kLanes) : splat(1 << (kBits - 1));
+      const auto [scale, zero_point] = headers.read(header + offsets[stripe]);
       HWY_UNROLL(4)
       for (int row = 0; row < kRows; ++row) {
         const int i = stripe * kRows + row;
         const Vector sum = hn::Mul(hn::ConvertTo(kFloats, sums[i]), splat(input[row].scale));
         const Vector centred = hn::NegMulAdd(zero_point, splat(input[row].sum), sum);
-        totals[i] = hn::MulAdd(load(own), centred, totals[i]);
+        totals[i] = hn::MulAdd(scale, centred, totals[i]);
       }
     }
   }

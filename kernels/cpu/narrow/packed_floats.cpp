@@ -83,7 +83,16 @@ struct FloatTiles {
 template <int kBits, bool kHasLevels>
 void multiply_rows(const PackedFormat& format, const PackedProduct& product, Range rows,
                    Range stripes) {
-  for_each_tile(FloatTiles<kBits, kHasLevels>{format, product}, rows, stripes);
+  const FloatTiles<kBits, kHasLevels> tiles{format, product};
+  for (int64_t stripe = stripes.begin; stripe < stripes.end; ++stripe) {
+    int64_t row = rows.begin;
+    for (; row + kStripeRows <= rows.end; row += kStripeRows) {
+      tiles.template multiply<kStripeRows>(row, stripe);
+    }
+    for (; row < rows.end; ++row) {
+      tiles.template multiply<1>(row, stripe);
+    }
+  }
 }
 
 template <int kBits, bool kHasLevels>

@@ -30,21 +30,26 @@ uint32_t read_word(const uint8_t* bytes, int64_t count, int64_t offset) {
 
 template <int kBits>
 void pack_column(const PackedFormat& format, const ColumnCodes& source, int64_t column,
-                 uint32_t* to) {
+                 uint32_t* stripe) {
   const uint8_t* bytes = source.codes + column * source.column_bytes;
   const int64_t lanes = format.lanes;
   const int64_t blocks = format.blocks();
+  const int64_t lane = column % lanes;
+  const int64_t scale_bytes = 4 * format.scales_size() / lanes;
 
+  uint32_t* to = stripe;
   for (int64_t block = 0; block < blocks; ++block) {
-    to[0] = std::bit_cast<uint32_t>(source.scales[column * blocks + block]);
+    const int64_t index = column * blocks + block;
+    std::copy_n(static_cast<const std::byte*>(source.scales) + index * scale_bytes, scale_bytes,
+                reinterpret_cast<std::byte*>(to) + lane * scale_bytes);
     if (format.has_zero_points) {
-      to[lanes] = std::bit_cast<uint32_t>(source.zero_points[column * blocks + block]);
+      to[format.scales_size() + lane] = std::bit_cast<uint32_t>(source.zero_points[index]);
     }
     to += format.header_size();
 
     const int64_t end = std::min((block + 1) * format.block_size, format.depth);
     for (int64_t k = block * format.block_size; k < end; k += 32 / kBits, to += lanes) {
-      *to = arrange_in_quads<kBits>(read_word(bytes, source.column_bytes, k * kBits / 8));
+      to[lane] = arrange_in_quads<kBits>(read_word(bytes, source.column_bytes, k * kBits / 8));
     }
   }
 }
@@ -65,7 +70,7 @@ void pack_codes(const PackedFormat& format, const ColumnCodes& source, uint32_t*
       std::fill_n(words, format.stripe_size(), 0);
     }
     for (int64_t lane = 0; lane < count; ++lane) {
-      pack(format, source, first + lane, words + lane);
+      pack(format, source, first + lane, words);
     }
   });
 }

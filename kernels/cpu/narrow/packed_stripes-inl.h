@@ -14,6 +14,46 @@
 HWY_BEFORE_NAMESPACE();
 namespace mini_infer::cpu::HWY_NAMESPACE {
 
+struct BlockHeader {
+  Vector scale;
+  Vector zero_point;
+};
+
+// A copy of what the format says, which the compiler can keep in registers.
+template <int kBits>
+class HeaderReader {
+ public:
+  explicit HeaderReader(const PackedFormat& format)
+      : scale_type_(format.scale_type),
+        zero_points_(format.has_zero_points ? format.scales_size() : 0),
+        size_(format.header_size()) {}
+
+  int64_t size() const { return size_; }
+
+  HWY_INLINE BlockHeader read(const uint32_t* header) const {
+    return {read_scales(header),
+            zero_points_ > 0 ? hn::BitCast(kFloats, hn::LoadU(kWords, header + zero_points_))
+                             : splat(1 << (kBits - 1))};
+  }
+
+ private:
+  HWY_INLINE Vector read_scales(const uint32_t* header) const {
+    const auto widen = [&]<typename Narrow>() HWY_ATTR {
+      const hn::Rebind<Narrow, Floats> narrow;
+      return hn::PromoteTo(kFloats, hn::LoadU(narrow, reinterpret_cast<const Narrow*>(header)));
+    };
+    if (scale_type_ == ScaleType::kBFloat16) {
+      return widen.template operator()<hwy::bfloat16_t>();
+    }
+    return scale_type_ == ScaleType::kFloat16 ? widen.template operator()<hwy::float16_t>()
+                                              : hn::BitCast(kFloats, hn::LoadU(kWords, header));
+  }
+
+  ScaleType scale_type_;
+  int64_t zero_points_;  // Their offset, or 0.
+  int64_t size_;
+};
+
 // Walks down a stripe.
 template <int kBits>
 class StripeReader {
@@ -21,19 +61,12 @@ class StripeReader {
   static constexpr int kQuadsPerWord = 8 / kBits;
 
   HWY_INLINE StripeReader(const PackedFormat& format, const uint32_t* weights, int64_t stripe,
-                          int64_t block = 0)
+                          int64_t block)
       : next_(weights + stripe * format.stripe_size() + block * format.block_stride()),
-        has_zero_points_(format.has_zero_points) {}
+        headers_(format) {}
 
-  struct Header {
-    Vector scale;
-    Vector zero_point;
-  };
-
-  HWY_INLINE Header read_header() {
-    const Vector scale = hn::BitCast(kFloats, read_vector());
-    return {scale,
-            has_zero_points_ ? hn::BitCast(kFloats, read_vector()) : splat(1 << (kBits - 1))};
+  HWY_INLINE BlockHeader read_header() {
+    return headers_.read(std::exchange(next_, next_ + headers_.size()));
   }
 
   // One of the chunk's four quads, in the low bits of each byte. The other bits are not cleared.
@@ -53,10 +86,8 @@ class StripeReader {
   }
 
  private:
-  HWY_INLINE Words read_vector() { return hn::LoadU(kWords, std::exchange(next_, next_ + kLanes)); }
-
   const uint32_t* next_;
-  bool has_zero_points_;
+  HeaderReader<kBits> headers_;
 };
 
 HWY_INLINE void write_sums(const PackedFormat& format, const PackedProduct& product, int64_t row,
@@ -67,20 +98,6 @@ HWY_INLINE void write_sums(const PackedFormat& format, const PackedProduct& prod
     sums = hn::Add(sums, load_up_to(product.bias + column, count));
   }
   store_up_to(sums, product.output + row * format.columns + column, count);
-}
-
-// Covers the rows with tiles of kStripeRows, and then of one.
-template <typename Tiles>
-HWY_INLINE void for_each_tile(const Tiles& tiles, Range rows, Range stripes) {
-  for (int64_t stripe = stripes.begin; stripe < stripes.end; ++stripe) {
-    int64_t row = rows.begin;
-    for (; row + kStripeRows <= rows.end; row += kStripeRows) {
-      tiles.template multiply<kStripeRows>(row, stripe);
-    }
-    for (; row < rows.end; ++row) {
-      tiles.template multiply<1>(row, stripe);
-    }
-  }
 }
 
 }  // namespace mini_infer::cpu::HWY_NAMESPACE

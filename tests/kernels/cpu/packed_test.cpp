@@ -11,6 +11,7 @@ struct Matrix {
   int64_t column_bytes = 0;
   std::vector<uint8_t> codes;
   std::vector<float> scales;
+  std::vector<uint16_t> narrow_scales;  // The same, if the format has 16 bits for them.
   std::vector<float> zero_points;
 
   // Adds the code's and the zero point's parts apart, since the kernels may round each.
@@ -32,6 +33,19 @@ struct Matrix {
 
 class PackedTest : public KernelTest {
  protected:
+  // Each gets a size from 1/2 to 1, in as few bits as both types have.
+  void narrow_scales(Matrix& matrix) {
+    for (float& scale : matrix.scales) {
+      const int64_t sign = between(0, 1);
+      const int64_t fraction = between(0, 127);
+      scale = static_cast<float>((1 - 2 * sign) * (128 + fraction)) / 256;
+
+      const bool is_half = matrix.format.scale_type == ScaleType::kFloat16;
+      matrix.narrow_scales.push_back(sign << 15 |
+                                     (is_half ? 0x3800 | fraction << 3 : 0x3F00 | fraction));
+    }
+  }
+
   Matrix random_matrix() {
     Matrix matrix{{.depth = kChunkDepth * one_of({1, 2, 5, 33, 70}),
                    .columns = one_of({1, 7, 16, 67, 130}),
@@ -51,6 +65,10 @@ class PackedTest : public KernelTest {
     matrix.scales.resize(format.columns * format.blocks());
     matrix.zero_points.resize(matrix.scales.size());
     randomize(matrix.scales);
+    format.scale_type = static_cast<ScaleType>(between(0, 2));
+    if (format.scale_type != ScaleType::kFloat32) {
+      narrow_scales(matrix);
+    }
     std::ranges::generate(matrix.zero_points, [&] { return between(0, 2 << format.bits) / 2.0; });
     return matrix;
   }
@@ -72,16 +90,17 @@ TEST_P(PackedTest, RandomFormatsAndRows) {
   for (int round = 0; round < 150; ++round) {
     const Matrix matrix = random_matrix();
     const PackedFormat& format = matrix.format;
-    const int64_t rows = one_of({1, 3, 4, 7, 9, format.columns < 20 ? 131 : 14});
+    const int64_t rows = one_of({1, 2, 3, 4, 7, 9, format.columns < 20 ? 131 : 14});
     const bool may_round = coin();
     const Parallel parallel = random_pool();
 
     Buffer packed(format.size());
     auto* words = reinterpret_cast<uint32_t*>(packed.data());
-    pack_codes(
-        format,
-        {matrix.codes.data(), matrix.column_bytes, matrix.scales.data(), matrix.zero_points.data()},
-        words, parallel);
+    const void* scales = matrix.scales.data();
+    scales = matrix.narrow_scales.empty() ? scales : matrix.narrow_scales.data();
+    pack_codes(format,
+               {matrix.codes.data(), matrix.column_bytes, scales, matrix.zero_points.data()}, words,
+               parallel);
 
     Buffer input(rows * format.depth);
     Buffer bias(format.columns);
