@@ -92,7 +92,7 @@ def test_a_state_grows_as_the_plain_cache_does():
     for length in 200, 1, 55, 1, 1, 300:
         feed = feed_of(model, 2, past, length) | caches
         logits, *presents = session.run(None, feed)
-        caches = dict(zip(state.names, presents, strict=True))
+        caches = dict(zip([name for name in feed if "past" in name], presents, strict=True))
         own = {name: value for name, value in feed.items() if name not in caches}
         np.testing.assert_array_equal(session.run(None, own, state=state)[0], logits)
         past += length
