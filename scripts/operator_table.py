@@ -13,7 +13,7 @@ INTRODUCTION = """\
 The operators of ONNX, from opset 7 on, and those of ONNX Runtime, with the packs that run them.
 `scripts/operator_table.py` writes this page from `mini-infer packs --json`.
 
-- The host itself runs Constant, If, Loop and Scan, and inlines a model's local functions.
+- The host itself runs Constant, If, Loop and Scan, and inlines local functions that no pack has.
 - An operator with no pack under CPU becomes other operators, or a constant, while planning.
 - A pack may decline a type or a form. On CUDA that node then runs on the CPU, with a warning that
   names it. `mini-infer inspect MODEL` shows where each node runs, and every missing operator.

@@ -4,7 +4,8 @@ function(mini_infer_add_pack name)
 
   add_library(${name} MODULE ${ARGN})
   target_link_libraries(${name} PRIVATE MiniInfer::abi)
-  target_link_options(${name} PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+  target_link_options(${name} PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined
+    LINKER:--build-id)
   set_target_properties(${name} PROPERTIES
     PREFIX ""
     LINK_DEPENDS ${exports}

@@ -1,4 +1,13 @@
 cmake_minimum_required(VERSION 3.25)
+
+# Zig's compiler builds a wheel for an old glibc, and links the C++ library in. nvcc cannot use it.
+set(WHEEL_GLIBC 2.17 CACHE STRING "The oldest glibc for a wheel, or OFF for the system's compiler")
+if(SKBUILD AND WHEEL_GLIBC AND NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda.cu)
+  cmake_host_system_information(RESULT processor QUERY OS_PLATFORM)
+  set(CMAKE_CXX_COMPILER
+    ${Python_EXECUTABLE} -m ziglang c++ --target=${processor}-linux-gnu.${WHEEL_GLIBC})
+endif()
+
 project(my_pack LANGUAGES CXX)
 set(CMAKE_CXX_STANDARD 17)
 if(NOT CMAKE_BUILD_TYPE)
@@ -7,6 +16,7 @@ endif()
 
 find_package(MiniInfer REQUIRED)
 mini_infer_add_pack(my_pack cpu.cpp)
+install(TARGETS my_pack DESTINATION .)
 
 enable_testing()
 add_test(NAME cpu
@@ -18,6 +28,7 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/cuda.cu)
   set(CMAKE_CUDA_ARCHITECTURES 80 CACHE STRING "The GPUs to compile for; later ones run it too")
   enable_language(CUDA)
   mini_infer_add_pack(my_pack_cuda cuda.cu)
+  install(TARGETS my_pack_cuda DESTINATION .)
 
   add_test(NAME cuda
     COMMAND MiniInfer::cli check $<TARGET_FILE:my_pack_cuda> --case ${PROJECT_SOURCE_DIR}/case)

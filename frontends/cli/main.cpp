@@ -14,6 +14,7 @@
 #include "frontends/cli/commands.h"
 #include "frontends/cli/hand_over.h"
 #include "frontends/cli/inputs.h"
+#include "frontends/cli/wheel_packs.h"
 #include "host/core/error.h"
 #include "host/core/unicode.h"
 
@@ -78,6 +79,7 @@ class CommandLine {
     }
 
     add_settings_to_overrides();
+    add_wheels_to_pack_path();
     const ReadLog read_log;
     options_.read_log = &read_log;
     options_.inputs = name_archived_inputs(options_.inputs);

@@ -66,6 +66,7 @@ struct Scope {
   Attributes attributes;
   const Scope* outer = nullptr;                         // Of a subgraph.
   std::unordered_map<std::string, std::string> values;  // From the body's names to the graph's.
+  std::optional<size_t> call;                           // Among the graph's calls.
 
   std::string rename(const std::string& name) const {
     if (prefix.empty() || name.empty()) {
@@ -145,7 +146,7 @@ class Flattener {
     }
     graph.renamed.insert(scope.values.begin(), scope.values.end());
 
-    add_nodes(proto.node(), scope, graph.nodes);
+    add_nodes(proto.node(), scope, graph);
     for (const auto& output : proto.output()) {
       graph.renamed[output.name()] = scope.rename(output.name());
     }
@@ -165,8 +166,7 @@ class Flattener {
     return attributes;
   }
 
-  void add_nodes(const Repeated<onnx::NodeProto>& protos, Scope& scope,
-                 std::vector<FlatNode>& nodes) {
+  void add_nodes(const Repeated<onnx::NodeProto>& protos, Scope& scope, FlatGraph& graph) {
     node_count_ += protos.size();
     if (node_count_ > limits::kNodes) {
       refuse("has more than {} nodes, with its functions written out", limits::kNodes);
@@ -181,13 +181,12 @@ class Flattener {
       }
     }
     for (int index = 0; index < protos.size(); ++index) {
-      add_node(protos[index], index, scope, nodes);
+      add_node(protos[index], index, scope, graph);
     }
     --depth_;
   }
 
-  void add_node(const onnx::NodeProto& proto, int index, const Scope& scope,
-                std::vector<FlatNode>& nodes) {
+  void add_node(const onnx::NodeProto& proto, int index, const Scope& scope, FlatGraph& graph) {
     Node node{
         .name = proto.name().empty() ? node_names_.fresh(fmt::format("{}{}_{}", scope.prefix,
                                                                      proto.op_type(), index))
@@ -196,6 +195,7 @@ class Flattener {
         .op_type = proto.op_type(),
         .inputs = scope.rename(proto.input()),
         .outputs = scope.rename(proto.output()),
+        .caller = scope.call,
     };
     const Attributes attributes = resolve(proto, scope);
     if (!calls_.empty()) {
@@ -204,7 +204,7 @@ class Flattener {
 
     const auto function = functions_.find({node.domain, node.op_type, proto.overload()});
     if (function != functions_.end()) {
-      inline_call(node, attributes, *function->second, nodes);
+      inline_call(node, attributes, *function->second, scope, graph);
       return;
     }
 
@@ -222,7 +222,7 @@ class Flattener {
         flat.attributes[name] = attribute.proto;
       }
     }
-    nodes.push_back(std::move(flat));
+    graph.nodes.push_back(std::move(flat));
   }
 
   void count_inlined(const Node& node, const Attributes& attributes) {
@@ -276,7 +276,7 @@ class Flattener {
   }
 
   void inline_call(const Node& call, const Attributes& attributes,
-                   const onnx::FunctionProto& function, std::vector<FlatNode>& nodes) {
+                   const onnx::FunctionProto& function, const Scope& outer, FlatGraph& graph) {
     if (std::find(calls_.begin(), calls_.end(), &function) != calls_.end()) {
       refuse("the function '{}' is recursive, which ONNX forbids", function.name());
     }
@@ -284,11 +284,24 @@ class Flattener {
     Scope scope = scope_of(call, function);
     scope.attributes = attributes;
     for (const auto& fallback : function.attribute_proto()) {
-      scope.attributes.emplace(fallback.name(), ScopedAttribute{&fallback, &scope});
+      if (scope.attributes.emplace(fallback.name(), ScopedAttribute{&fallback, &scope}).second) {
+        count_inlined({}, {{fallback.name(), {&fallback}}});
+      }
+    }
+
+    // An overload is no operator's portable form, since a schema cannot tell it from its fellows.
+    scope.call = outer.call;
+    if (function.overload().empty() && outer.versions.contains(call.domain)) {
+      scope.call = graph.calls.size();
+      FlatNode& listed = graph.calls.emplace_back(FlatNode{call});
+      listed.node.version = version_of(call, outer);
+      for (const auto& [name, attribute] : scope.attributes) {
+        listed.attributes[name] = attribute.proto;
+      }
     }
 
     calls_.push_back(&function);
-    add_nodes(function.node(), scope, nodes);
+    add_nodes(function.node(), scope, graph);
     calls_.pop_back();
   }
 

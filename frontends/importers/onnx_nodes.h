@@ -27,6 +27,7 @@ struct FlatNode {
 struct FlatGraph {
   const onnx::GraphProto* proto = nullptr;
   std::vector<FlatNode> nodes;
+  std::vector<FlatNode> calls;  // As in Graph.
 
   // Inside a function, the new names of the graph's inputs, initializers and outputs.
   std::map<std::string, std::string> renamed;

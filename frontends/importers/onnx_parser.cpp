@@ -241,6 +241,9 @@ class ModelImporter {
     for (const auto& output : flat.proto->output()) {
       used_.insert(flat.name_of(output.name()));
     }
+    for (const FlatNode& call : flat.calls) {
+      used_.insert(call.node.inputs.begin(), call.node.inputs.end());
+    }
     for (const FlatNode& node : flat.nodes) {
       used_.insert(node.node.inputs.begin(), node.node.inputs.end());
       for (const auto& body : node.bodies) {
@@ -262,6 +265,9 @@ class ModelImporter {
     for (const FlatNode& node : flat.nodes) {
       about(fmt::format("node '{}' ({})", node.node.name, node.node.op_type),
             [&] { add_node(node, graph); });
+    }
+    for (const FlatNode& call : flat.calls) {
+      graph.calls.push_back(import_call(call));
     }
     return graph;
   }
@@ -335,6 +341,17 @@ class ModelImporter {
     graph.nodes.push_back(std::move(node));
   }
 
+  // With an attribute that no field can hold, it loses its operator's name: no pack could run it.
+  Node import_call(const FlatNode& flat) {
+    Node call = flat.node;
+    const Status status = capture([&] {
+      for (const auto& [name, attribute] : flat.attributes) {
+        call.fields[name] = field_of(*attribute);
+      }
+    });
+    return status.ok() ? call : Node{.caller = call.caller};
+  }
+
   Constant value_of(const Attribute& attribute) {
     const int64_t integer = attribute.i();
     const float real = attribute.f();
@@ -395,7 +412,7 @@ class ModelImporter {
 void add_outline(const FlatGraph& flat, Graph& outline) {
   for (const FlatNode& node : flat.nodes) {
     if (!is_constant(node.node) && node.bodies.empty()) {
-      outline.nodes.push_back(node.node);
+      outline.nodes.emplace_back(node.node).caller.reset();
     }
     for (const auto& body : node.bodies) {
       add_outline(*body.second, outline);

@@ -157,6 +157,7 @@ saved::Node write_node(const Node& node, ArchiveWriter& archive) {
   written.set_version(node.version);
   assign(written.mutable_inputs(), node.inputs);
   assign(written.mutable_outputs(), node.outputs);
+  written.set_caller(node.caller ? *node.caller + 1 : 0);
 
   for (const auto& [name, value] : node.fields) {
     *written.add_fields() = write_field(name, value, archive);
@@ -175,6 +176,9 @@ Node read_node(const saved::Node& written, const ArchiveReader& archive) {
             written.version(),
             list_of<std::string>(written.inputs()),
             list_of<std::string>(written.outputs())};
+  if (written.caller() != 0) {
+    node.caller = written.caller() - 1;
+  }
 
   for (const saved::Field& field : written.fields()) {
     node.fields[field.name()] = read_saved_field(field, archive);
@@ -204,6 +208,9 @@ saved::Graph write_graph(const Graph& graph, ArchiveWriter& archive) {
   for (const Node& node : graph.nodes) {
     *written.add_nodes() = write_node(node, archive);
   }
+  for (const Node& call : graph.calls) {
+    *written.add_calls() = write_node(call, archive);
+  }
 
   written.set_version(graph.info.version);
   for (const auto text : kInfoTexts) {
@@ -231,6 +238,9 @@ Graph read_graph(const saved::Graph& written, const ArchiveReader& archive) {
   }
   for (const saved::Node& node : written.nodes()) {
     graph.nodes.push_back(read_node(node, archive));
+  }
+  for (const saved::Node& call : written.calls()) {
+    graph.calls.push_back(read_node(call, archive));
   }
 
   graph.info.version = written.version();

@@ -6,8 +6,11 @@
 #include "host/planner/candidates.h"
 #include "host/planner/control_flow.h"
 #include "host/planner/deferral.h"
+#include "host/planner/function_choice.h"
 #include "host/planner/graph_builder.h"
+#include "host/planner/missing.h"
 #include "host/planner/solo_call.h"
+#include "host/registry/function_calls.h"
 #include "host/registry/inference.h"
 
 namespace mini_infer {
@@ -107,12 +110,16 @@ bool try_fold(const Planning& planning, ir::Node& node) {
 }
 
 // Lists every missing operator before the first of them stops the inference.
-void require_schemas(const Registry& registry, const std::vector<ir::Node*>& nodes) {
+void require_schemas(const Planning& planning, const std::vector<ir::Node*>& nodes) {
+  const Registry& registry = planning.registry;
   std::deque<ir::Node> in_bodies;
   std::vector<const ir::Node*> missing(nodes.begin(), nodes.end());
   for (const ir::Node* node : nodes) {
     for (const auto& [role, body] : node->bodies) {
-      for_each_node(*body, [&](const Node& inner) {
+      if (role == kFunctionBody) {
+        continue;
+      }
+      for_each_needed_node(*body, [&](const Node& inner) {
         missing.push_back(&in_bodies.emplace_back(ir::Node{
             .name = inner.name, .op = {inner.domain, inner.op_type}, .version = inner.version}));
       });
@@ -131,7 +138,7 @@ void require_schemas(const Registry& registry, const std::vector<ir::Node*>& nod
 
   // An operator with only a schema may yet be folded or rewritten away.
   if (any_undefined) {
-    refuse_missing(registry, missing);
+    refuse_missing(planning, missing);
   }
 }
 
@@ -206,7 +213,7 @@ void fold_remaining(const Planning& planning) {
 
 void analyse_graph(const Planning& planning) {
   ir::Graph& graph = planning.graph;
-  require_schemas(planning.registry, graph.nodes());
+  require_schemas(planning, graph.nodes());
 
   std::unordered_set<const ir::Node*> waiting;
   const auto must_wait = [&](const ir::Value* input) {
@@ -224,6 +231,10 @@ void analyse_graph(const Planning& planning) {
 
     if (std::ranges::any_of(node.inputs, must_wait)) {
       waiting.insert(&node);
+    } else if (has_function(node)) {
+      const std::vector<ir::Node*> chosen = choose_pack_or_function(planning, node);
+      require_schemas(planning, chosen);
+      pending.insert(pending.end(), chosen.rbegin(), chosen.rend());
     } else if (!is_control_flow(node.op.domain, node.op.type)) {
       const Status status = capture([&] { analyse_operator(planning, node); });
       if (status.code() == StatusCode::kNotImplemented && node.schema != nullptr &&

@@ -1,7 +1,5 @@
 #include "host/planner/candidates.h"
 
-#include "host/core/text.h"
-
 namespace mini_infer {
 namespace {
 
@@ -23,20 +21,6 @@ bool is_allowed(const Format& format, const ir::Node& node, bool on_cpu) {
   };
   return std::equal(node.inputs.begin(), node.inputs.end(), format.inputs.begin(), allowed) &&
          std::equal(node.outputs.begin(), node.outputs.end(), format.outputs.begin(), allowed);
-}
-
-std::string why_missing(const Registry& registry, const ir::Node& node) {
-  if (registry.find_schema(node.op, node.version) == nullptr) {
-    return "no pack defines it";
-  }
-  if (!registry.implements(node.op, node.version)) {
-    return "no pack implements it";
-  }
-
-  const std::string inputs = join(node.inputs, ", ", [](const ir::Value* input) {
-    return input ? fmt::format("{} of rank {}", name_of(input->dtype), input->dims.size()) : "none";
-  });
-  return fmt::format("no pack takes it with these attributes and inputs ({})", inputs);
 }
 
 }  // namespace
@@ -88,25 +72,6 @@ std::optional<Candidate> find_candidate(const Registry& registry, const ir::Node
     }
   }
   return std::nullopt;
-}
-
-void refuse_missing(const Registry& registry, const std::vector<const ir::Node*>& nodes) {
-  std::map<OperatorName, std::vector<const ir::Node*>> by_operator;
-  for (const ir::Node* node : nodes) {
-    by_operator[node->op].push_back(node);
-  }
-
-  std::string list;
-  for (const auto& [op, users] : by_operator) {
-    const ir::Node& first = *users.front();
-    const std::string others =
-        users.size() > 1 ? fmt::format(" and {} more", users.size() - 1) : "";
-    list += fmt::format("  {} (opset {}, node '{}'{}): {}\n", op.to_string(), first.version,
-                        first.name, others, why_missing(registry, first));
-  }
-  fail(StatusCode::kNotImplemented,
-       "missing operators; put a pack that has them into a pack folder:\n{}{}", list,
-       registry.search_report());
 }
 
 }  // namespace mini_infer

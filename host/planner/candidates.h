@@ -23,8 +23,4 @@ std::optional<Candidate> ask_creator(const Creator& creator, const Registry& reg
 std::optional<Candidate> find_candidate(const Registry& registry, const ir::Node& node,
                                         const std::string& device, const FormatFilter& filter = {});
 
-// One error for all of these nodes, which no pack defines or takes.
-[[noreturn]] void refuse_missing(const Registry& registry,
-                                 const std::vector<const ir::Node*>& nodes);
-
 }  // namespace mini_infer

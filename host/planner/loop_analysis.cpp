@@ -18,7 +18,7 @@ int loop_levels(const Graph& graph) {
   int levels = 0;
   for (const Node& node : graph.nodes) {
     for (const auto& [role, body] : node.bodies) {
-      levels = std::max(levels, loop_levels(*body) + (node.op_type == "If" ? 0 : 1));
+      levels = std::max(levels, loop_levels(*body) + (role == "body" ? 1 : 0));
     }
   }
   return levels;

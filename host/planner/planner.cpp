@@ -7,6 +7,7 @@
 #include "host/planner/lowering.h"
 #include "host/planner/rewriting.h"
 #include "host/planner/segments.h"
+#include "host/registry/function_calls.h"
 
 namespace mini_infer {
 namespace {
@@ -105,7 +106,10 @@ Planner::Planner(const Platform& platform)
       planning_{program_->config, *platform.registry, platform.backend, *platform.pool,
                 stream_,          *program_->weights, graph_,           program_.get()} {}
 
-void Planner::optimise(const Graph& model) {
+void Planner::optimise(const Graph& imported) {
+  const std::optional<Graph> with_calls = with_calls_for_packs(imported, planning_.registry);
+  const Graph& model = with_calls ? *with_calls : imported;
+
   if (program_->depth == 0) {
     check_settings(model, planning_.config);
     const size_t constants = constant_bytes(model, program_->weight_memory);

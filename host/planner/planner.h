@@ -16,7 +16,7 @@ class Planner {
   const Planning& planning() const { return planning_; }
 
   // Makes the graph from a model, and runs every pass that changes it.
-  void optimise(const Graph& model);
+  void optimise(const Graph& imported);
 
   // For a plan that is not made by optimise(): where to get the model if it must be planned again.
   void keep_model(std::function<Graph()> load_model);

@@ -1,6 +1,7 @@
 #include "host/planner/selection.h"
 
 #include "host/planner/format_search.h"
+#include "host/planner/missing.h"
 
 namespace mini_infer {
 namespace {
@@ -90,7 +91,7 @@ std::vector<Candidate> find_candidates(const Planning& planning,
   }
 
   if (!missing.empty()) {
-    refuse_missing(registry, missing);
+    refuse_missing(planning, missing);
   }
   if (!fallbacks.empty()) {
     report_fallbacks(planning.config, fallbacks);

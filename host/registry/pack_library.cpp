@@ -83,7 +83,8 @@ PackLibrary::PackLibrary(const ElfFile& library)
       manifest_(read_manifest(library)),
       build_(manifest_.build_id) {
   if (build_.empty()) {
-    build_ = std::to_string(fs::last_write_time(version_.path()).time_since_epoch().count());
+    const std::string contents = library.file().read(0, library.file().size());
+    build_ = fmt::format("{:016x}", std::hash<std::string>()(contents));
   }
 
   const bool in_place = is_wanted_in_place() && !is_loaded_in_place(version_.path());

@@ -4,7 +4,7 @@
 
 #include "host/core/error.h"
 #include "host/graph/closure.h"
-#include "host/registry/registry.h"
+#include "host/registry/function_calls.h"
 
 namespace mini_infer {
 namespace {
@@ -75,7 +75,9 @@ std::vector<PackInfo> PluginRegistry::packs() const {
 
 std::vector<std::string> PluginRegistry::missing_operators(const Graph& graph) const {
   std::set<std::string> missing;
-  for_each_node(graph, [&](const Node& node) {
+  const auto with_calls = capture([&] { return with_calls_for_packs(graph, *registry_); });
+  const bool has_calls = with_calls.ok() && with_calls.value();
+  for_each_needed_node(has_calls ? *with_calls.value() : graph, [&](const Node& node) {
     const OperatorName op{node.domain, node.op_type};
     if (!is_control_flow(node.domain, node.op_type) &&
         (!registry_->find_schema(op, node.version) || !registry_->implements(op, node.version))) {

@@ -6,7 +6,8 @@ set_target_properties(abi_as_cxx17 PROPERTIES CXX_STANDARD 17)
 
 foreach(target abi_as_c11 abi_as_cxx17)
   target_link_libraries(${target} PRIVATE MiniInfer::abi)
-  target_compile_options(${target} PRIVATE -O0 -pedantic-errors -Wshadow)
+  target_compile_options(${target} PRIVATE -O0 -pedantic-errors -Wshadow
+    -Wmissing-field-initializers -Wsign-compare)
 endforeach()
 
 # What a later version might look like: each struct that may grow has done so.

@@ -13,6 +13,12 @@ endfunction()
 add_fixture(faulty faulty.cpp)
 add_fixture(wrong_rewrite wrong_rewrite.cpp)
 add_fixture(small_types small_types.cpp)
+
+# With the checks of a debug build, and without the build id that a plain compiler may leave out.
+add_fixture(manners manners.cpp)
+target_compile_options(manners PRIVATE -UNDEBUG)
+target_link_options(manners PRIVATE LINKER:--build-id=none)
+
 add_fixture(witness_v1 witness.cpp)
 target_include_directories(witness_v1 BEFORE PRIVATE ${PROJECT_SOURCE_DIR}/tests/abi/v1/include)
 add_fixture(faulty_toy faulty_toy.cpp)

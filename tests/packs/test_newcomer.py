@@ -69,6 +69,19 @@ def test_a_new_cuda_pack_builds_and_passes_its_tests(shell, tmp_path):
     assert (tmp_path / "my kernels/build/my_kernels_cuda.so").exists()
 
 
+def test_a_new_pack_makes_a_wheel(shell):
+    # With the system's compiler, since Zig would first spend minutes on its C++ library.
+    output = shell("""
+        mini-infer new-pack shipped
+        CMAKE_PREFIX_PATH="$(mini-infer --prefix)" python -m pip wheel ./shipped --wheel-dir dist \\
+            --no-build-isolation -C cmake.define.WHEEL_GLIBC=OFF
+        python -m pip install --no-index --target site dist/shipped-0.1.0-py3-none-linux_*.whl
+        PYTHONPATH=$PWD/site mini-infer verify shipped/case
+        PYTHONPATH=$PWD/site:$PYTHONPATH python -m mini_infer packs
+    """)
+    assert "site/mini_infer_shipped/shipped.so" in output
+
+
 def test_new_pack_overwrites_nothing(tmp_path):
     (tmp_path / "cpu.cpp").write_text("mine")
     assert "already exists" in cli("new-pack", tmp_path, status=1).stderr

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import warnings
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
@@ -11,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from mini_infer import _core
-from mini_infer._errors import Error
 
 
 @functools.cache
@@ -23,11 +23,14 @@ def wheel_pack_dirs() -> list[Path]:
     for entry in sorted(entry_points(group="mini_infer.packs"), key=lambda entry: entry.name):
         try:
             folders += map(Path, import_module(entry.module).__path__)
-        except (ImportError, AttributeError) as error:
-            raise Error(
-                f"the entry point '{entry.name}' of mini_infer.packs must name a package that "
-                f"holds packs: {error}"
-            ) from error
+        except Exception as error:
+            # As with a pack that does not load, the models that do not need it must still run.
+            warnings.warn(
+                f"the entry point '{entry.name}' of mini_infer.packs is left out. It must name a "
+                f"package that holds packs, but '{entry.value}' gives: {error!r}",
+                RuntimeWarning,
+                stacklevel=1,
+            )
     return folders
 
 

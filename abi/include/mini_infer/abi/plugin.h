@@ -74,8 +74,8 @@ typedef struct mi_creator {
   const char* device;
   void* user; /* Lives as long as the pack. */
 
-  /* [plan] Reads the node, or returns MI_DECLINED. Keep it cheap: it is also how the host asks
-   * whether a node is supported. */
+  /* [plan] Reads the node, or returns MI_DECLINED, through mi_host.fail if there is a reason to
+   * give. Keep it cheap: it is also how the host asks whether a node is supported. */
   mi_status (*create)(void* user, const mi_node* node, void** plugin);
 
   /* [plan] Calls add_format for each format, the best first. Listing none declines. */

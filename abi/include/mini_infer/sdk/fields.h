@@ -11,8 +11,8 @@
 //     }
 //   };
 //
-// A member is an int64_t, bool, float, std::string, a vector of int64_t, float or std::string, a
-// TensorField, or a std::optional of one of those.
+// A member is a number, a bool, a std::string, a vector of one of those, a TensorField, or a
+// std::optional of any of them. A node holds integers as int64_t, and other numbers as float.
 #pragma once
 
 #include <memory>
@@ -37,8 +37,8 @@ class TensorField {
     auto copy = std::make_shared<Contents>();
     copy->dims = source.dims().to_vector();
     copy->bytes.assign(bytes, bytes + source.bytes());
-    copy->tensor = {sizeof(mi_tensor), tensor.dtype, tensor.rank,       copy->dims.data(),
-                    nullptr,           kLinear,      copy->bytes.data()};
+    copy->tensor = {sizeof(mi_tensor), tensor.dtype, tensor.rank,        copy->dims.data(),
+                    nullptr,           kLinear,      copy->bytes.data(), nullptr};
     if (source.dtype() == DataType::kString) {
       copy->own_text(source);
     }
@@ -76,6 +76,22 @@ class TensorField {
   std::shared_ptr<const Contents> contents_;
 };
 
+namespace detail {
+
+template <class T>
+inline constexpr bool kIsFieldItem = std::is_arithmetic_v<T> || std::is_same_v<T, std::string>;
+
+template <class T>
+inline constexpr bool kIsField = kIsFieldItem<T> || std::is_same_v<T, TensorField>;
+
+template <class T>
+inline constexpr bool kIsField<std::vector<T>> = kIsFieldItem<T>;
+
+template <class T>
+inline constexpr bool kIsField<std::optional<T>> = kIsField<T>;
+
+}  // namespace detail
+
 class Fields {
  public:
   // Lists the members that it is shown. The list points into them.
@@ -86,7 +102,11 @@ class Fields {
 
   template <class Member>
   void operator()(const char* name, Member& member) {
-    if (node_ == nullptr) {
+    if constexpr (!detail::kIsField<Member>) {
+      static_assert(detail::kIsField<Member>,
+                    "A field must be a number, a bool, a std::string, a std::vector of one of "
+                    "those, a TensorField, or a std::optional of any of them");
+    } else if (node_ == nullptr) {
       mi_field field = describe(member);
       field.name = name;
       list_.push_back(field);
@@ -116,6 +136,11 @@ class Fields {
   }
 
  private:
+  // What a node holds for a member's number.
+  template <class T>
+  using Stored = std::enable_if_t<std::is_arithmetic_v<T>,
+                                  std::conditional_t<std::is_integral_v<T>, int64_t, float>>;
+
   static mi_field make(mi_field_type type, const void* data, size_t count) {
     return {sizeof(mi_field), type, 0, nullptr, data, static_cast<int64_t>(count)};
   }
@@ -123,11 +148,6 @@ class Fields {
   static mi_field describe(const int64_t& value) { return make(MI_FIELD_INT, &value, 1); }
   static mi_field describe(const float& value) { return make(MI_FIELD_FLOAT, &value, 1); }
   static mi_field describe(const TensorField& x) { return make(MI_FIELD_TENSOR, x.raw(), 1); }
-
-  static mi_field describe(const bool& value) {
-    static constexpr int64_t kIntegers[] = {0, 1};
-    return describe(kIntegers[value ? 1 : 0]);
-  }
 
   static mi_field describe(const std::string& text) {
     return make(MI_FIELD_STRING, text.data(), text.size());
@@ -142,11 +162,21 @@ class Fields {
   }
 
   mi_field describe(const std::vector<std::string>& items) {
-    std::vector<const char*>& pointers = string_lists_.emplace_back();
+    std::vector<const char*>& pointers = keep(std::vector<const char*>());
     for (const std::string& item : items) {
       pointers.push_back(item.c_str());
     }
     return make(MI_FIELD_STRINGS, pointers.data(), pointers.size());
+  }
+
+  template <class T, class Number = Stored<T>>
+  mi_field describe(const T& value) {
+    return describe(keep(static_cast<Number>(value)));
+  }
+
+  template <class T, class Number = Stored<T>>
+  mi_field describe(const std::vector<T>& items) {
+    return describe(keep(std::vector<Number>(items.begin(), items.end())));
   }
 
   template <class T>
@@ -159,9 +189,28 @@ class Fields {
     return static_cast<const T*>(field.data);
   }
 
-  static void read(const mi_field& field, int64_t& value) { value = *items<int64_t>(field); }
-  static void read(const mi_field& field, bool& value) { value = *items<int64_t>(field) != 0; }
-  static void read(const mi_field& field, float& value) { value = *items<float>(field); }
+  template <class T>
+  T& keep(T converted) {
+    const auto copy = std::make_shared<T>(std::move(converted));
+    converted_.push_back(copy);
+    return *copy;
+  }
+
+  template <class T>
+  static T number_at(const mi_field& field, size_t index) {
+    const Stored<T> stored = items<Stored<T>>(field)[index];
+    const auto number = static_cast<T>(stored);
+    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      require(static_cast<int64_t>(number) == stored && (std::is_signed_v<T> || stored >= 0),
+              "the field '", field.name, "' cannot be ", stored, ": that is out of its range");
+    }
+    return number;
+  }
+
+  template <class T, class = Stored<T>>
+  static void read(const mi_field& field, T& value) {
+    value = number_at<T>(field, 0);
+  }
 
   static void read(const mi_field& field, TensorField& tensor) {
     tensor = TensorField(*items<mi_tensor>(field));
@@ -171,10 +220,16 @@ class Fields {
     text.assign(items<char>(field), static_cast<size_t>(field.count));
   }
 
+  static void read(const mi_field& field, std::vector<std::string>& list) {
+    list.assign(items<const char*>(field), items<const char*>(field) + field.count);
+  }
+
   template <class T>
   static void read(const mi_field& field, std::vector<T>& list) {
-    using Item = std::conditional_t<std::is_same_v<T, std::string>, const char*, T>;
-    list.assign(items<Item>(field), items<Item>(field) + field.count);
+    list.resize(static_cast<size_t>(field.count));
+    for (size_t index = 0; index < list.size(); ++index) {
+      list[index] = number_at<T>(field, index);
+    }
   }
 
   template <class T>
@@ -184,7 +239,7 @@ class Fields {
 
   const mi_node* node_ = nullptr;
   std::vector<mi_field> list_;
-  std::vector<std::vector<const char*>> string_lists_;
+  std::vector<std::shared_ptr<void>> converted_;  // What the list points to, beside the members.
 };
 
 struct NoParam {

@@ -96,6 +96,13 @@ class PluginBase : public IPlugin {
   // Notes what it needs of the node, or returns false to leave it to the next pack.
   bool accept(Node /*node*/) { return true; }
 
+  // For accept to return in place of false. If no pack takes the node, the user reads the reason.
+  template <class... Parts>
+  static bool decline(const Parts&... reason) {
+    detail::host->fail(MI_DECLINED, concat(reason...).c_str());
+    return false;
+  }
+
   // Called for each of Types that the node can run in.
   void formats(Formats& formats) const { formats.add(); }
 

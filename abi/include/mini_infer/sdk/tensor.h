@@ -8,6 +8,7 @@
 
 #include "mini_infer/sdk/error.h"
 #include "mini_infer/sdk/small_types.h"
+#include "mini_infer/sdk/view.h"
 
 namespace mini_infer::sdk {
 
@@ -87,6 +88,12 @@ class Tensor {
     return static_cast<const T*>(raw());
   }
 
+  // See view.h. Fails unless the tensor has this type and rank.
+  template <class T, int kRank>
+  TensorRef<const T, kRank> view() const {
+    return view_of<kRank>(data<T>());
+  }
+
   // A converted copy of the elements, for a small tensor in host memory. Fails for a float that
   // an integer T cannot hold.
   template <class T>
@@ -114,6 +121,22 @@ class Tensor {
   }
 
  protected:
+  template <int kRank, class T>
+  TensorRef<T, kRank> view_of(T* first) const {
+    require(rank() == kRank, "a tensor of rank ", rank(), " was viewed with ", kRank, " axes");
+    if (tensor_->strides != nullptr) {
+      return {first, tensor_->dims, tensor_->strides};
+    }
+
+    require(layout() == kLinear, "a tensor in the layout ", layout(),
+            " has no strides to view it by");
+    int64_t row_major[kRank];
+    for (int axis = 0; axis < kRank; ++axis) {
+      row_major[axis] = size(axis + 1, kRank);
+    }
+    return {first, tensor_->dims, row_major};
+  }
+
   const mi_tensor* tensor_;
 
  private:
@@ -140,6 +163,11 @@ class OutputTensor : public Tensor {
   template <class T>
   T* data() const {
     return const_cast<T*>(Tensor::data<T>());
+  }
+
+  template <class T, int kRank>
+  TensorRef<T, kRank> view() const {
+    return view_of<kRank>(data<T>());
   }
 };
 

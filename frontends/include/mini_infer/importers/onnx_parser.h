@@ -10,7 +10,8 @@ namespace mini_infer {
 // file calls "?" or the like, since two of those need not be equal.
 using DeclaredShapes = std::map<std::string, std::vector<Extent>>;
 
-// Reads ONNX models. Local functions are inlined, and Constant nodes become constants.
+// Reads ONNX models. Local functions are inlined, with their calls listed, and Constant nodes
+// become constants.
 class MINI_INFER_API OnnxParser {
  public:
   // Weights stay in their files until a plan loads them. While a graph or plan is alive, those

@@ -59,6 +59,9 @@ struct Node {
   // Its inputs take their types from the node, but a Loop's counter and condition have one axis if
   // they are declared with one.
   std::map<std::string, std::shared_ptr<const Graph>> bodies;
+
+  // For a node out of a local function: the place of the innermost call among its graph's `calls`.
+  std::optional<size_t> caller;
 };
 
 // What a model says about itself. Planning reads none of it.
@@ -82,6 +85,10 @@ struct Graph {
   std::vector<TensorInfo> declared_outputs;
 
   ModelInfo info;
+
+  // The calls of local functions that `nodes` spells out, each after its own caller. A pack that
+  // has the operator runs the call in place of its nodes.
+  std::vector<Node> calls;
 };
 
 }  // namespace mini_infer
