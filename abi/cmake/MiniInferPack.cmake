@@ -1,3 +1,25 @@
+option(MINI_INFER_ASAN "Build packs with AddressSanitizer, and with the SDK's checks of indices" OFF)
+
+# The `mini-infer` command sees that such a pack needs the sanitizer's library, and loads it first.
+function(_mini_infer_add_asan name)
+  target_compile_options(${name} PRIVATE
+    "$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=address;-fno-omit-frame-pointer;-g;-O1;-UNDEBUG>")
+  target_link_options(${name} PRIVATE $<$<LINK_LANGUAGE:C,CXX>:-fsanitize=address>)
+
+  # Clang links its library only when asked, and keeps it in a folder of its own.
+  foreach(language CXX C)
+    if(CMAKE_${language}_COMPILER_ID MATCHES Clang)
+      execute_process(
+        COMMAND ${CMAKE_${language}_COMPILER}
+          -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so
+        OUTPUT_VARIABLE library OUTPUT_STRIP_TRAILING_WHITESPACE)
+      get_filename_component(folder ${library} DIRECTORY)
+      target_link_options(${name} PRIVATE
+        $<$<LINK_LANGUAGE:${language}>:-shared-libsan> LINKER:-rpath,${folder})
+    endif()
+  endforeach()
+endfunction()
+
 # mini_infer_add_pack(NAME SOURCE...) builds NAME.so, which exports the entry point and no more.
 function(mini_infer_add_pack name)
   set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/pack.map)
@@ -13,4 +35,8 @@ function(mini_infer_add_pack name)
     CXX_VISIBILITY_PRESET hidden
     CUDA_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON)
+
+  if(MINI_INFER_ASAN)
+    _mini_infer_add_asan(${name})
+  endif()
 endfunction()

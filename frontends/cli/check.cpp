@@ -1,68 +1,102 @@
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "frontends/cli/inputs.h"
 #include "frontends/cli/isolation.h"
 #include "frontends/cli/reports.h"
+#include "frontends/cli/restart.h"
 #include "frontends/cli/target.h"
 #include "frontends/validator/validator.h"
 #include "host/core/error.h"
-#include "host/core/text.h"
 
 namespace mini_infer::cli {
 namespace {
 
-using Tasks = std::vector<Task>;
+using Outcome = Finding::Outcome;
+using Sequel = Task::Sequel;
+using validator::Sample;
+using validator::SampleSource;
 using validator::Validator;
 
-Task task_of(const std::string& subject, const validator::Check& check) {
-  return {subject, check.name,
-          [check] { return check.run() ? Task::Sequel(Tasks()) : std::nullopt; }};
+constexpr const char* kFirstCheck = "runs";
+
+Sequel prepare_checks(const std::string& name, const validator::Subject& subject) {
+  const validator::Preparation preparation = subject.prepare();
+  if (preparation.checks.empty()) {
+    return {.why_skipped = preparation.advice};
+  }
+
+  Sequel sequel;
+  for (const validator::Check& check : preparation.checks) {
+    sequel.tasks.push_back(
+        {name, check.name, [check] { return check.run() ? Sequel() : Sequel{.why_skipped = ""}; }});
+  }
+  return sequel;
 }
 
-Tasks tasks_of(const std::vector<validator::Subject>& subjects, const std::string& prefix = "") {
-  Tasks tasks;
+Sequel tasks_of(const std::vector<validator::Subject>& subjects, const std::string& prefix = "") {
+  Sequel sequel;
   for (const validator::Subject& subject : subjects) {
     const std::string name = prefix + subject.name;
-    tasks.push_back({name, "runs", [name, subject] {
-                       Tasks checks;
-                       for (const validator::Check& check : subject.prepare()) {
-                         checks.push_back(task_of(name, check));
-                       }
-                       return checks.empty() ? std::nullopt : Task::Sequel(std::move(checks));
-                     }});
+    sequel.tasks.push_back(
+        {name, kFirstCheck, [=] { return prepare_checks(name, subject); }, subject.tries});
   }
-  return tasks;
+  return sequel;
+}
+
+Sample read_case(const std::string& folder) {
+  Sample sample{OnnxParser::parse_file(folder + "/model.onnx").value()};
+  if (const auto sets = numbered_entries(folder, "test_data_set"); !sets.empty()) {
+    sample.inputs = read_input_set(sets.begin()->second, sample.model.inputs);
+    sample.answers = read_numbered_tensors(sets.begin()->second, "output", sample.model.outputs);
+  }
+  return sample;
 }
 
 // It lives in the parent, but only children call it, so the parent never loads a pack.
 class Checker {
  public:
-  explicit Checker(const Options& options) : options_(options) {}
+  Checker(const Options& options, EngineConfig config)
+      : options_(options), config_(std::move(config)) {}
 
   Task root() {
     return {options_.target, "load", [this] { return load(); }};
   }
 
  private:
-  Tasks load() {
-    Options flags = options_;
-    flags.target.clear();
-    validator_.emplace(options_.target, resolve_config(flags).engine);
+  Sequel load() {
+    validator_.emplace(options_.target, config_);
 
-    Tasks tasks = tasks_of(validator_->subjects());
+    std::vector<SampleSource> samples = validator_->examples();
+    const size_t example_count = samples.size();
     for (const std::string& folder : options_.folders) {
-      tasks.push_back({folder, "answers", [=, this] { return compare_answers(folder); }});
-      tasks.push_back({folder, "nodes", [=, this] { return take_nodes(folder); }});
+      samples.push_back({folder, [folder] { return read_case(folder); }});
     }
-    tasks.push_back({options_.target, "unload", [this] {
-                       validator_.reset();
-                       return Tasks();
-                     }});
-    return tasks;
+
+    Sequel sequel = tasks_of(validator_->subjects(samples));
+    for (size_t index = 0; index < samples.size(); ++index) {
+      const SampleSource& sample = samples[index];
+      if (index < example_count) {
+        sequel.tasks.push_back({sample.name, "model", [=, this] { return run_example(sample); }});
+      } else {
+        sequel.tasks.push_back({sample.name, "answers", [=, this] { return verify(sample.name); }});
+      }
+      sequel.tasks.push_back({sample.name, "nodes", [=, this] { return take_nodes(sample); }});
+    }
+    sequel.tasks.push_back({options_.target, "unload", [this] {
+                              validator_.reset();
+                              return Sequel();
+                            }});
+    return sequel;
   }
 
-  Tasks compare_answers(const std::string& folder) const {
+  Sequel run_example(const SampleSource& example) const {
+    validator_->run(example.load());
+    return {};
+  }
+
+  Sequel verify(const std::string& folder) const {
     for (const bool optimize : {false, true}) {
       EngineConfig config = validator_->config();
       config.optimize = optimize;
@@ -73,16 +107,63 @@ class Checker {
     return {};
   }
 
-  Tasks take_nodes(const std::string& folder) const {
-    const Graph model = OnnxParser::parse_file(folder + "/model.onnx").value();
-    const auto sets = numbered_entries(folder, "test_data_set");
-    const TensorMap inputs =
-        sets.empty() ? TensorMap() : read_input_set(sets.begin()->second, model.inputs);
-    return tasks_of(validator_->subjects_in(model, inputs), folder + ": ");
+  Sequel take_nodes(const SampleSource& sample) const {
+    return tasks_of(validator_->subjects_in(sample.load()), sample.name + ": ");
   }
 
   const Options& options_;
+  EngineConfig config_;
   std::optional<Validator> validator_;
+};
+
+// Prints each subject as it ends. What could not be tried waits, since a sample may yet try it.
+class Report {
+ public:
+  explicit Report(const Options& options) : options_(options) {}
+
+  void collect(const Finding& finding) {
+    if (finding.check == kFirstCheck && finding.outcome == Outcome::kSkipped) {
+      untried_.push_back(finding);
+    } else {
+      tried_.insert(finding.tries);
+      add(finding);
+    }
+  }
+
+  void finish() {
+    for (Finding finding : untried_) {
+      if (tried_.insert(finding.tries).second) {
+        finding.check = "tried";
+        finding.outcome = options_.allows_untried ? Outcome::kSkipped : Outcome::kFailed;
+        add(finding);
+      }
+    }
+
+    if (options_.json) {
+      print_json(findings_);
+    } else {
+      print_text(unprinted_);
+    }
+    const auto failures = std::ranges::count(findings_, Outcome::kFailed, &Finding::outcome);
+    if (failures > 0) {
+      fail(StatusCode::kRuntime, "{} of {} checks failed", failures, findings_.size());
+    }
+  }
+
+ private:
+  void add(const Finding& finding) {
+    if (!options_.json && !unprinted_.empty() && unprinted_.back().subject != finding.subject) {
+      print_text(std::exchange(unprinted_, {}));
+    }
+    unprinted_.push_back(finding);
+    findings_.push_back(finding);
+  }
+
+  const Options& options_;
+  std::vector<Finding> findings_;
+  std::vector<Finding> unprinted_;
+  std::vector<Finding> untried_;
+  std::set<std::string> tried_;
 };
 
 }  // namespace
@@ -91,31 +172,16 @@ void check_pack(const Options& options) {
   if (!std::filesystem::is_regular_file(options.target) || !options.target.ends_with(".so")) {
     refuse("{}: expected a pack's file, whose name ends in .so", options.target);
   }
+  restart_for_packs(options, {options.target});
 
-  std::vector<Finding> findings;
-  std::vector<Finding> unprinted;
-  const auto collect = [&](const Finding& finding) {
-    if (!options.json && !unprinted.empty() && unprinted.back().subject != finding.subject) {
-      print_text(std::exchange(unprinted, {}));
-    }
-    unprinted.push_back(finding);
-    findings.push_back(finding);
-  };
+  Options flags = options;
+  flags.target.clear();
+  Checker checker(options, resolve_config(flags).engine);
 
-  Checker checker(options);
-  run_isolated(checker.root(), options.timeout_seconds, collect);
-  if (options.json) {
-    print_json(findings);
-  } else {
-    print_text(unprinted);
-  }
-
-  const auto failures = std::count_if(findings.begin(), findings.end(), [](const Finding& each) {
-    return each.outcome == Finding::Outcome::kFailed;
-  });
-  if (failures > 0) {
-    fail(StatusCode::kRuntime, "{} of {} checks failed", failures, findings.size());
-  }
+  Report report(options);
+  run_isolated(checker.root(), options.timeout_seconds,
+               [&](const Finding& finding) { report.collect(finding); });
+  report.finish();
 }
 
 }  // namespace mini_infer::cli

@@ -49,6 +49,7 @@ struct Options {
 
   // check, whose cases are the folders, and new-pack
   unsigned timeout_seconds = 60;
+  bool allows_untried = false;
   bool cuda = false;
 
   // Grows as the command reads files.

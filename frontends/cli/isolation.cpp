@@ -30,9 +30,10 @@ struct Message {
   std::string check;
   std::string state;  // One of the two above, or an outcome's number.
   std::string text;
+  std::string tries;
 
   void write(std::FILE* pipe) const {
-    for (const std::string* field : {&place, &subject, &check, &state, &text}) {
+    for (const std::string* field : {&place, &subject, &check, &state, &text, &tries}) {
       std::fputs(field->c_str(), pipe);
       std::fputc(0, pipe);
     }
@@ -40,7 +41,7 @@ struct Message {
   }
 
   bool read(std::FILE* pipe) {
-    for (std::string* field : {&place, &subject, &check, &state, &text}) {
+    for (std::string* field : {&place, &subject, &check, &state, &text, &tries}) {
       field->clear();
       for (int letter = 0; (letter = std::fgetc(pipe)) != 0; *field += static_cast<char>(letter)) {
         if (letter == EOF) {
@@ -75,31 +76,32 @@ class Child {
       return;
     }
 
-    begin(place, task.subject, task.check);
+    begin(place, task, task.check);
     Task::Sequel sequel;
     const Status status = capture([&] { sequel = task.run(); });
 
-    const Outcome outcome = !status.ok() ? Outcome::kFailed
-                            : sequel     ? Outcome::kPassed
-                                         : Outcome::kSkipped;
+    const Outcome outcome = !status.ok()         ? Outcome::kFailed
+                            : sequel.why_skipped ? Outcome::kSkipped
+                                                 : Outcome::kPassed;
     if (!is_repeat || !status.ok()) {
       const std::string state = std::to_string(static_cast<int>(outcome));
-      Message{place, task.subject, task.check, state, status.message()}.write(pipe_);
+      const std::string text = sequel.why_skipped.value_or(status.message());
+      Message{place, task.subject, task.check, state, text, task.tries}.write(pipe_);
     }
     if (!status.ok()) {
       _exit(0);
     }
 
-    if (sequel && !sequel->empty()) {
-      for (size_t index = 0; index < sequel->size(); ++index) {
-        visit((*sequel)[index], fmt::format("{}{:08}/", place, index));
+    if (!sequel.tasks.empty()) {
+      for (size_t index = 0; index < sequel.tasks.size(); ++index) {
+        visit(sequel.tasks[index], fmt::format("{}{:08}/", place, index));
       }
-      begin(place, task.subject, "clean-up");
+      begin(place, task, "clean-up");
     }
   }
 
-  void begin(const Place& place, const std::string& subject, const std::string& check) const {
-    Message{place, subject, check, Message::kBegun}.write(pipe_);
+  void begin(const Place& place, const Task& task, const std::string& check) const {
+    Message{place, task.subject, check, Message::kBegun, "", task.tries}.write(pipe_);
     alarm(seconds_);
   }
 
@@ -109,6 +111,9 @@ class Child {
 };
 
 std::string cause_of_death(int status, unsigned seconds) {
+  if (WIFEXITED(status) && WEXITSTATUS(status) == kSanitizerStatus) {
+    return "AddressSanitizer stopped it. Its report is on the standard error";
+  }
   if (!WIFSIGNALED(status)) {
     return fmt::format("it ended the process, with status {}", WEXITSTATUS(status));
   }
@@ -138,8 +143,8 @@ std::optional<Place> run_child(const Task& root, const Place& failed, unsigned s
   for (Message message; message.read(pipe.get());) {
     last = message;
     if (last.state != Message::kBegun && last.state != Message::kEnd) {
-      on_finding(
-          {last.subject, last.check, static_cast<Outcome>(std::stoi(last.state)), last.text});
+      on_finding({last.subject, last.check, static_cast<Outcome>(std::stoi(last.state)), last.text,
+                  last.tries});
     }
   }
 
@@ -149,7 +154,8 @@ std::optional<Place> run_child(const Task& root, const Place& failed, unsigned s
     return std::nullopt;
   }
   if (last.state == Message::kBegun || status != 0) {
-    on_finding({last.subject, last.check, Outcome::kFailed, cause_of_death(status, seconds)});
+    on_finding(
+        {last.subject, last.check, Outcome::kFailed, cause_of_death(status, seconds), last.tries});
   }
   return last.place;
 }

@@ -8,13 +8,19 @@
 
 namespace mini_infer::cli {
 
+// What AddressSanitizer is told to end a process with.
+inline constexpr int kSanitizerStatus = 86;
+
 struct Task {
-  // The tasks that follow from one, which run in its process. Nothing, if it was skipped.
-  using Sequel = std::optional<std::vector<Task>>;
+  struct Sequel {
+    std::vector<Task> tasks;  // They run in the same process.
+    std::optional<std::string> why_skipped;
+  };
 
   std::string subject;
   std::string check;
   std::function<Sequel()> run;  // Throws to fail.
+  std::string tries;            // As in validator::Subject.
 };
 
 struct Finding {
@@ -24,6 +30,7 @@ struct Finding {
   std::string check;
   Outcome outcome = Outcome::kPassed;
   std::string message;
+  std::string tries;
 };
 
 // The calling process must have no other threads. A task that fails may have damaged its process,

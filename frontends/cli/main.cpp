@@ -225,6 +225,8 @@ class CommandLine {
     command.add_option("pack", options_.target, "The pack's .so file")->required();
     add_repeatable(command, "--case", options_.folders, "DIR",
                    "A folder in ONNX's test layout, whose nodes are checked too");
+    command.add_flag("--allow-untried", options_.allows_untried,
+                     "Pass a pack although a part of it could not be tried");
     command.add_option("--timeout", options_.timeout_seconds, "Seconds until a check has hung")
         ->check(CLI::Range(1, 86400))
         ->capture_default_str();

@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include "frontends/cli/progress.h"
+#include "frontends/cli/restart.h"
 #include "frontends/config/nearest.h"
 #include "frontends/importers/files.h"
 #include "host/core/error.h"
+#include "host/registry/pack_loader.h"
 
 namespace mini_infer::cli {
 namespace {
@@ -47,6 +49,8 @@ RunConfig resolve_config(const Options& options) {
   if (options.packs) {
     engine.packs = split(*options.packs, ", ");
   }
+
+  restart_for_packs(options, find_pack_files(engine));
 
   if (config.log_level) {
     set_log_level(*config.log_level);

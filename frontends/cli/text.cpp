@@ -284,7 +284,8 @@ void print_text(const std::vector<Finding>& findings_on_one_subject) {
   }
 
   if (!failed && passed.empty()) {
-    say("skip  {}: it ran on no made-up node. Give a model that has one with --case", subject);
+    say("skip  {}: {}", subject,
+        join(split(findings_on_one_subject.front().message, "\n"), "\n        "));
   } else if (!failed) {
     say("ok    {}: {}", subject, join(passed));
   }

@@ -1,39 +1,7 @@
-#include <cstring>
-#include <future>
-#include <latch>
-
 #include "frontends/validator/checks.h"
 
 namespace mini_infer::validator {
 namespace {
-
-constexpr int kRunsOfEachClone = 16;
-
-bool same_bytes(const std::vector<Operand>& a, const std::vector<Operand>& b) {
-  return std::equal(a.begin(), a.end(), b.begin(), [](const Operand& x, const Operand& y) {
-    const size_t bytes = x.storage.bytes();
-    return bytes == y.storage.bytes() &&
-           (bytes == 0 || std::memcmp(x.storage.data(), y.storage.data(), bytes) == 0);
-  });
-}
-
-// One context's work. Returns each outcome that differs from the one before it.
-std::vector<std::vector<Operand>> run_clone(const Trial& trial,
-                                            const std::vector<Operand>& operands, Stream& stream) {
-  const auto active = trial.specimen().planning().backend->activate();
-  Run run(trial, trial.plugin().clone(), operands, stream);
-  run.allocate();
-
-  std::vector<std::vector<Operand>> outcomes;
-  for (int repeat = 0; repeat < kRunsOfEachClone; ++repeat) {
-    run.enqueue();
-    std::vector<Operand> outputs = run.outputs();
-    if (outcomes.empty() || !same_bytes(outputs, outcomes.back())) {
-      outcomes.push_back(std::move(outputs));
-    }
-  }
-  return outcomes;
-}
 
 // The host records no step whose inputs in host memory may change.
 bool would_be_recorded(const Trial& trial) {
@@ -72,11 +40,12 @@ bool check_formats(const Exhibit& exhibit) {
 }
 
 bool check_against_peer(const Exhibit& exhibit) {
-  const Probe& probe = exhibit.specimen.probe();
+  Probe probe = exhibit.specimen.probe();
+  probe.device = "cpu";
 
   for (const Creator* creator :
        exhibit.environment.registry.creators(probe.node.op, probe.node.version, "cpu")) {
-    if (creator->pack == &exhibit.environment.pack) {
+    if (creator->pack == &exhibit.environment.pack && !exhibit.specimen.is_on_device()) {
       continue;
     }
     if (const auto peer = Specimen::make(exhibit.environment, probe, {.pack = creator->pack})) {
@@ -123,41 +92,6 @@ bool check_serialization(const Exhibit& exhibit) {
   exhibit.expect_same(restored.results(), expected, "it answers otherwise from its saved state");
   if (restored.plugin().serialize() != state) {
     report("its state changes each time that it is saved and read");
-  }
-  return true;
-}
-
-bool check_clones(const Exhibit& exhibit) {
-  const Specimen& specimen = exhibit.specimen;
-  const Trial trial(specimen, exhibit.format);
-
-  std::vector<std::vector<Operand>> operands;
-  std::vector<Results> alone;
-  for (int clone = 0; clone < Environment::kStreams; ++clone) {
-    const auto other = exhibit.variant(specimen.probe().with_other_data(clone));
-    operands.push_back(other ? other->operands(exhibit.format) : trial.operands());
-    alone.push_back(
-        Run(trial, trial.plugin().clone(), operands.back(), specimen.planning().stream).results());
-  }
-
-  std::latch start(Environment::kStreams);
-  std::vector<std::future<std::vector<std::vector<Operand>>>> threads;
-  threads.reserve(Environment::kStreams);
-  for (int clone = 0; clone < Environment::kStreams; ++clone) {
-    threads.push_back(std::async(std::launch::async, [&, clone] {
-      start.arrive_and_wait();
-      return run_clone(trial, operands[clone], *exhibit.environment.streams[clone]);
-    }));
-  }
-  for (const auto& thread : threads) {
-    thread.wait();
-  }
-
-  for (int clone = 0; clone < Environment::kStreams; ++clone) {
-    for (const std::vector<Operand>& outputs : threads[clone].get()) {
-      exhibit.expect_same(specimen.decode(outputs), alone[clone],
-                          "clones that run at once disturb each other");
-    }
   }
   return true;
 }

@@ -1,5 +1,7 @@
 #include "frontends/validator/buffer.h"
 
+#include <dlfcn.h>
+
 #include <bit>
 #include <cstring>
 
@@ -53,11 +55,28 @@ Storage Buffer::read_all() const {
 }
 
 Storage Buffer::read() const {
-  const Storage all = read_all();
+  const Storage all = stream_ != nullptr ? read_all() : storage_;
   Storage aligned = Storage::allocate(bytes_).value();
   std::copy_n(static_cast<const char*>(all.data()) + start_, bytes_,
               static_cast<char*>(aligned.data()));
   return aligned;
+}
+
+bool Buffer::holds(const Storage& expected) const {
+  if (expected.bytes() != bytes_ || bytes_ == 0) {
+    return expected.bytes() == bytes_;
+  }
+  return std::memcmp(stream_ != nullptr ? read().data() : data(), expected.data(), bytes_) == 0;
+}
+
+void Buffer::forbid_guards(bool forbid) const {
+  if (stream_ != nullptr) {
+    return;
+  }
+  const char* name = forbid ? "__asan_poison_memory_region" : "__asan_unpoison_memory_region";
+  const auto mark = reinterpret_cast<void (*)(const void*, size_t)>(dlsym(RTLD_DEFAULT, name));
+  mark(storage_.data(), start_);
+  mark(data() + bytes_, storage_.bytes() - start_ - bytes_);
 }
 
 Buffer::Extent Buffer::written() const {

@@ -24,6 +24,10 @@ class Buffer {
   void write(const void* source, size_t bytes, size_t offset = 0) const;
   Storage read() const;
   Extent written() const;
+  bool holds(const Storage& expected) const;
+
+  // Makes AddressSanitizer, which the process must have, report even a read of a guard on the host.
+  void forbid_guards(bool forbid) const;
 
  private:
   Storage read_all() const;

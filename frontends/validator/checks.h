@@ -31,11 +31,15 @@ bool check_formats(const Exhibit& exhibit);
 bool check_against_peer(const Exhibit& exhibit);
 bool check_tactics(const Exhibit& exhibit);
 bool check_serialization(const Exhibit& exhibit);
-bool check_clones(const Exhibit& exhibit);
 bool check_recording(const Exhibit& exhibit);
+
+// race_checks.cpp: neither its own tasks nor its clones disturb each other.
+bool check_threads(const Exhibit& exhibit);
+bool check_clones(const Exhibit& exhibit);
 
 // memory_checks.cpp: it writes all that it should, and nothing else.
 bool check_guards(const Exhibit& exhibit);
+bool check_bounds(const Exhibit& exhibit);
 bool check_unwritten(const Exhibit& exhibit);
 bool check_inputs(const Exhibit& exhibit);
 bool check_addresses(const Exhibit& exhibit);

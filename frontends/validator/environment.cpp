@@ -8,7 +8,10 @@ namespace {
 // The pack's own folder serves only what the pack needs: its other files are never loaded.
 EngineConfig config_with(const std::filesystem::path& path, EngineConfig config) {
   const std::string name = path.stem();
-  if (const std::string device = read_manifest(path).device; device != config.device.type) {
+  // A pack for the CPU is loaded for every device, and may have something for the one that is
+  // named.
+  if (const std::string device = read_manifest(path).device;
+      device != "cpu" && device != config.device.type) {
     config.device = {device};
   }
 
@@ -30,6 +33,7 @@ Environment::Environment(const std::string& path, EngineConfig settings)
       platform(Platform::open(
           config, std::make_shared<Registry>(load_packs(config, PackScope::kConfigDevice)))),
       registry(*platform.registry),
+      plugin_registry(PluginRegistry::load(config).value()),
       pack(*registry.loaded().packs.front()),
       backend(platform.backend),
       active(*backend),

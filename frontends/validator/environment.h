@@ -4,6 +4,7 @@
 #include <array>
 
 #include "host/planner/planning.h"
+#include "mini_infer/registry/plugin_registry.h"
 
 namespace mini_infer::validator {
 
@@ -14,9 +15,14 @@ struct Environment {
 
   Planning planning(ir::Graph& graph, WeightStore& weights) const;
 
+  bool has_device(const std::string& type) const {
+    return type == "cpu" || type == config.device.type;
+  }
+
   EngineConfig config;
   Platform platform;  // For planning the bodies of If, Loop and Scan.
   const Registry& registry;
+  PluginRegistry plugin_registry;  // The same packs, for whole models.
   const Pack& pack;
   std::shared_ptr<DeviceBackend> backend;
   DeviceBackend::Activation active;

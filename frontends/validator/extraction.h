@@ -1,14 +1,24 @@
-// Takes nodes out of a real model.
+// Takes the nodes that the pack runs out of a model, as the planner leaves them.
 #pragma once
 
 #include "frontends/validator/environment.h"
 #include "frontends/validator/probe.h"
+#include "frontends/validator/validator.h"
 
 namespace mini_infer::validator {
 
-// One probe for each different node that the pack takes, once the model is rewritten. The model's
-// inputs and constants keep their data; what other nodes would compute is made up.
-std::vector<Probe> extract_probes(const Environment& environment, Graph model,
-                                  const std::map<std::string, Tensor>& inputs);
+struct Extraction {
+  // A node whose shape rule gives what the rest of the model, or its answers, contradict.
+  struct WrongRule {
+    std::string node;
+    std::string problem;
+  };
+
+  std::vector<Probe> probes;
+  std::vector<Probe> boxed;  // Without inputs: these run only as part of the model.
+  std::optional<WrongRule> wrong_rule;
+};
+
+Extraction extract_nodes(const Environment& environment, const Sample& sample);
 
 }  // namespace mini_infer::validator

@@ -97,11 +97,13 @@ Field likely_value(mi_field_type type) {
 
 class Inventor {
  public:
-  Inventor(const Environment& environment, const Schema& schema, int version)
+  Inventor(const Environment& environment, const Schema& schema, int version,
+           const std::string& device)
       : environment_(environment), table_(schema.table) {
     blank_.node.name = "made up";
     blank_.node.op = schema.op;
     blank_.node.version = version;
+    blank_.device = device;
     blank_.outputs.assign(std::max(table_.min_outputs, 1), true);
 
     for (const auto& [name, spec] : schema.fields) {
@@ -212,16 +214,17 @@ Probe quantized(Probe probe) {
 
 }  // namespace
 
-std::vector<Probe> invent_probes(const Environment& environment, const Schema& schema,
-                                 int version) {
-  const std::vector<DataType> types = types_to_try(schema.accepted);
-  std::vector<Probe> probes = Inventor(environment, schema, version).invent(types);
+std::vector<Probe> invent_probes(const Environment& environment, const Schema& schema, int version,
+                                 const std::string& device) {
+  const std::vector<DataType> types =
+      device.empty() ? std::vector{DataType::kFloat32} : types_to_try(schema.accepted);
+  std::vector<Probe> probes = Inventor(environment, schema, version, device).invent(types);
 
   // A rule may insist on a field that the schema leaves optional. One type shows whether a guess
   // helps: a vain search through all, for every field, takes long enough to pass for a hang.
   for (const auto& [name, spec] : schema.fields) {
     if (probes.empty() && !spec.required && !spec.default_value) {
-      Inventor inventor(environment, schema, version);
+      Inventor inventor(environment, schema, version, device);
       inventor.guess_field(name, spec.type);
       if (!Inventor(inventor).invent(std::array{DataType::kFloat32}).empty()) {
         probes = std::move(inventor).invent(types);
@@ -229,7 +232,7 @@ std::vector<Probe> invent_probes(const Environment& environment, const Schema& s
     }
   }
 
-  if (!probes.empty()) {
+  if (!probes.empty() && !device.empty()) {
     if (const auto specimen = Specimen::make(environment, quantized(probes.front()), {})) {
       probes.push_back(specimen->probe());
     }

@@ -7,7 +7,12 @@
 
 namespace mini_infer::validator {
 
-std::vector<Probe> invent_probes(const Environment& environment, const Schema& schema, int version);
+// Stands for the last version of an operator that has no last version yet.
+inline constexpr int kFarVersion = 1000;
+
+// Without a device, float32 nodes that the operator's rule takes, whoever would run them.
+std::vector<Probe> invent_probes(const Environment& environment, const Schema& schema, int version,
+                                 const std::string& device);
 
 std::vector<Probe> invent_conversions(const Environment& environment, const Creator& converter);
 

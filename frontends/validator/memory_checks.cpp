@@ -80,6 +80,32 @@ bool check_guards(const Exhibit& exhibit) {
   return true;
 }
 
+bool check_bounds(const Exhibit& exhibit) {
+  if (!has_address_sanitizer()) {
+    return false;
+  }
+
+  for_each_tactic(exhibit, [](Run& run) {
+    run.allocate();
+    std::vector<const Buffer*> buffers = {run.workspace()};
+    for (size_t port = 0; port < run.ports().size(); ++port) {
+      buffers.push_back(run.buffer(port));
+    }
+    std::erase(buffers, nullptr);
+
+    const auto forbid_guards = [&](bool forbid) {
+      for (const Buffer* buffer : buffers) {
+        buffer->forbid_guards(forbid);
+      }
+    };
+    forbid_guards(true);
+    const Status status = capture([&] { run.enqueue(); });
+    forbid_guards(false);
+    status.check();
+  });
+  return true;
+}
+
 bool check_unwritten(const Exhibit& exhibit) {
   for_each_tactic(exhibit, [&](Run& run) {
     const Results clean = run.results({kZeros, kZeros, kZeros});

@@ -17,8 +17,12 @@ Tensor repeated_to(const Tensor& source, const Shape& shape) {
   Tensor result = Tensor::create(source.dtype(), shape).value();
   const auto* from = static_cast<const char*>(source.data());
   auto* to = static_cast<char*>(result.data());
-  for (size_t byte = 0; byte < result.bytes(); ++byte) {
-    to[byte] = source.bytes() > 0 ? from[byte % source.bytes()] : char{0};
+  if (source.bytes() == 0) {
+    std::fill_n(to, result.bytes(), 0);
+  } else {
+    for (size_t done = 0; done < result.bytes(); done += source.bytes()) {
+      std::memcpy(to + done, from, std::min(source.bytes(), result.bytes() - done));
+    }
   }
   return with_own_text(result);
 }

@@ -14,6 +14,7 @@ struct Probe {
   ir::Node node;  // Without its inputs and outputs.
   std::vector<Input> inputs;
   std::vector<bool> outputs;  // Which are present.
+  std::string device;  // Of the plugin to try. Empty if the operator's rule alone must take it.
 
   // A converter has no schema, so the probe says what it is to do.
   const Creator* converter = nullptr;

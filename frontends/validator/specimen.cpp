@@ -44,6 +44,9 @@ std::unique_ptr<Specimen> Specimen::make(const Environment& environment, Probe p
     return nullptr;
   }
 
+  if (probe.device.empty() && probe.converter == nullptr) {
+    return specimen;
+  }
   specimen->find_formats(settings.pack != nullptr ? *settings.pack : environment.pack);
   return specimen->formats_.empty() ? nullptr : std::move(specimen);
 }
@@ -131,17 +134,12 @@ void Specimen::find_formats(const Pack& pack) {
   }
 
   node_.pinned_pack = pack.name;
-  for (const std::string& device : {planning_.device_type(), std::string("cpu")}) {
-    const auto candidate =
-        capture([&] { return find_candidate(planning_.registry, node_, device); });
-    if (candidate.status().code() == StatusCode::kInvalidArgument) {
-      return;
-    }
-    if (candidate.value() && candidate.value()->plugin.creator().pack == &pack) {
-      creator_ = &candidate.value()->plugin.creator();
-      formats_ = candidate.value()->formats;
-      return;
-    }
+  const auto candidate =
+      capture([&] { return find_candidate(planning_.registry, node_, probe_.device); });
+  if (candidate.status().code() != StatusCode::kInvalidArgument && candidate.value() &&
+      candidate.value()->plugin.creator().pack == &pack) {
+    creator_ = &candidate.value()->plugin.creator();
+    formats_ = candidate.value()->formats;
   }
 }
 

@@ -28,6 +28,8 @@ class Specimen {
   // The first of those with the widest floats.
   const Format& finest_format() const;
 
+  bool is_on_device() const { return creator_->device != "cpu"; }
+
   // Whether equal inputs must give equal results.
   bool is_repeatable() const;
 

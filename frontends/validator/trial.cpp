@@ -44,10 +44,11 @@ Storage owned_strings(const Operand& output, size_t index, uint8_t filling) {
 }  // namespace
 
 Trial::Trial(const Specimen& specimen, const Format& format, std::string tactic,
-             std::string saved_state)
+             std::string saved_state, int threads)
     : specimen_(specimen),
       format_(format),
       tactic_(std::move(tactic)),
+      threads_(threads),
       operands_(specimen.operands(format)),
       constants_(operands_.size()),
       plugin_(specimen.new_plugin()) {
@@ -66,6 +67,9 @@ Trial::Trial(const Specimen& specimen, const Format& format, std::string tactic,
 
   std::vector<TensorView> views;
   Invocation call = make_call(*this, operands_, views, planning.stream);
+  Workers workers(threads);
+  workers.join(call);
+
   const auto can_be_timed = [](const Operand& operand) {
     return !operand.is_present() || (operand.is_sized() && operand.bytes() > 0);
   };
@@ -90,8 +94,10 @@ Run::Run(const Trial& trial, const Plugin& clone, std::vector<Operand> operands,
       plugin_(clone),
       stream_(stream),
       operands_(std::move(operands)),
+      workers_(trial.threads()),
       call_(make_call(trial, operands_, views_, stream)),
       buffers_(operands_.size()) {
+  workers_.join(call_);
   call_.strings = &strings_;
   call_.allocate_output = [this](int output, const Shape& shape) {
     const size_t port = input_count() + output;
@@ -206,6 +212,18 @@ std::vector<Operand> Run::outputs() const {
     }
   }
   return outputs;
+}
+
+bool Run::gives(const std::vector<Operand>& expected) const {
+  stream_.synchronize();
+
+  for (size_t index = 0; index < expected.size(); ++index) {
+    const Buffer* output = buffers_[input_count() + index].get();
+    if (expected[index].is_present() && !(output && output->holds(expected[index].storage))) {
+      return false;
+    }
+  }
+  return true;
 }
 
 Results Run::results(const Memory& memory) {

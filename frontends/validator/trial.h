@@ -3,6 +3,7 @@
 
 #include "frontends/validator/buffer.h"
 #include "frontends/validator/specimen.h"
+#include "frontends/validator/workers.h"
 
 namespace mini_infer::validator {
 
@@ -10,11 +11,12 @@ namespace mini_infer::validator {
 class Trial {
  public:
   Trial(const Specimen& specimen, const Format& format, std::string tactic = "",
-        std::string saved_state = "");
+        std::string saved_state = "", int threads = Workers::kUsualCount);
 
   const Specimen& specimen() const { return specimen_; }
   const Format& format() const { return format_; }
   const std::string& tactic() const { return tactic_; }
+  int threads() const { return threads_; }
   const Plugin& plugin() const { return plugin_; }
   const std::vector<Operand>& operands() const { return operands_; }
 
@@ -31,6 +33,7 @@ class Trial {
   const Specimen& specimen_;
   Format format_;
   std::string tactic_;
+  int threads_;
   std::vector<Operand> operands_;
   std::vector<std::unique_ptr<Buffer>> constants_;
   Plugin plugin_;
@@ -59,6 +62,8 @@ class Run {
 
   const std::vector<AliasOffer>& alias_offers() const { return call_.aliases; }
 
+  Workers& workers() { return workers_; }
+
   // Gives every port a new address, and the inputs their data.
   void allocate(const Memory& memory = {});
 
@@ -69,6 +74,9 @@ class Run {
 
   // Waits, and copies the outputs to host memory.
   std::vector<Operand> outputs() const;
+
+  // Whether the outputs have these very bytes. For those in host memory it is quick.
+  bool gives(const std::vector<Operand>& expected) const;
 
   // Allocates, enqueues and decodes.
   Results results(const Memory& memory = {});
@@ -90,6 +98,7 @@ class Run {
   std::vector<Operand> operands_;
   std::vector<TensorView> views_;
   StringPool strings_;
+  Workers workers_;
   Invocation call_;
   Plugin::Configuration configuration_;
 

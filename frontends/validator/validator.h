@@ -12,6 +12,18 @@ namespace mini_infer::validator {
 
 struct Environment;
 
+// A whole model to try the pack on: one of its own examples, or the user's case.
+struct Sample {
+  Graph model;
+  std::map<std::string, Tensor> inputs;
+  std::map<std::string, Tensor> answers;  // Where they are known.
+};
+
+struct SampleSource {
+  std::string name;
+  std::function<Sample()> load;
+};
+
 struct Check {
   std::string name;
 
@@ -19,12 +31,18 @@ struct Check {
   std::function<bool()> run;
 };
 
-// An operator, a converter, a back end or a case.
+struct Preparation {
+  std::vector<Check> checks;
+  std::string advice;  // Where there are none: why, and what would help.
+};
+
+// An operator, a converter, a rewrite, a back end, or a sample's node.
 struct Subject {
   std::string name;
+  std::string tries;  // What the pack has registered that this is a trial of.
 
-  // Makes the nodes to try, and runs each once. Returns no checks if it can make none.
-  std::function<std::vector<Check>()> prepare;
+  // Makes what is to be tried, and runs it once.
+  std::function<Preparation()> prepare;
 };
 
 class MINI_INFER_API Validator {
@@ -36,11 +54,18 @@ class MINI_INFER_API Validator {
   // Loads the same packs, on the pack's device.
   const EngineConfig& config() const;
 
-  // All that the pack registers, on made-up nodes.
-  std::vector<Subject> subjects() const;
+  // Those that the pack declares.
+  std::vector<SampleSource> examples() const;
 
-  // The nodes that the pack takes in a model, once that is rewritten, at these inputs' sizes.
-  std::vector<Subject> subjects_in(Graph model, const std::map<std::string, Tensor>& inputs) const;
+  // All that the pack registers: its plugins on made-up nodes, and its rewrites on those and on
+  // the samples.
+  std::vector<Subject> subjects(const std::vector<SampleSource>& samples) const;
+
+  // The nodes that the pack takes in a sample, once that is rewritten.
+  std::vector<Subject> subjects_in(const Sample& sample) const;
+
+  // Plans and runs it.
+  void run(const Sample& sample) const;
 
  private:
   std::unique_ptr<Environment> environment_;

@@ -9,6 +9,7 @@
 #include "host/planner/function_choice.h"
 #include "host/planner/graph_builder.h"
 #include "host/planner/missing.h"
+#include "host/planner/shape_origin.h"
 #include "host/planner/solo_call.h"
 #include "host/registry/function_calls.h"
 #include "host/registry/inference.h"
@@ -161,6 +162,16 @@ void analyse_operator(const Planning& planning, ir::Node& node) {
   }
 }
 
+[[noreturn]] void refuse_node(const ir::Node& node, const Status& status) {
+  const bool is_misfit = status.code() == StatusCode::kInvalidArgument;
+  if (const ir::Value* origin = is_misfit ? nearest_foreign_shape(node.inputs) : nullptr) {
+    refuse("{}\n  before it, the shape rule of {} in the pack {} gives {}", status.message(),
+           origin->producer->describe(), origin->producer->schema->pack->name,
+           type_and_shape(*origin));
+  }
+  throw Error(status);
+}
+
 // No rewrite sees into a body, so what only bodies read need not wait to be folded. A body can pack
 // its weights only if they are constants by now.
 void fold_for_bodies(const Planning& planning, const ir::Node& node) {
@@ -240,8 +251,8 @@ void analyse_graph(const Planning& planning) {
       if (status.code() == StatusCode::kNotImplemented && node.schema != nullptr &&
           can_wait_for_sizes(planning, node)) {
         waiting.insert(&node);
-      } else {
-        status.check();
+      } else if (!status.ok()) {
+        refuse_node(node, status);
       }
     } else {
       const std::vector<ir::Node*> branch = with_context(

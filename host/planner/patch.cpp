@@ -134,6 +134,11 @@ const mi_value* Patch::add_constant(mi_dtype dtype, int rank, const int64_t* dim
   return &value;
 }
 
+const mi_value* Patch::add_input(mi_dtype /*dtype*/, int /*rank*/, const int64_t* /*dims*/,
+                                 void** /*data*/) {
+  refuse("only an example can add an input, and a rewrite cannot");
+}
+
 const mi_value* Patch::add_shape(int count, const mi_dim* elements) {
   ir::Value& value = add_value();
   value.dtype = DataType::kInt64;

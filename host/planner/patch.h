@@ -16,6 +16,7 @@ class Patch : public mi_patch {
 
   const mi_node* add_node(const mi_node_spec& spec) override;
   const mi_value* add_constant(mi_dtype dtype, int rank, const int64_t* dims, void** data) override;
+  const mi_value* add_input(mi_dtype dtype, int rank, const int64_t* dims, void** data) override;
   const mi_value* add_shape(int count, const mi_dim* elements) override;
   const mi_node* add_quantized(const mi_node* original, const mi_value* const* inputs,
                                const mi_quantization* const* quantizations) override;

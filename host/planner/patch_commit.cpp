@@ -6,6 +6,7 @@
 
 #include "host/planner/candidates.h"
 #include "host/planner/patch.h"
+#include "host/planner/rewrite_observer.h"
 
 namespace mini_infer {
 namespace {
@@ -31,14 +32,21 @@ bool Patch::commit() {
   std::vector<ir::Node*> swallowed = find_swallowed_nodes();
   inherit_settings(swallowed);
 
+  RewriteObserver* observer = RewriteObserver::current();
   if (const auto reason = objection(swallowed)) {
     log(LogLevel::kDebug,
         fmt::format("{} is not taken at {}: {}", rewrite_.name, anchor_.describe(), *reason));
+    if (observer != nullptr) {
+      observer->on_refused(rewrite_, *reason);
+    }
     return false;
   }
 
   hand_down_sources(std::move(swallowed));
   apply();
+  if (observer != nullptr) {
+    observer->on_taken(rewrite_);
+  }
   return true;
 }
 

@@ -3,6 +3,7 @@
 #include "host/graph/type_filter.h"
 #include "host/planner/candidates.h"
 #include "host/planner/patch.h"
+#include "host/planner/rewrite_observer.h"
 
 namespace mini_infer {
 namespace {
@@ -14,6 +15,12 @@ bool is_due(const Planning& planning, const Rewrite& rewrite, const ir::Node& no
   if (!node.linked || node.op != rewrite.op || node.has_boxes() || !node.quantizations.empty() ||
       !rewrite.accepted.allows(node.opt_in_types())) {
     return false;
+  }
+  if (const RewriteObserver* observer = RewriteObserver::current()) {
+    const RewriteObserver::Permission permission = observer->permission(rewrite);
+    if (permission != RewriteObserver::Permission::kAsUsual) {
+      return permission == RewriteObserver::Permission::kAlways;
+    }
   }
   return !rewrite.decomposes() || !find_candidate(planning.registry, node, planning.device_type());
 }
@@ -36,6 +43,9 @@ bool try_rewrite(const Planning& planning, const Rewrite& rewrite, const ir::Nod
         refuse("{}", reason);
       }
       log(LogLevel::kDebug, fmt::format("{} ends: {}", where(), reason));
+      if (RewriteObserver* observer = RewriteObserver::current()) {
+        observer->on_refused(rewrite, reason);
+      }
       return false;
     }
     check(status);

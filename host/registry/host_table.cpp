@@ -25,6 +25,11 @@ mi_status add_constant(mi_patch* patch, mi_dtype dtype, int32_t rank, const int6
   return guarded([&] { *value = patch->add_constant(dtype, rank, dims, data); });
 }
 
+mi_status add_input(mi_patch* patch, mi_dtype dtype, int32_t rank, const int64_t* dims, void** data,
+                    const mi_value** value) {
+  return guarded([&] { *value = patch->add_input(dtype, rank, dims, data); });
+}
+
 mi_status add_shape(mi_patch* patch, int32_t count, const mi_dim* elements,
                     const mi_value** value) {
   return guarded([&] { *value = patch->add_shape(count, elements); });
@@ -63,6 +68,8 @@ constexpr mi_rewrite_api kRewriteApi = {sizeof(mi_rewrite_api),
                                         add_shape,
                                         replace,
                                         add_quantized};
+constexpr mi_examples_api kExamplesApi = {sizeof(mi_examples_api),
+                                          register_entry<&Pack::add_example>, add_input};
 constexpr mi_layout_api kLayoutApi = {sizeof(mi_layout_api), register_entry<&Pack::add_layout>};
 constexpr mi_backend_api kBackendApi = {sizeof(mi_backend_api), register_entry<&Pack::add_backend>};
 
@@ -75,6 +82,7 @@ struct Extension {
 constexpr Extension kExtensions[] = {
     {MI_EXT_BACKEND, MI_EXT_BACKEND_VERSION, &kBackendApi},
     {MI_EXT_CONTAINERS, MI_EXT_CONTAINERS_VERSION, &kContainersApi},
+    {MI_EXT_EXAMPLES, MI_EXT_EXAMPLES_VERSION, &kExamplesApi},
     {MI_EXT_LAYOUT, MI_EXT_LAYOUT_VERSION, &kLayoutApi},
     {MI_EXT_REWRITE, MI_EXT_REWRITE_VERSION, &kRewriteApi},
     {MI_EXT_STATE, MI_EXT_STATE_VERSION, &kStateApi},

@@ -71,7 +71,12 @@ mi_status allocate_output(const mi_call* call, int32_t output, int32_t rank, con
 }
 
 void parallel_for(const mi_call* call, int64_t task_count, ThreadPool::Task task, void* user) {
-  Invocation::of(call).pool->run(task_count, task, user);
+  const Invocation& invocation = Invocation::of(call);
+  if (invocation.task_runner != nullptr) {
+    invocation.task_runner->run(task_count, task, user);
+  } else {
+    invocation.pool->run(task_count, task, user);
+  }
 }
 
 mi_status get_handle(const mi_call* call, const char* name, int32_t major_version, void** handle) {

@@ -37,6 +37,13 @@ struct PluginTraits {
   bool has_tactic_for_each_shape = false;
 };
 
+// Stands in for the thread pool, for a validator that chooses how a plugin's tasks take turns.
+class TaskRunner {
+ public:
+  virtual ~TaskRunner() = default;
+  virtual void run(int64_t task_count, ThreadPool::Task task, void* user) = 0;
+};
+
 struct Invocation : mi_call {
   // The ports are the inputs, then the outputs. They and the tactic must outlive it.
   // `device_stream` is null for a plugin on the CPU.
@@ -57,6 +64,7 @@ struct Invocation : mi_call {
 
   std::vector<const mi_tensor*> ports;
   ThreadPool* pool;
+  TaskRunner* task_runner = nullptr;
   Stream* device_stream;
 
   // What configure asked for.

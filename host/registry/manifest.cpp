@@ -1,5 +1,8 @@
 #include "host/registry/manifest.h"
 
+#include <dlfcn.h>
+#include <unistd.h>
+
 #include <array>
 #include <cstring>
 #include <optional>
@@ -41,6 +44,29 @@ void read_notes(const ElfFile& file, const Elf64_Phdr& segment, Notes& notes) {
   }
 }
 
+// GCC's library is in the system's folders, and Clang's in one that the run path names.
+std::string find_sanitizer(const ElfFile& file) {
+  std::string library;
+  std::string run_path;
+  for (const Elf64_Dyn& entry : file.dynamic()) {
+    if (entry.d_tag == DT_RUNPATH || entry.d_tag == DT_RPATH) {
+      run_path = file.dynamic_string(entry.d_un.d_val);
+    } else if (entry.d_tag == DT_NEEDED) {
+      const std::string name = file.dynamic_string(entry.d_un.d_val);
+      if (name.starts_with("libasan.") || name.starts_with("libclang_rt.asan")) {
+        library = name;
+      }
+    }
+  }
+
+  for (const std::string& folder : split(library.empty() ? "" : run_path, ":")) {
+    if (std::string path = fmt::format("{}/{}", folder, library); access(path.c_str(), R_OK) == 0) {
+      return path;
+    }
+  }
+  return library;
+}
+
 }  // namespace
 
 Manifest read_manifest(const ElfFile& file) {
@@ -59,12 +85,20 @@ Manifest read_manifest(const ElfFile& file) {
     refuse("was built for ABI version {}.{}, and this host has major version {}; rebuild it",
            manifest->abi_major, manifest->abi_minor, +MI_ABI_MAJOR);
   }
-  return {text_of(manifest->version), text_of(manifest->device),
-          split(text_of(manifest->needs), ", "), manifest->rank, build_id};
+  return {text_of(manifest->version),
+          text_of(manifest->device),
+          split(text_of(manifest->needs), ", "),
+          manifest->rank,
+          build_id,
+          find_sanitizer(file)};
 }
 
 Manifest read_manifest(const std::string& path) {
   return with_subject("it", [&] { return read_manifest(ElfFile(InputFile::open(path))); });
+}
+
+bool has_address_sanitizer() {
+  return dlsym(RTLD_DEFAULT, "__asan_init") != nullptr;
 }
 
 }  // namespace mini_infer

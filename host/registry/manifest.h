@@ -13,7 +13,8 @@ struct Manifest {
   std::string device;
   std::vector<std::string> needs;
   int rank = 0;
-  std::string build_id;  // The linker's, in hex; empty if it wrote none.
+  std::string build_id;   // The linker's, in hex; empty if it wrote none.
+  std::string sanitizer;  // AddressSanitizer's library, if it links one, as LD_PRELOAD takes it.
 };
 
 // Fails, with the reason, for a file that is no pack or one of another major ABI version.
@@ -21,5 +22,8 @@ Manifest read_manifest(const ElfFile& file);
 
 // The same, with messages that start with "it".
 Manifest read_manifest(const std::string& path);
+
+// Whether this process started with AddressSanitizer, which cannot be loaded later.
+bool has_address_sanitizer();
 
 }  // namespace mini_infer

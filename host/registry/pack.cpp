@@ -112,4 +112,10 @@ void Pack::add_backend(const mi_backend* backend) {
   backends.push_back({table.device_type, table});
 }
 
+void Pack::add_example(const mi_example* example) {
+  const mi_example table = read_struct(example);
+  require_members("an example", table.name, table.build);
+  examples.push_back({table.name, table});
+}
+
 }  // namespace mini_infer

@@ -5,6 +5,7 @@
 #include "host/registry/layout.h"
 #include "host/registry/manifest.h"
 #include "mini_infer/abi.h"
+#include "mini_infer/abi/ext/draft/examples.h"
 
 struct mi_registrar {};
 
@@ -50,6 +51,11 @@ struct Rewrite {
   }
 };
 
+struct Example {
+  std::string name;
+  mi_example table;
+};
+
 struct BackendEntry {
   std::string device_type;
   mi_backend table;
@@ -71,6 +77,7 @@ struct Pack : mi_registrar {
   std::vector<Rewrite> rewrites;
   std::vector<Layout> layouts;
   std::vector<BackendEntry> backends;
+  std::vector<Example> examples;
 
   TypeSet accepted;  // By what it registers next.
 
@@ -84,6 +91,7 @@ struct Pack : mi_registrar {
   void add_rewrite(const mi_rewrite* rewrite);
   void add_layout(const mi_layout* layout);
   void add_backend(const mi_backend* backend);
+  void add_example(const mi_example* example);
 };
 
 }  // namespace mini_infer

@@ -82,6 +82,13 @@ PackLibrary::PackLibrary(const ElfFile& library)
     : version_(library.file().without_descriptor()),
       manifest_(read_manifest(library)),
       build_(manifest_.build_id) {
+  // The sanitizer would end the process.
+  if (!manifest_.sanitizer.empty() && !has_address_sanitizer()) {
+    refuse(
+        "is built with AddressSanitizer, so start the program with LD_PRELOAD='{} libstdc++.so.6'",
+        manifest_.sanitizer);
+  }
+
   if (build_.empty()) {
     const std::string contents = library.file().read(0, library.file().size());
     build_ = fmt::format("{:016x}", std::hash<std::string>()(contents));

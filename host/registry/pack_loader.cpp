@@ -207,6 +207,14 @@ std::string FailedPack::describe() const {
   return fmt::format("the pack {} ({}) did not load: {}", name, path, problem);
 }
 
+std::vector<std::string> find_pack_files(const EngineConfig& config) {
+  std::vector<std::string> files;
+  for (const std::string& folder : search_path(config)) {
+    std::ranges::copy(libraries_in(folder), std::back_inserter(files));
+  }
+  return files;
+}
+
 LoadedPacks load_packs(const EngineConfig& config, PackScope scope) {
   return Loader(config, scope).load();
 }

@@ -26,6 +26,9 @@ enum class PackScope {
   kEveryDevice,
 };
 
+// The files that may be packs, in the folders that the config searches.
+std::vector<std::string> find_pack_files(const EngineConfig& config);
+
 LoadedPacks load_packs(const EngineConfig& config, PackScope scope);
 
 }  // namespace mini_infer

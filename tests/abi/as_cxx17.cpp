@@ -1,6 +1,7 @@
 // A plugin with a state and a field, so that the SDK's templates are instantiated too.
 #include "mini_infer/sdk.h"
 #include "mini_infer/sdk/containers.h"
+#include "mini_infer/sdk/example.h"
 
 static_assert(__cplusplus == 201703L, "This file must be compiled as C++17");
 

@@ -121,4 +121,4 @@ def test_every_tiling_on_awkward_sizes(tmp_path):
 
     verify(*folders, "--tolerance", 1e-7, **ON_GPU)
     cases = [word for folder in folders[:6] for word in ("--case", folder)]
-    cli("check", PACK_DIR / "cuda_integer.so", *cases)
+    cli("check", PACK_DIR / "cuda_integer.so", "--allow-untried", *cases)

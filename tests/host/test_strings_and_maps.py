@@ -224,8 +224,10 @@ def test_text_counts_against_the_memory_limit():
 
 def test_check_tries_strings(tmp_path):
     case = write_case(tmp_path / "case", greeting(), [({"x": WORDS}, {"y": greeted(WORDS)})])
-    checks = cli_json("check", PACK_DIR / "cpu_text.so", "--case", case)["checks"]
-    checks += cli_json("check", PACK_DIR / "onnx_ml.so")["checks"]
+    checks = cli_json("check", PACK_DIR / "cpu_text.so", "--case", case, "--allow-untried")[
+        "checks"
+    ]
+    checks += cli_json("check", PACK_DIR / "onnx_ml.so", "--allow-untried")["checks"]
 
     passed = {(each["subject"], each["check"]) for each in checks if each["outcome"] == "passed"}
     for subject in "StringConcat", "Equal", "StringSplit":

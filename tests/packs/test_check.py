@@ -15,9 +15,18 @@ from support import (
     needs_gpu,
     node,
     randn,
+    refusal,
     write_case,
 )
 from support.control_flow import branch, loop
+
+EXAMPLE_NODE = "node 'HasAnExample_1' (faulty::HasAnExample)"
+
+
+def race(words):
+    """TSan may see it before the validator can, and then ends the process."""
+    return "" if SANITIZER == "tsan" else f"it has a race: {words}"
+
 
 FAULTS = [
     ("faulty::ReadsHalfAsFloat", "formats", "float16 linear to float16 linear"),
@@ -35,12 +44,14 @@ FAULTS = [
     ("faulty::GuessesOpenSize", "resizing", "if it is open"),
     ("faulty::KeepsLastSize", "resizing", "configured for two sizes"),
     ("faulty::SumsNothingBadly", "empty", "emptied to float32[0, 5, 7, 6]"),
-    # TSan sees the race before the validator can, and ends the process.
-    (
-        "faulty::SharesScratch",
-        "clones",
-        "status 66" if SANITIZER == "tsan" else "disturb each other",
-    ),
+    ("faulty::SharesScratch", "clones", race("clones that run at once")),
+    ("faulty::TasksShareScratch", "threads", race("its tasks disturb each other")),
+    ("faulty::TasksShareASum", "threads", race("its tasks disturb each other")),
+    ("faulty::ReadsEarlierTask", "threads", "it has a race: its result depends on the order"),
+    ("faulty::DropsLastShare", "threads", "another result on 4 threads than on one"),
+    ("faulty::HasNoExample", "tried", "as an example in the pack or with --case"),
+    (f"the example rows_of_17: {EXAMPLE_NODE}", "guards", "4 bytes past the end of output 0"),
+    ("the example rows_of_16", "model", "rows must have 17 elements"),
     ("faulty::HasWrongTactic", "tactics", "the tactic fast"),
     ("faulty::ForgetsState", "serialization", "from its saved state"),
     ("faulty::IsNoView", "aliases", "offers a view"),
@@ -64,6 +75,12 @@ def failure(report, subject, check):
     return finding["message"]
 
 
+def failed(report, subject):
+    return {
+        key[1] for key, each in report.items() if key[0] == subject and each["outcome"] == "failed"
+    }
+
+
 @pytest.mark.parametrize(("subject", "check", "words"), FAULTS)
 def test_each_fault_is_found(faulty, subject, check, words):
     assert words in failure(faulty, subject, check)
@@ -73,6 +90,63 @@ def test_a_sound_operator_passes_among_faulty_ones(faulty):
     outcomes = {each["outcome"] for (name, _), each in faulty.items() if name == "faulty::Sound"}
     assert outcomes == {"passed", "skipped"}
     assert "serialization" in passed(faulty, "faulty::Sound")
+
+
+def test_a_race_fails_no_other_check(faulty):
+    assert "threads" in passed(faulty, "faulty::SoundOnThreads")
+    for racy in ("TasksShareScratch", "TasksShareASum", "ReadsEarlierTask"):
+        assert failed(faulty, f"faulty::{racy}") == {"threads"}
+    assert failed(faulty, "faulty::SoundOnThreads") == set()
+
+
+def test_what_was_not_tried_fails_unless_that_is_allowed(faulty):
+    assert ("faulty::HasAnExample", "tried") not in faulty
+
+    pack = fixture("wrong_rewrite") / "wrong_rewrite.so"
+    untried = "the rewrite misspell_pattern at Exp"
+    assert findings(pack, "--allow-untried", status=1)[untried, "tried"]["outcome"] == "skipped"
+    assert f"FAIL  {untried} (tried): it never fired" in cli("check", pack, status=1).stdout
+
+
+REWRITE_FAULTS = [
+    ("take_sigmoid_for_tanh at Sigmoid", "answers", "in a made-up node of float32[2, 5, 7, 6]: it"),
+    ("cancel_quotient at Div", "edges", "with 0 in the input 'input_0': it changes the answer"),
+    ("ignore_exponent at Pow", "edges", "with 0 as the constant"),
+    ("misspell_pattern at Exp", "tried", "it never fired"),
+    ("change_type at Sin", "tried", "its patch was refused: the type or shape of"),
+    ("decompose at Softsign", "answers", "it changes the answer"),
+]
+
+
+@pytest.mark.parametrize(("rewrite", "check", "words"), REWRITE_FAULTS)
+def test_each_fault_of_a_rewrite_is_found(rewrite, check, words):
+    report = report_on(fixture("wrong_rewrite") / "wrong_rewrite.so", status=1)
+    assert words in failure(report, f"the rewrite {rewrite}", check)
+    assert passed(report, "the rewrite sound at Neg") == {"runs", "fires", "answers", "edges"}
+
+
+@pytest.mark.parametrize(
+    ("after", "evidence"),
+    [
+        ([node("Relu", "a", "y")], "the output 'y' is float32[2, 4], where the case has"),
+        ([node("Relu", "a", "b"), node("Add", "b w", "y", name="sum")], "node 'sum' (Add): "),
+    ],
+)
+def test_a_wrong_shape_rule_is_blamed_on_its_own_node(tmp_path, after, evidence):
+    nodes = [node("Half", "x", "a", domain="faulty", name="half"), *after]
+    model = make_model(nodes, {"x": [2, 12]}, constants={"w": randn(6)})
+    case = write_case(tmp_path, model, [({"x": randn(2, 12)}, {"y": randn(2, 6)})])
+
+    report = findings(fixture("wrong_rewrite") / "wrong_rewrite.so", "--case", case, status=1)
+    message = failure(report, f"{case}: node 'half' (faulty::Half)", "rule")
+    assert message.startswith(f"its shape rule gives float32[2, 4], and then {evidence}")
+
+
+def test_a_model_that_does_not_plan_names_the_shape_rule_before_the_failure():
+    nodes = [node("Half", "x", "a", domain="faulty", name="half"), node("Add", "a w", "y")]
+    model = make_model(nodes, {"x": [2, 12]}, constants={"w": randn(6)})
+    message = refusal(model, pack_dirs=[fixture("wrong_rewrite")])
+    assert "the shape rule of node 'half' (faulty::Half) in the pack wrong_rewrite" in message
 
 
 def test_a_false_promise_of_graph_safety_is_found():
@@ -121,7 +195,7 @@ def test_a_cases_nodes_are_checked_as_the_rewrites_leave_them(tmp_path):
     case = case_of(
         tmp_path, make_model(nodes, inputs, constants={"w": randn(21, 19, 3, 3)}), inputs
     )
-    report = findings(PACK_DIR / "cpu_conv.so", "--case", case)
+    report = findings(PACK_DIR / "cpu_conv.so", "--case", case, "--allow-untried")
     assert {"guards", "aliases", "tactics"} <= passed(report, "(mini_infer.cpu::FusedConv)")
 
 
@@ -153,14 +227,27 @@ def test_a_case_with_control_flow(tmp_path, control):
     assert {"answers", "nodes"} <= passed(report, str(case))
 
 
+def test_the_nodes_in_a_body_are_checked(tmp_path):
+    shrink = node("HardShrink", "x", "then", domain="custom", name="inner")
+    choice = branch("flag", "y", [shrink], [node("Neg", "x", "otherwise")])
+    inputs = {"x": randn(6), "flag": np.bool_(False)}
+    model = make_model(choice, inputs)
+    model.opset_import.add(domain="custom", version=1)
+    case = write_case(tmp_path, model, [(inputs, {"y": -inputs["x"]})])
+
+    report = findings(example("plain_c") / "custom_hard_shrink.so", "--case", case)
+    assert "guards" in passed(report, "node 'inner' (custom::HardShrink)")
+
+
 def our_packs():
     for pack in sorted([*PACK_DIR.glob("*.so"), *PREFIX.glob("examples/packs/*/*.so")]):
         yield pytest.param(pack, id=pack.stem, marks=[needs_gpu] if "cuda" in pack.stem else [])
 
 
 @functools.cache
-def report_on(pack):
-    return findings(pack)
+def report_on(pack, status=0):
+    # The stock packs bring no examples: their own tests try what no made-up node does.
+    return findings(pack, *(["--allow-untried"] if pack.parent == PACK_DIR else []), status=status)
 
 
 @pytest.mark.parametrize("pack", list(our_packs()))

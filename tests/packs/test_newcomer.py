@@ -10,7 +10,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pack_support import EXAMPLE_SOURCES
-from support import PACK_DIR, PREFIX, ROOT, check, cli, make_model, node, operators, randn, refusal
+from support import (
+    PACK_DIR,
+    PREFIX,
+    ROOT,
+    SANITIZER,
+    check,
+    cli,
+    make_model,
+    node,
+    operators,
+    randn,
+    refusal,
+)
 
 BLOCK = re.compile(r"(?:Save\s+this\s+as\s+`(\S+)`:\s+)?^```(\w+)\n(.*?)^```", re.M | re.S)
 
@@ -67,6 +79,24 @@ def test_a_new_cuda_pack_builds_and_passes_its_tests(shell, tmp_path):
     steps = BLOCK.findall((tmp_path / "my kernels/README.md").read_text())[0][2]
     assert "100% tests passed" in shell("cd 'my kernels'\n" + steps)
     assert (tmp_path / "my kernels/build/my_kernels_cuda.so").exists()
+
+
+@pytest.mark.skipif(bool(SANITIZER), reason="the host has a sanitizer of its own")
+def test_one_flag_builds_and_runs_a_pack_under_asan(shell):
+    # The stray read changes no result, so nothing else would find it.
+    output = shell("""
+        mini-infer new-pack stray && cd stray
+        sed -i 's/^    for (int64_t i/    if (x[size] == 12345) y[0] = 0;\\n&/' cpu.cpp
+        cmake -B build -DCMAKE_PREFIX_PATH="$(mini-infer --prefix)" -DMINI_INFER_ASAN=ON
+        cmake --build build
+        mini-infer check build/stray.so 2>&1 || true
+        python -c "import mini_infer; mini_infer.InferenceSession('config.yaml')" 2>&1 || true
+        mini-infer inspect config.yaml
+    """)
+    assert "FAIL  custom::SoftClip (bounds): AddressSanitizer stopped it" in output
+    assert re.search(r"READ of size 4 .*\n.*cpu\.cpp:\d+", output)
+    assert "is built with AddressSanitizer, so start the program with LD_PRELOAD" in output
+    assert re.search(r"custom::SoftClip +stray", output)
 
 
 def test_a_new_pack_makes_a_wheel(shell):

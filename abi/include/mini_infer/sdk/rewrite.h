@@ -27,6 +27,8 @@ class Patch {
  public:
   explicit Patch(mi_patch* patch) : patch_(patch) {}
 
+  mi_patch* raw() const { return patch_; }
+
   // Pass Value() for an input that is left out. If the operator's rule refuses the node, the
   // rewrite ends here and changes nothing.
   template <class Param = NoParam>
