@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +82,10 @@ class Bench:
     threads: int
     seconds: float
 
-    def ours(self, workload: Workload, example: str = "", optimize: bool = True) -> float:
+    def example(self, name: str) -> Path:
+        return self.prefix / "examples/packs" / name
+
+    def ours(self, workload: Workload, packs: Path | None = None, optimize: bool = True) -> float:
         """The median of a run, in seconds. Off the CPU, by the device's clock."""
         with tempfile.TemporaryDirectory() as scratch:
             onnx.save(workload.model, f"{scratch}/model.onnx")
@@ -89,7 +93,7 @@ class Bench:
             command += [f"--device={self.device}", f"--precision={self.precision}"]
             command += [f"--threads={self.threads}", f"--seconds={self.seconds}"]
             command += [f"--output-dir={scratch}", f"--set=optimize={str(optimize).lower()}"]
-            command += [f"--pack-dir={self.prefix}/examples/packs/{example}"] if example else []
+            command += [f"--pack-dir={packs}"] if packs else []
             for name, array in workload.inputs.items():
                 np.save(f"{scratch}/{name}.npy", array)
                 command.append(f"--input={name}={scratch}/{name}.npy")
@@ -121,17 +125,15 @@ def report_steps(bench: Bench) -> None:
     print(f"A step in a chain of {CHAIN_LENGTH} one-element nodes, with fusion off")
     print(f"  {'ONNX Runtime, Abs':32}{peer * 1e9:7.1f} ns")
 
+    link = partial(chain, CHAIN_LENGTH, domain="custom")
     chains = [
-        ("plain C, HardShrink", "plain_c", chain(CHAIN_LENGTH, "HardShrink", domain="custom")),
-        (
-            "the SDK, AddPlugin",
-            "add",
-            chain(CHAIN_LENGTH, "AddPlugin", 1, domain="custom", valueToAdd=1.0),
-        ),
-        ("cpu_basic, Abs", "", chain(CHAIN_LENGTH, "Abs")),
+        ("plain C, HardShrink", bench.example("plain_c"), link("HardShrink")),
+        ("the SDK, AddPlugin", bench.example("add"), link("AddPlugin", 1, valueToAdd=1.0)),
+        ("cpu_basic, Abs", None, chain(CHAIN_LENGTH, "Abs")),
+        ("Python, returning its input", ROOT / "bench", link("Same")),
     ]
-    for label, example, workload in chains:
-        step = bench.ours(workload, example, optimize=False) / CHAIN_LENGTH
+    for label, packs, workload in chains:
+        step = bench.ours(workload, packs, optimize=False) / CHAIN_LENGTH
         print(f"  {label:32}{step * 1e9:7.1f} ns, {step / peer:.3f} of ONNX Runtime's")
 
 
@@ -139,7 +141,7 @@ def report_fusion(bench: Bench) -> None:
     print(f"tanh(2x) * sigmoid(1.5g), spelled out, on {bench.device} in {bench.precision}")
     for size in GATED_SIZES:
         workload = spelled_out_gate(size)
-        plain, fused = bench.ours(workload), bench.ours(workload, "gated_tanh")
+        plain, fused = bench.ours(workload), bench.ours(workload, bench.example("gated_tanh"))
         line = f"  {size:8} elements: {plain * 1e6:.1f} us, with the pack {fused * 1e6:.1f} us"
         line += f" ({plain / fused:.2f}x as fast)"
         if bench.device == "cpu":

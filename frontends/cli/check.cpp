@@ -9,6 +9,7 @@
 #include "frontends/cli/target.h"
 #include "frontends/validator/validator.h"
 #include "host/core/error.h"
+#include "host/registry/script_packs.h"
 
 namespace mini_infer::cli {
 namespace {
@@ -169,8 +170,10 @@ class Report {
 }  // namespace
 
 void check_pack(const Options& options) {
-  if (!std::filesystem::is_regular_file(options.target) || !options.target.ends_with(".so")) {
-    refuse("{}: expected a pack's file, whose name ends in .so", options.target);
+  const bool has_suffix = options.target.ends_with(".so") || is_script_pack(options.target);
+  if (!std::filesystem::is_regular_file(options.target) || !has_suffix) {
+    refuse("{}: expected a pack's file, whose name ends in .so or {}", options.target,
+           kScriptSuffix);
   }
   restart_for_packs(options, {options.target});
 

@@ -27,12 +27,14 @@ except ImportError as error:
 sys.exit(take_over(sys.argv[2:]))
 )python";
 
+constexpr const char* kAnyPython = "python3";
+
 std::string find_python() {
   if (const char* named = std::getenv("MINI_INFER_PYTHON"); named != nullptr && *named != '\0') {
     return named;
   }
   const std::string of_the_build = installed_prefix() + "/python/interpreter";
-  return access(of_the_build.c_str(), X_OK) == 0 ? of_the_build : "python3";
+  return access(of_the_build.c_str(), X_OK) == 0 ? of_the_build : kAnyPython;
 }
 
 class PythonCall {
@@ -63,6 +65,10 @@ void hand_over(const std::vector<std::string>& arguments) {
   const PythonCall call(arguments);
   execvp(call.program(), call.words());
   call.fail_to_start(errno);
+}
+
+bool knows_a_python() {
+  return find_python() != kAnyPython;
 }
 
 }  // namespace mini_infer::cli

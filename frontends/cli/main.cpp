@@ -222,7 +222,7 @@ class CommandLine {
 
   void add_check() {
     CLI::App& command = add_command("check", "Validate a pack", check_pack);
-    command.add_option("pack", options_.target, "The pack's .so file")->required();
+    command.add_option("pack", options_.target, "The pack's .so or .pack.py file")->required();
     add_repeatable(command, "--case", options_.folders, "DIR",
                    "A folder in ONNX's test layout, whose nodes are checked too");
     command.add_flag("--allow-untried", options_.allows_untried,
@@ -287,6 +287,7 @@ std::string installed_prefix() {
 
 }  // namespace mini_infer::cli
 
-int main(int count, char** arguments) {
+// The Python package calls it too.
+MINI_INFER_API int main(int count, char** arguments) {
   return mini_infer::cli::guarded_main(count, arguments);
 }

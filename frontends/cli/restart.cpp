@@ -2,11 +2,14 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
+#include "frontends/cli/hand_over.h"
 #include "frontends/cli/isolation.h"
 #include "host/core/abi_bridge.h"
 #include "host/registry/manifest.h"
+#include "host/registry/script_packs.h"
 
 namespace mini_infer::cli {
 namespace {
@@ -41,6 +44,14 @@ void restart_for_packs(const Options& options, const std::vector<std::string>& f
     if (manifest.ok() && !manifest.value().sanitizer.empty() && !has_address_sanitizer()) {
       restart_with_sanitizer(options, manifest.value().sanitizer);
     }
+  }
+
+  // The package then runs this very command as a library, in a process that has Python.
+  if (std::ranges::any_of(files, is_script_pack) && ScriptLoader::installed() == nullptr &&
+      knows_a_python()) {
+    std::vector<std::string> arguments = options.arguments;
+    arguments.insert(arguments.begin(), "--in-python");
+    hand_over(arguments);
   }
 }
 

@@ -85,8 +85,9 @@ void add_wheels_to_pack_path() {
 
       const Status status = capture([&] {
         for (const std::string& package : named_packages(record)) {
-          if (!package.empty() && std::ranges::count(path, folder / package) == 0) {
-            path.push_back(folder / package);
+          const std::string packs = folder / package;
+          if (!package.empty() && std::ranges::count(path, packs) == 0) {
+            path.push_back(packs);
           }
         }
       });

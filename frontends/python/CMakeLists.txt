@@ -27,7 +27,7 @@ exec \"${Python_EXECUTABLE}\" \"$@\"
 
 mini_infer_glob(sources ${CMAKE_CURRENT_SOURCE_DIR})
 nanobind_add_module(mini_infer_python NB_SUPPRESS_WARNINGS NB_DOMAIN mini_infer ${sources})
-mini_infer_compile_by_folder(mini_infer_python ${CMAKE_CURRENT_SOURCE_DIR})
+mini_infer_compile_by_folder(mini_infer_python ${CMAKE_CURRENT_SOURCE_DIR} packs)
 target_include_directories(mini_infer_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(mini_infer_python PRIVATE MINI_INFER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(mini_infer_python PRIVATE MiniInfer::host fmt::fmt)
@@ -36,7 +36,15 @@ set_target_properties(mini_infer_python PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${package}
   INSTALL_RPATH $ORIGIN/lib)
 
+add_library(mini_infer_command_library MODULE)
+target_link_libraries(mini_infer_command_library PRIVATE mini_infer_command)
+set_target_properties(mini_infer_command_library PROPERTIES
+  OUTPUT_NAME command
+  LIBRARY_OUTPUT_DIRECTORY ${package}
+  INSTALL_RPATH $ORIGIN/lib)
+add_dependencies(mini_infer_python mini_infer_command_library)
+
 # In a wheel the package's folder is the prefix, and holds bin/, include/ and lib/ too.
 if(SKBUILD)
-  install(TARGETS mini_infer_python LIBRARY DESTINATION .)
+  install(TARGETS mini_infer_python mini_infer_command_library LIBRARY DESTINATION .)
 endif()

@@ -13,6 +13,7 @@
 #include "frontends/python/memory.h"
 #include "frontends/python/model.h"
 #include "frontends/python/objects.h"
+#include "frontends/python/packs/loader.h"
 #include "frontends/python/running.h"
 #include "frontends/python/tensors.h"
 #include "frontends/python/unlocked.h"
@@ -277,6 +278,7 @@ NB_MODULE(_core, module) {
   bind_config(module);
   bind_memory(module);
   bind_model(module);
+  bind_packs(module);
   bind_run(module);
   bind_session(module);
 }

@@ -20,6 +20,23 @@ class Unlocked {
 
  private:
   PyThreadState* state_;
+  PyThreadState* outer_state_;
 };
+
+// The way back into Python, from any thread, for a pack that is written in it.
+class Relocked {
+ public:
+  Relocked();
+  Relocked(const Relocked&) = delete;
+  Relocked& operator=(const Relocked&) = delete;
+  ~Relocked();
+
+ private:
+  PyThreadState* state_;  // Null unless the thread came through Unlocked.
+  PyGILState_STATE other_state_{};
+};
+
+// PyObject_Vectorcall, but safe in a daemon thread while the interpreter shuts down.
+PyObject* call_until_exit(PyObject* function, PyObject* const* arguments, size_t count);
 
 }  // namespace mini_infer::python

@@ -2,12 +2,14 @@
 
 #include <filesystem>
 
+#include "host/registry/script_packs.h"
+
 namespace mini_infer::validator {
 namespace {
 
 // The pack's own folder serves only what the pack needs: its other files are never loaded.
 EngineConfig config_with(const std::filesystem::path& path, EngineConfig config) {
-  const std::string name = path.stem();
+  const std::string name = pack_name_of(path);
   // A pack for the CPU is loaded for every device, and may have something for the one that is
   // named.
   if (const std::string device = read_manifest(path).device;

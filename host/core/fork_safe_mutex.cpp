@@ -12,58 +12,91 @@ namespace {
 // Forks are rare, so both sides poll: there is then no queue of waiters for a child to inherit.
 constexpr std::chrono::microseconds kPollTime{50};
 
-std::atomic<int> forks_waiting = 0;
-std::atomic<int> threads_with_locks = 0;
-thread_local int locks_of_this_thread = 0;
-
-// A pack may fork in its entry point, which runs under a lock.
-int own_count() {
-  return locks_of_this_thread > 0 ? 1 : 0;
-}
-
-void before_fork() {
-  ++forks_waiting;
-  while (own_count() == 0 && threads_with_locks > 0) {
-    std::this_thread::sleep_for(kPollTime);
+// Counts the threads that hold locks of one kind, and keeps others out while a fork waits.
+template <class Mutex>
+class Gate {
+ public:
+  // A waiting fork goes first, or busy threads could keep it waiting for ever.
+  static void enter() {
+    if (locks_of_this_thread_++ > 0) {
+      return;
+    }
+    for (++threads_with_locks_; forks_waiting_ > 0; ++threads_with_locks_) {
+      --threads_with_locks_;
+      while (forks_waiting_ > 0) {
+        std::this_thread::sleep_for(kPollTime);
+      }
+    }
   }
-}
 
-void after_fork_in_parent() {
-  --forks_waiting;
-}
+  static void leave() {
+    if (--locks_of_this_thread_ == 0) {
+      --threads_with_locks_;
+    }
+  }
 
-void after_fork_in_child() {
-  forks_waiting = 0;
-  threads_with_locks = own_count();
-}
-
-[[maybe_unused]] const int fork_handlers =
-    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-
-// A waiting fork goes first, or busy threads could keep it waiting for ever.
-void join_threads_with_locks() {
-  for (++threads_with_locks; forks_waiting > 0; ++threads_with_locks) {
-    --threads_with_locks;
-    while (forks_waiting > 0) {
+  static void close() {
+    ++forks_waiting_;
+    while (own_count() == 0 && threads_with_locks_ > 0) {
       std::this_thread::sleep_for(kPollTime);
     }
   }
+
+  static void open() { --forks_waiting_; }
+
+  static void reset_in_child() {
+    forks_waiting_ = 0;
+    threads_with_locks_ = own_count();
+  }
+
+ private:
+  // A pack may fork in its entry point, which runs under a lock.
+  static int own_count() { return locks_of_this_thread_ > 0 ? 1 : 0; }
+
+  static inline std::atomic<int> forks_waiting_ = 0;
+  static inline std::atomic<int> threads_with_locks_ = 0;
+  static inline thread_local int locks_of_this_thread_ = 0;
+};
+
+using ForkGate = Gate<ForkSafeMutex>;
+using PlanningGate = Gate<PlanningMutex>;
+
+void reset_gates_in_child() {
+  ForkGate::reset_in_child();
+  PlanningGate::reset_in_child();
 }
+
+[[maybe_unused]] const int fork_handlers =
+    pthread_atfork(ForkGate::close, ForkGate::open, reset_gates_in_child);
 
 }  // namespace
 
 void ForkSafeMutex::lock() {
-  if (locks_of_this_thread++ == 0) {
-    join_threads_with_locks();
-  }
+  ForkGate::enter();
   mutex_.lock();
 }
 
 void ForkSafeMutex::unlock() {
   mutex_.unlock();
-  if (--locks_of_this_thread == 0) {
-    --threads_with_locks;
-  }
+  ForkGate::leave();
+}
+
+void PlanningMutex::hold_back() {
+  PlanningGate::close();
+}
+
+void PlanningMutex::let_through() {
+  PlanningGate::open();
+}
+
+void PlanningMutex::lock() {
+  PlanningGate::enter();
+  mutex_.lock();
+}
+
+void PlanningMutex::unlock() {
+  mutex_.unlock();
+  PlanningGate::leave();
 }
 
 }  // namespace mini_infer

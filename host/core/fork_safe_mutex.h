@@ -18,4 +18,21 @@ class ForkSafeMutex {
   std::recursive_mutex mutex_;
 };
 
+// The same for a mutex that is held while a plan is made, when a pack may wait for Python's GIL.
+// Python forks with the GIL held. So it first lets go of that, and holds back whoever would lock
+// one of these, which no thread that has the GIL may do.
+class PlanningMutex {
+ public:
+  // Waits until no other thread holds one. A child process starts as if let_through had been
+  // called.
+  static void hold_back();
+  static void let_through();
+
+  void lock();
+  void unlock();
+
+ private:
+  ForkSafeMutex mutex_;
+};
+
 }  // namespace mini_infer

@@ -42,7 +42,7 @@ class Body {
   mutable Graph graph_;
   Signature signature_;
 
-  mutable ForkSafeMutex mutex_;
+  mutable PlanningMutex mutex_;
   mutable std::list<std::pair<std::string, Planned>> programs_;
 };
 

@@ -26,7 +26,7 @@ class Replanner {
   Platform platform_;
   std::function<Graph()> load_model_;
 
-  mutable ForkSafeMutex mutex_;
+  mutable PlanningMutex mutex_;
   mutable std::optional<Body> model_;
 };
 

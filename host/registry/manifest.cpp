@@ -9,6 +9,7 @@
 
 #include "host/core/error.h"
 #include "host/core/text.h"
+#include "host/registry/script_packs.h"
 #include "mini_infer/abi/pack.h"
 
 namespace mini_infer {
@@ -94,6 +95,9 @@ Manifest read_manifest(const ElfFile& file) {
 }
 
 Manifest read_manifest(const std::string& path) {
+  if (is_script_pack(path)) {
+    return {.device = "cpu"};
+  }
   return with_subject("it", [&] { return read_manifest(ElfFile(InputFile::open(path))); });
 }
 

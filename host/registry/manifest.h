@@ -20,7 +20,7 @@ struct Manifest {
 // Fails, with the reason, for a file that is no pack or one of another major ABI version.
 Manifest read_manifest(const ElfFile& file);
 
-// The same, with messages that start with "it".
+// The same, with messages that start with "it". A pack in Python is loaded for every device.
 Manifest read_manifest(const std::string& path);
 
 // Whether this process started with AddressSanitizer, which cannot be loaded later.

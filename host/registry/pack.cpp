@@ -5,6 +5,7 @@
 #include "host/core/abi_bridge.h"
 #include "host/registry/host_table.h"
 #include "host/registry/pack_library.h"
+#include "host/registry/script_packs.h"
 
 namespace mini_infer {
 namespace {
@@ -32,9 +33,26 @@ Creator read_creator(const Pack* pack, const mi_creator* creator) {
   return {pack, operator_of(table), table.device, table, pack->accepted};
 }
 
+void load_script(Pack& pack) {
+  ScriptLoader* loader = ScriptLoader::installed();
+  if (loader == nullptr) {
+    refuse("it is written in Python, so use the Python package, or `python -m mini_infer`");
+  }
+
+  const ScriptLoader::Loaded loaded = loader->load(pack.path, kHostTable, pack);
+  pack.library = loaded.code;
+  pack.manifest.version = loaded.version;
+  pack.build = loaded.build;
+}
+
 }  // namespace
 
 void Pack::load() {
+  if (path.empty() || is_script_pack(path)) {
+    load_script(*this);
+    return;
+  }
+
   const auto opened = with_subject("it", [&] { return PackLibrary::open(path); });
   library = opened;
   manifest = opened->manifest();

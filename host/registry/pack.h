@@ -81,7 +81,7 @@ struct Pack : mi_registrar {
 
   TypeSet accepted;  // By what it registers next.
 
-  // Loads the library at `path` and runs its entry point.
+  // Loads the library or the script at `path`, and lets it register.
   void load();
 
   void accept_types(std::span<const mi_dtype> dtypes);

@@ -7,6 +7,7 @@
 
 #include "host/core/abi_bridge.h"
 #include "host/core/text.h"
+#include "host/registry/script_packs.h"
 
 namespace mini_infer {
 namespace {
@@ -46,17 +47,23 @@ std::vector<std::string> search_path(const EngineConfig& config) {
   return folders;
 }
 
-std::vector<fs::path> libraries_in(const std::string& folder) {
+std::vector<fs::path> pack_files_in(const std::string& folder) {
   std::vector<fs::path> files;
   std::error_code folder_may_be_missing;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, folder_may_be_missing)) {
     // macOS leaves ._NAME beside each file that it copies.
     const bool hidden = entry.path().filename().native().starts_with('.');
-    if (entry.path().extension() == ".so" && entry.is_regular_file() && !hidden) {
+    const bool has_suffix =
+        entry.path().extension() == ".so" || is_script_pack(entry.path().native());
+    if (has_suffix && entry.is_regular_file() && !hidden) {
       files.push_back(entry.path());
     }
   }
-  std::sort(files.begin(), files.end());
+
+  // A library hides the script of its name, which was likely its first draft.
+  std::ranges::sort(files, {}, [](const fs::path& file) {
+    return std::pair(pack_name_of(file), is_script_pack(file.native()));
+  });
   return files;
 }
 
@@ -67,9 +74,16 @@ ptrdiff_t position_in(const std::vector<std::string>& names, const std::string& 
 class Loader {
  public:
   Loader(const EngineConfig& config, PackScope scope) : config_(config), scope_(scope) {
+    if (const ScriptLoader* scripts = ScriptLoader::installed();
+        scripts && scripts->has_program_pack()) {
+      Pack& pack = *candidates_.emplace_back(Candidate{std::make_unique<Pack>()}).pack;
+      pack.name = kProgramPack;
+      pack.manifest.device = "cpu";
+    }
+
     result_.folders = search_path(config);
     for (const std::string& folder : result_.folders) {
-      for (const fs::path& file : libraries_in(folder)) {
+      for (const fs::path& file : pack_files_in(folder)) {
         consider(file);
       }
     }
@@ -104,7 +118,7 @@ class Loader {
   // An earlier folder hides a later one's pack of the same name.
   void consider(const fs::path& file) {
     auto pack = std::make_unique<Pack>();
-    pack->name = file.stem();
+    pack->name = pack_name_of(file);
     pack->path = file;
 
     if (const Candidate* earlier = find(pack->name)) {
@@ -160,6 +174,10 @@ class Loader {
       }
       candidate.pack->load();
     });
+    // Ctrl-C, while a script imports what it needs.
+    if (status.code() == StatusCode::kCancelled) {
+      status.check();
+    }
     candidate.problem = status.message();
   }
 
@@ -210,7 +228,7 @@ std::string FailedPack::describe() const {
 std::vector<std::string> find_pack_files(const EngineConfig& config) {
   std::vector<std::string> files;
   for (const std::string& folder : search_path(config)) {
-    std::ranges::copy(libraries_in(folder), std::back_inserter(files));
+    std::ranges::copy(pack_files_in(folder), std::back_inserter(files));
   }
   return files;
 }

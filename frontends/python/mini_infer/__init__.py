@@ -18,6 +18,10 @@ from mini_infer._options import (
     set_seed,
 )
 from mini_infer._ort_value import OrtDevice, OrtValue
+from mini_infer._pack_builder import Builder
+from mini_infer._pack_dims import Dim, broadcast_shapes, require
+from mini_infer._pack_graph import Node, TensorType, Value
+from mini_infer._packs import example, operator, rewrite
 from mini_infer._providers import get_all_providers, get_available_providers, get_device
 from mini_infer._replace import replace_onnxruntime
 from mini_infer._session import InferenceSession
@@ -25,6 +29,8 @@ from mini_infer._state import State
 from mini_infer._values import NodeArg
 
 __all__ = [
+    "Builder",
+    "Dim",
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
@@ -32,6 +38,7 @@ __all__ = [
     "IOBinding",
     "InferenceSession",
     "ModelMetadata",
+    "Node",
     "NodeArg",
     "OrtDevice",
     "OrtValue",
@@ -40,11 +47,18 @@ __all__ = [
     "State",
     "StatusCode",
     "Tensor",
+    "TensorType",
+    "Value",
     "__version__",
+    "broadcast_shapes",
+    "example",
     "get_all_providers",
     "get_available_providers",
     "get_device",
+    "operator",
     "replace_onnxruntime",
+    "require",
+    "rewrite",
     "set_default_logger_severity",
     "set_seed",
 ]

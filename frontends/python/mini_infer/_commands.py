@@ -10,6 +10,7 @@ from mini_infer._extras import naming_missing_extras
 
 # Each module has `main(arguments) -> status`, and is imported only when it is needed.
 COMMANDS = {
+    "--in-python": "mini_infer._command_in_python",
     "generate": "mini_infer._generate_command",
 }
 
