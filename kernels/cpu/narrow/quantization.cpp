@@ -35,12 +35,14 @@ void dequantize_run(const uint8_t* from, int64_t count, const Quantization& quan
 Bounds bounds_with_zero(const float* values, int64_t count) {
   Vector low = splat(0);
   Vector high = splat(0);
+  auto has_nan = hn::FirstN(kFloats, 0);
   for (int64_t i = 0; i < count; i += kLanes) {
     const Vector value = load_up_to(values + i, count - i);
     low = hn::Min(value, low);
     high = hn::Max(value, high);
+    has_nan = hn::Or(has_nan, hn::IsNaN(value));
   }
-  return {-max_of_lanes(hn::Neg(low)), max_of_lanes(high)};
+  return {-max_of_lanes(hn::Neg(low)), hn::AllFalse(kFloats, has_nan) ? max_of_lanes(high) : NAN};
 }
 
 void encode_int16(const uint8_t* from, int64_t count, const Quantization& quantization,
@@ -114,17 +116,19 @@ void look_up(const uint8_t* from, int64_t count, const uint8_t* table, uint8_t* 
   });
 }
 
+// No code stands for NaN, so one among the values shows in the scale.
 Quantization fit_quantization(const float* values, int64_t count, const Parallel& parallel) {
   std::mutex mutex;
   Bounds all{0, 0};
   parallel.for_ranges(count, 4 * kElementsPerTask, [&](int64_t begin, int64_t end) {
     const Bounds part = MINI_INFER_DISPATCH(bounds_with_zero)(values + begin, end - begin);
     const std::scoped_lock lock(mutex);
-    all = {std::min(all.low, part.low), std::max(all.high, part.high)};
+    all = {std::min(all.low, part.low),
+           std::isnan(part.high) ? part.high : std::max(all.high, part.high)};
   });
 
   const float scale = all.high == all.low ? 1 : (all.high - all.low) / 255;
-  const float zero_point = std::nearbyint(std::fmin(-all.low / scale, 255.0F));
+  const float zero_point = std::nearbyint(std::fmin(std::fmax(-all.low / scale, 0.0F), 255.0F));
   return {scale, static_cast<int32_t>(zero_point)};
 }
 
