@@ -23,7 +23,8 @@ The operators of ONNX, from opset 7 on, and those of ONNX Runtime, with the pack
 - Gradients, Dropout in training mode and SequenceMap are refused. So is FlexAttention with a body,
   and a list that decides a rank, such as Reshape's shape, if its length is an open size.
 
-[conformance.md](conformance.md) has the results of ONNX's test suite.
+[conformance.md](conformance.md) has the results of ONNX's test suite, and
+[detection-ops.md](detection-ops.md) the plugins of TensorRT, mmdeploy and MMCV.
 
 ## Strings and small types
 
@@ -55,6 +56,7 @@ DOMAINS = {
 def main() -> None:
     printed = subprocess.check_output([sys.argv[1], "packs", "--json", "--device", "cuda"])
     packs = json.loads(printed)["packs"]
+    packs = [pack for pack in packs if pack["name"] != "detection_ops"]
     names = sorted({name for pack in packs for name in pack["schemas"]})
 
     print(INTRODUCTION)

@@ -24,7 +24,9 @@ mini_infer_glob(basic_sources ${CMAKE_CURRENT_SOURCE_DIR}/basic)
 mini_infer_glob(narrow_sources ${CMAKE_CURRENT_SOURCE_DIR}/narrow)
 mini_infer_glob(extra_sources ${CMAKE_CURRENT_SOURCE_DIR}/extra)
 mini_infer_glob(ml_sources ${CMAKE_CURRENT_SOURCE_DIR}/ml)
-list(REMOVE_ITEM sources ${basic_sources} ${extra_sources} ${ml_sources} ${narrow_sources})
+mini_infer_glob(detection_sources ${CMAKE_CURRENT_SOURCE_DIR}/detection)
+list(REMOVE_ITEM sources
+  ${basic_sources} ${detection_sources} ${extra_sources} ${ml_sources} ${narrow_sources})
 
 add_cpu_kernels(mini_infer_cpu_kernels ${sources})
 add_cpu_kernels(mini_infer_cpu_narrow_kernels ${narrow_sources})
@@ -44,3 +46,7 @@ add_cpu_kernels(mini_infer_cpu_ml_kernels ${ml_sources})
 target_link_libraries(mini_infer_cpu_ml_kernels PUBLIC mini_infer_cpu_kernels)
 target_compile_options(mini_infer_cpu_ml_kernels PUBLIC -fopenmp-simd)
 set_target_properties(mini_infer_cpu_ml_kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+add_cpu_kernels(mini_infer_cpu_detection_kernels ${detection_sources})
+target_link_libraries(mini_infer_cpu_detection_kernels PUBLIC mini_infer_cpu_extra_kernels)
+target_compile_options(mini_infer_cpu_detection_kernels PRIVATE -fopenmp-simd)

@@ -246,13 +246,19 @@ def our_packs():
 
 @functools.cache
 def report_on(pack, status=0):
-    # The stock packs bring no examples: their own tests try what no made-up node does.
-    return findings(pack, *(["--allow-untried"] if pack.parent == PACK_DIR else []), status=status)
+    # Most stock packs bring no examples: their own tests try what no made-up node does.
+    lacks_examples = pack.parent == PACK_DIR and pack.stem != "detection_ops"
+    return findings(pack, *(["--allow-untried"] if lacks_examples else []), status=status)
 
 
 @pytest.mark.parametrize("pack", list(our_packs()))
 def test_our_packs_pass(pack):
     assert passed(report_on(pack), pack.name) == {"load", "unload"}
+
+
+def test_a_decomposition_is_compared_with_the_kernel():
+    subject = "the rewrite decompose at mmdeploy::MMCVMultiScaleDeformableAttention"
+    assert {"answers", "edges"} <= passed(report_on(PACK_DIR / "detection_ops.so"), subject)
 
 
 def test_every_check_applies_to_some_example():
