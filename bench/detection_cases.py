@@ -45,7 +45,7 @@ def _boxes(count: int, side: float) -> Any:
 
 
 def _case(
-    op: str, inputs: Arrays, peer: Callable[..., Any], outputs: str = "y", **fields: Any
+    op: str, inputs: Arrays, peer: Callable[..., Any], outputs: str = "y", /, **fields: Any
 ) -> Case:
     domain, op_type = op.split("::")
     node = helper.make_node(op_type, list(inputs), outputs.split(), domain=domain, **fields)

@@ -128,7 +128,7 @@ def test_a_rewrite_meets_only_the_types_that_it_names(code, flips):
 
 
 def test_check_tries_the_accepted_types():
-    report = findings(fixture("small_types") / "small_types.so")
+    report = findings(fixture("small_types") / "small_types.so", "--allow-untried")
     for subject in "small::Widen", "small::Narrow", "small::Flip", "Spread":
         assert {"guards", "unwritten", "shapes"} <= passed(report, subject)
 

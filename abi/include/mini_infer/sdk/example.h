@@ -49,7 +49,7 @@ class Example : public Builder {
 
   template <class T>
   static void fill(T* data, const std::vector<int64_t>& dims, const std::vector<T>& elements) {
-    const size_t size = std::accumulate(dims.begin(), dims.end(), size_t{1}, std::multiplies<>());
+    const size_t size = std::accumulate(dims.begin(), dims.end(), int64_t{1}, std::multiplies<>());
     require(size == 0 || !elements.empty(), "an example's tensor was given no elements");
     for (size_t index = 0; index < size; ++index) {
       data[index] = elements[index % elements.size()];
