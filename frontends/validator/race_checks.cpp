@@ -208,6 +208,18 @@ bool check_clones(const Exhibit& exhibit) {
     }
   }
 
+  const auto expect_no_change = [&](std::string_view fault) {
+    for (const Clone& clone : clones) {
+      for (const Outputs& outputs : clone.others) {
+        exhibit.expect_same(specimen.decode(outputs), specimen.decode(clone.alone), fault);
+      }
+    }
+  };
+
+  // What goes wrong with one clone at a time is no race.
+  std::ranges::for_each(clones, &Clone::run_again);
+  expect_no_change("a clone gives another result when it runs again");
+
   run_clones(specimen, clones, Pace::kAtOnce);
 
   // A driver may not expect its calls to be interrupted.
@@ -215,12 +227,7 @@ bool check_clones(const Exhibit& exhibit) {
     run_clones(specimen, clones, Pace::kInTurns);
   }
 
-  for (const Clone& clone : clones) {
-    for (const Outputs& outputs : clone.others) {
-      exhibit.expect_same(specimen.decode(outputs), specimen.decode(clone.alone),
-                          "it has a race: clones that run at once disturb each other");
-    }
-  }
+  expect_no_change("it has a race: clones that run at once disturb each other");
   return true;
 }
 

@@ -99,6 +99,11 @@ def test_a_race_fails_no_other_check(faulty):
     assert failed(faulty, "faulty::SoundOnThreads") == set()
 
 
+def test_no_other_fault_is_called_a_race(faulty):
+    blamed = {subject for (subject, _), each in faulty.items() if "a race" in each["message"]}
+    assert blamed <= {subject for subject, check, _ in FAULTS if check in ("clones", "threads")}
+
+
 def test_what_was_not_tried_fails_unless_that_is_allowed(faulty):
     assert ("faulty::HasAnExample", "tried") not in faulty
 
