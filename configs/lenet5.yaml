@@ -1,5 +1,6 @@
 # Classifies one sample image. Paths are relative to this file.
 model: ../models/lenet5/lenet5.onnx
+task: classify
 
 inputs:
   input:

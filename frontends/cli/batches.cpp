@@ -5,6 +5,7 @@
 
 #include "frontends/cli/image_files.h"
 #include "frontends/cli/target.h"
+#include "frontends/importers/files.h"
 #include "host/core/error.h"
 
 namespace mini_infer::cli {
@@ -15,9 +16,9 @@ size_t decoder_count() {
   return std::clamp<size_t>(std::thread::hardware_concurrency(), 1, kMost);
 }
 
-bool have_the_same_shapes(const std::vector<Tensor>& a, const std::vector<Tensor>& b) {
-  return std::equal(a.begin(), a.end(), b.begin(),
-                    [](const Tensor& x, const Tensor& y) { return x.shape() == y.shape(); });
+bool have_the_same_shapes(const std::vector<PlacedImage>& a, const std::vector<PlacedImage>& b) {
+  const auto shape_of = [](const PlacedImage& image) { return image.tensor.shape(); };
+  return std::ranges::equal(a, b, {}, shape_of, shape_of);
 }
 
 }  // namespace
@@ -35,26 +36,28 @@ BatchReader::BatchReader(const RunConfig& config, const std::vector<TensorInfo>&
     if (is_tensor_file(source.path)) {
       tensors_[name] = read_tensor(source.path, name).value().tensor;
     } else {
-      add_images(find_tensor(inputs, name, "input"), source, config.batch);
+      add_images(find_tensor(inputs, name, "input"), source.path, config);
     }
   }
 }
 
-void BatchReader::add_images(const TensorInfo& input, const InputConfig& source, int batch) {
-  std::vector<std::string> files = image_files(source.path);
+void BatchReader::add_images(const TensorInfo& input, const std::string& path,
+                             const RunConfig& config) {
+  std::vector<std::string> files = image_files(path);
   if (!inputs_.empty() && files.size() != images_.size()) {
     refuse("input '{}' has {} images, but input '{}' has {}", input.name, files.size(),
            inputs_.front().name, images_.size());
   }
   if (inputs_.empty()) {
     images_ = files;
-    has_searched_ = files.front() != source.path;
+    has_searched_ = files.front() != path;
   }
-  inputs_.push_back(
-      {input.name, ImageReader::create(input, source.image).value(), std::move(files)});
+  inputs_.push_back({input.name,
+                     ImageReader::create(input, config.image_options(input.name)).value(),
+                     std::move(files)});
 
   if (const auto* size = std::get_if<int64_t>(&input.shape.front())) {
-    if (*size == 0 || (batch > 0 && batch != *size)) {
+    if (*size == 0 || (config.batch > 0 && config.batch != *size)) {
       refuse("`batch` is {}, but the model fixes input '{}' at {}", batch_size_, input.name,
              to_string(input));
     }
@@ -81,10 +84,12 @@ std::optional<Batch> BatchReader::next() {
 
 BatchReader::Row BatchReader::decode(size_t index) const {
   const auto read_all = [&] {
-    std::vector<Tensor> images;
+    std::vector<PlacedImage> images;
     images.reserve(inputs_.size());
     for (const ImageInput& input : inputs_) {
-      images.push_back(input.reader.read(input.files[index]).value());
+      const std::string& path = input.files[index];
+      images.push_back(with_context([&] { return path; },
+                                    [&] { return input.reader.place(read_file(path)).value(); }));
     }
     return images;
   };
@@ -108,7 +113,7 @@ std::optional<BatchReader::Row> BatchReader::take_row() {
 
 std::optional<Batch> BatchReader::next_images() {
   Batch batch{tensors_};
-  std::vector<std::vector<Tensor>> rows;
+  std::vector<std::vector<PlacedImage>> rows;
   while (rows.size() < batch_size_) {
     std::optional<Row> row = take_row();
     if (!row) {
@@ -136,7 +141,10 @@ std::optional<Batch> BatchReader::next_images() {
   return batch;
 }
 
-void BatchReader::fill(Batch& batch, std::vector<std::vector<Tensor>> rows) const {
+void BatchReader::fill(Batch& batch, std::vector<std::vector<PlacedImage>> rows) const {
+  for (const auto& row : rows) {
+    batch.placements.push_back(row.front().placement);
+  }
   if (fixed_batch_) {
     batch.padding = static_cast<int64_t>(batch_size_ - rows.size());
     rows.resize(batch_size_, rows.back());
@@ -145,7 +153,7 @@ void BatchReader::fill(Batch& batch, std::vector<std::vector<Tensor>> rows) cons
     std::vector<Tensor> parts;
     parts.reserve(rows.size());
     for (const auto& row : rows) {
-      parts.push_back(row[input]);
+      parts.push_back(row[input].tensor);
     }
     batch.inputs[inputs_[input].name] = concatenate(parts);
   }
@@ -154,10 +162,10 @@ void BatchReader::fill(Batch& batch, std::vector<std::vector<Tensor>> rows) cons
 std::vector<Batch> BatchReader::split(const Batch& batch) const {
   std::vector<Batch> singles;
   for (size_t row = 0; row < batch.images.size(); ++row) {
-    std::vector<Tensor> images;
+    std::vector<PlacedImage> images;
     images.reserve(inputs_.size());
     for (const ImageInput& input : inputs_) {
-      images.push_back(copy_row(batch.inputs.at(input.name), row));
+      images.push_back({copy_row(batch.inputs.at(input.name), row), batch.placements[row]});
     }
     fill(singles.emplace_back(Batch{tensors_, {batch.images[row]}}), {images});
   }

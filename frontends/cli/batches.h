@@ -13,7 +13,8 @@ struct Batch {
   TensorMap inputs;
   std::vector<std::string> images;  // One for each row, if an input is made of images.
   std::vector<SkippedImage> skipped;
-  int64_t padding = 0;  // Rows added to fill a batch of fixed size.
+  int64_t padding = 0;                // Rows added to fill a batch of fixed size.
+  std::vector<Placement> placements;  // One for each of the images.
 
   bool has_nothing_to_run() const { return images.empty() && !skipped.empty(); }
 };
@@ -52,14 +53,14 @@ class BatchReader {
 
   struct Row {
     std::string path;
-    Result<std::vector<Tensor>> images;  // One for each input.
+    Result<std::vector<PlacedImage>> images;  // One for each input.
   };
 
-  void add_images(const TensorInfo& input, const InputConfig& source, int batch);
+  void add_images(const TensorInfo& input, const std::string& path, const RunConfig& config);
   Row decode(size_t index) const;
   std::optional<Row> take_row();
   std::optional<Batch> next_images();
-  void fill(Batch& batch, std::vector<std::vector<Tensor>> rows) const;
+  void fill(Batch& batch, std::vector<std::vector<PlacedImage>> rows) const;
 
   TensorMap tensors_;
   std::vector<ImageInput> inputs_;

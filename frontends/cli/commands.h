@@ -29,6 +29,9 @@ struct Options {
 
   // run
   std::vector<std::string> input_sets;
+  std::string results;
+  std::vector<std::string> texts;
+  std::vector<std::string> queries;
 
   // verify, and the tolerance also for compare
   std::vector<std::string> folders;

@@ -1,7 +1,11 @@
 #include "frontends/cli/hand_over.h"
 
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -63,6 +67,39 @@ void hand_over(const std::vector<std::string>& arguments) {
   const PythonCall call(arguments);
   execvp(call.program(), call.words());
   call.fail_to_start(errno);
+}
+
+std::string fetch_with_python(const std::string& name) {
+  const PythonCall call({"fetch", name});
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+    fail(StatusCode::kRuntime, "{}: cannot be fetched: {}", name, std::strerror(errno));
+  }
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, call.program(), &actions, nullptr, call.words(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+
+  std::string path;
+  for (char letter = 0; read(ends[0], &letter, 1) == 1;) {
+    path += letter;
+  }
+  close(ends[0]);
+  if (error != 0) {
+    call.fail_to_start(error);
+  }
+
+  // It prints the path and a line's end, or else says on standard error why it cannot.
+  waitpid(child, nullptr, 0);
+  if (!path.ends_with('\n')) {
+    fail(StatusCode::kRuntime, "{}: was not fetched", name);
+  }
+  path.pop_back();
+  return path;
 }
 
 }  // namespace mini_infer::cli

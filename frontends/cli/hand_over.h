@@ -1,4 +1,4 @@
-// What only the Python package can do: text and serving.
+// What only the Python package can do: text, serving and the hub.
 #pragma once
 
 #include <string>
@@ -8,5 +8,8 @@ namespace mini_infer::cli {
 
 // Replaces this process by the package's command. Fails, with what to install, if there is none.
 [[noreturn]] void hand_over(const std::vector<std::string>& arguments);
+
+// Has the package download what `hf://...` names, and returns its path.
+std::string fetch_with_python(const std::string& name);
 
 }  // namespace mini_infer::cli

@@ -106,7 +106,21 @@ Json top_json(const std::vector<Prediction>& top) {
   return list_of(top, prediction_json);
 }
 
+Json box_json(const Box& box) {
+  Json json = prediction_json({box.index, box.label, box.score});
+  json["box"] = {box.left, box.top, box.right, box.bottom};
+  return json;
+}
+
+Json boxes_json(const std::vector<Box>& boxes) {
+  return list_of(boxes, box_json);
+}
+
 Json output_json(const OutputResult& output) {
+  if (!output.boxes.empty()) {
+    return {{"name", output.name}, {"boxes", list_of(output.boxes, boxes_json)}};
+  }
+
   Json json = {{"name", output.name},
                {"dtype", sdk::name_of(output.tensor.dtype())},
                {"shape", output.tensor.shape()}};

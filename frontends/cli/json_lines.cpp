@@ -44,8 +44,22 @@ std::string json_top(const std::vector<Prediction>& top) {
   return fmt::format("[{}]", join(top, ",", to_text));
 }
 
+std::string json_boxes(const std::vector<Box>& boxes) {
+  const auto to_text = [](const Box& box) {
+    return fmt::format(R"({{"index":{},"score":{}{},"box":[{:.2f},{:.2f},{:.2f},{:.2f}]}})",
+                       box.index, json_number(static_cast<float>(box.score)),
+                       box.label.empty() ? "" : R"(,"label":)" + json_string(box.label), box.left,
+                       box.top, box.right, box.bottom);
+  };
+  return fmt::format("[{}]", join(boxes, ",", to_text));
+}
+
 // The members for one of the output's rows, which are equal parts of it.
 std::string json_row(const OutputResult& output, size_t row, size_t rows) {
+  if (!output.boxes.empty()) {
+    return R"("boxes":)" + json_boxes(output.boxes[row]);
+  }
+
   Shape shape = output.tensor.shape();
   if (!shape.empty() && shape.front() == rows) {
     shape.erase(shape.begin());

@@ -41,6 +41,7 @@ class CommandLine {
 
     add_run();
     add_python_command("generate", "Write text with a language model");
+    add_python_command("serve", "Serve models over HTTP");
     add_verify();
     add_bench();
     add_profile();
@@ -126,7 +127,7 @@ class CommandLine {
   CLI::Option* add_inputs(CLI::App& command) {
     return add_repeatable(
         command, "--input", options_.inputs, "NAME=FILE",
-        "A tensor file or images; a sole input, or a .npz of all, needs no NAME=");
+        "A tensor file, images or texts; a sole input, or a .npz of all, needs no NAME=");
   }
 
   void add_output_dir(CLI::App& command) {
@@ -168,6 +169,12 @@ class CommandLine {
                    "A folder of input_N.pb files; each use is one run in the same context")
         ->excludes(add_inputs(command));
     add_output_dir(command);
+
+    command.add_option("-o,--results", options_.results, "Write a task's results to this file")
+        ->type_name("FILE");
+    add_repeatable(command, "--text", options_.texts, "TEXT",
+                   "A text for a task, in place of a file");
+    add_repeatable(command, "--query", options_.queries, "TEXT", "What rerank compares texts with");
   }
 
   void add_verify() {

@@ -36,6 +36,8 @@ class OutputFiles {
 
   void finish();
 
+  const OutputGuard& guard() const { return guard_; }
+
  private:
   using Arrays = std::map<std::string, ArrayFile>;  // By output.
 

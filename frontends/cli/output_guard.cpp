@@ -65,16 +65,21 @@ void OutputGuard::allow_replacing(const std::string& input) {
   }
 }
 
+void OutputGuard::refuse_if_input(const std::string& path) const {
+  const auto identity = identity_of(write_target(path));
+  if (identity && inputs_.contains(*identity)) {
+    throw WrongCall(fmt::format("{}: writing it would replace {}, which is an input", path,
+                                inputs_.at(*identity)));
+  }
+}
+
 void OutputGuard::claim(const std::string& path) {
   if (path.empty()) {
     return;
   }
 
+  refuse_if_input(path);
   const std::string target = write_target(path);
-  if (const auto identity = identity_of(target); identity && inputs_.contains(*identity)) {
-    throw WrongCall(fmt::format("{}: writing it would replace {}, which is an input", path,
-                                inputs_.at(*identity)));
-  }
   if (const auto [earlier, is_new] = claims_.emplace(target, path); !is_new) {
     refuse("{}: two outputs name this file{}, and each needs its own", path,
            earlier->second == path ? "" : " (one as " + earlier->second + ")");

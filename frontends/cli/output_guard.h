@@ -21,6 +21,9 @@ class OutputGuard {
   // For an input whose contents the new file will hold in full.
   void allow_replacing(const std::string& input);
 
+  // For files that are too many to claim.
+  void refuse_if_input(const std::string& path) const;
+
   // Fails if the path leads to an input or to an earlier claim, by whatever name or link; if it
   // cannot be written; or if another process has claimed it. An empty path claims nothing.
   void claim(const std::string& path);

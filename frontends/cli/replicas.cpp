@@ -41,9 +41,14 @@ Replicas::Replicas(const Target& target, bool carries_state)
     : config_(target.config),
       session_(plan_replicas(target)),
       outputs_(output_names(session_.plan())) {
-  for (const auto& [name, output] : config_.outputs) {
-    find_tensor(session_.plan().outputs(), name, "output");
-    rankings_.emplace(name, Ranking::create(output).value());
+  if (config_.task == TaskKind::kDetect) {
+    detection_ = Detection::create(config_, session_.plan()).value();
+    outputs_ = detection_->outputs();
+  } else {
+    for (const auto& [name, output] : config_.outputs) {
+      find_tensor(session_.plan().outputs(), name, "output");
+      rankings_.emplace(name, Ranking::create(output).value());
+    }
   }
 
   maps_ = read_maps(config_, session_.plan().inputs());
@@ -102,6 +107,13 @@ Result<Replicas::Response> Replicas::execute(const Batch& batch) {
 
   std::vector<std::pair<std::string, Datum>> feed(batch.inputs.begin(), batch.inputs.end());
   feed.insert(feed.end(), maps_.begin(), maps_.end());
+  if (detection_) {
+    if (batch.images.empty()) {
+      refuse("the task detect takes images, not tensors");
+    }
+    const auto others = detection_->other_inputs(batch.placements).value();
+    feed.insert(feed.begin(), others.begin(), others.end());
+  }
   return session_.run(
       {.inputs = std::move(feed), .outputs = outputs_, .state = state_ ? &*state_ : nullptr});
 }
@@ -109,6 +121,12 @@ Result<Replicas::Response> Replicas::execute(const Batch& batch) {
 RunResult Replicas::collect(const Response& response, const Batch& batch) const {
   RunResult result{.images = batch.images, .skipped = batch.skipped, .device = response.device};
   result.report = response.report;
+
+  if (detection_ && !batch.images.empty()) {
+    result.outputs.push_back(
+        {.name = kBoxes, .boxes = detection_->boxes(response.outputs, batch.placements).value()});
+    return result;
+  }
 
   for (size_t index = 0; index < response.outputs.size(); ++index) {
     const std::string& name = outputs_[index];

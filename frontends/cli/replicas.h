@@ -35,6 +35,7 @@ class Replicas {
   std::optional<State> state_;
   std::vector<std::string> outputs_;
   std::map<std::string, Ranking> rankings_;
+  std::optional<Detection> detection_;
 };
 
 }  // namespace mini_infer::cli

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "frontends/cli/isolation.h"
+#include "frontends/config/words.h"
 #include "mini_infer/mini_infer.h"
 
 namespace mini_infer::cli {
@@ -14,7 +15,8 @@ struct OutputResult {
   std::string file;                          // The file that holds it, if any.
   std::vector<std::vector<Prediction>> top;  // For each row, if classes were asked for.
   bool probabilities = false;
-  Tensor keys;  // Of a map, whose values the tensor holds.
+  Tensor keys;                          // Of a map, whose values the tensor holds.
+  std::vector<std::vector<Box>> boxes;  // For each image, in place of a tensor.
 };
 
 struct SkippedImage {
@@ -150,8 +152,7 @@ struct Inspection {
 };
 
 inline const char* name_of(Precision precision) {
-  constexpr const char* kNames[] = {"fp32", "tf32", "fp16", "bf16"};
-  return kNames[static_cast<int>(precision)];
+  return words::kPrecisions.at(static_cast<size_t>(precision));
 }
 
 void print_written(const std::string& what, const std::string& path);

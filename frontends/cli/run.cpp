@@ -1,4 +1,6 @@
 #include "frontends/cli/batches.h"
+#include "frontends/cli/drawings.h"
+#include "frontends/cli/hand_over.h"
 #include "frontends/cli/inputs.h"
 #include "frontends/cli/output_files.h"
 #include "frontends/cli/progress.h"
@@ -64,7 +66,8 @@ void run_input_sets(const Target& target, const Options& options) {
 
 void require_inputs(const Target& target) {
   for (const TensorInfo& input : required_inputs(target.graph.inputs)) {
-    if (!target.config.inputs.contains(input.name)) {
+    const bool is_supplied = target.config.task == TaskKind::kDetect && Detection::supplies(input);
+    if (!target.config.inputs.contains(input.name) && !is_supplied) {
       refuse("input '{}' ({}) is missing: pass --input {}=FILE, or list it under `inputs`",
              input.name, to_string(input), input.name);
     }
@@ -77,6 +80,7 @@ void run_configured_inputs(const Target& target, const Options& options) {
   require_inputs(target);
   OutputFiles files(target, options, replicas.outputs(), batches.has_searched_for_images());
   Reporter reporter(target.config, options.json, files);
+  const Drawings drawings(target.config.detect.draw, batches.images(), files.guard());
 
   const size_t total = batches.images().size();
   const Resumption earlier = files.resume(stamp_images(target, options, batches));
@@ -102,7 +106,11 @@ void run_configured_inputs(const Target& target, const Options& options) {
 
   // One batch more than there are replicas is under way, so that none waits for this thread.
   while (std::optional<Batch> next = batches.next()) {
-    runs.submit([&, batch = std::move(*next)] { return replicas.run_images(batch, batches); });
+    runs.submit([&, batch = std::move(*next)] {
+      std::vector<RunResult> results = replicas.run_images(batch, batches);
+      drawings.write(results);
+      return results;
+    });
     if (runs.pending() > replicas.size()) {
       report_oldest();
     }
@@ -120,9 +128,28 @@ void run_configured_inputs(const Target& target, const Options& options) {
   }
 }
 
+void check_flags(const Options& options, std::optional<TaskKind> task, bool takes_text) {
+  if (!takes_text && !(options.texts.empty() && options.queries.empty())) {
+    throw WrongCall("--text and --query need a `task` of embed, rerank or generate");
+  }
+  if (task && task != TaskKind::kClassify &&
+      !(options.output_dir.empty() && options.input_sets.empty())) {
+    throw WrongCall(
+        "--output-dir and --input-set are for tensors. A task has --input and --results");
+  }
+}
+
 }  // namespace
 
 void run(const Options& options) {
+  const std::optional<TaskKind> task = read_config(options).task;
+  const bool takes_text =
+      task == TaskKind::kEmbed || task == TaskKind::kRerank || task == TaskKind::kGenerate;
+  check_flags(options, task, takes_text);
+  if (takes_text) {
+    hand_over(options.arguments);
+  }
+
   const Target target(options);
   if (options.input_sets.empty()) {
     run_configured_inputs(target, options);

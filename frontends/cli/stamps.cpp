@@ -46,10 +46,16 @@ std::string engine_settings(const EngineConfig& engine) {
 }
 
 std::string image_settings(const ImageOptions& image) {
-  return fmt::format("{} {} {} {} {} {} {} {}\n", image.resize, image.crop,
+  return fmt::format("{} {} {} {} {} {} {} {} {} {} {}\n", image.resize, image.crop,
+                     image.fit ? static_cast<int>(*image.fit) : -1, image.pad, image.max_side,
                      static_cast<int>(image.interpolation), static_cast<int>(image.channel_order),
                      image.layout ? static_cast<int>(*image.layout) : -1,
                      image.scale ? fmt::format("{}", *image.scale) : "", image.mean, image.std);
+}
+
+std::string detect_settings(const DetectConfig& detect) {
+  return fmt::format("{} {} {} {}\n", detect.kind ? static_cast<int>(*detect.kind) : -1,
+                     detect.min_score.value_or(-1), detect.max_overlap.value_or(-1), detect.draw);
 }
 
 // In the order of their rank, which decides who gets a node.
@@ -77,6 +83,7 @@ size_t settings_hash(const RunConfig& config, const std::string& output) {
   const OutputConfig& wanted = config.outputs.at(output);
   std::string text = fmt::format("{} {} {} {} {}\n", config.model, output, wanted.labels,
                                  wanted.top, wanted.softmax);
+  text += config.task == TaskKind::kDetect ? detect_settings(config.detect) : "";
 
   for (const EngineConfig& engine : config.replicas()) {
     text += engine_settings(engine);

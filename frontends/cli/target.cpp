@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "frontends/cli/hand_over.h"
 #include "frontends/cli/progress.h"
 #include "frontends/config/nearest.h"
 #include "frontends/importers/files.h"
@@ -18,6 +19,11 @@ void add_input_flag(const std::string& flag, const Graph& graph, RunConfig& conf
     return;
   }
 
+  if (config.task == TaskKind::kDetect) {
+    config.inputs[image_input(graph.inputs).value().name].path = flag;
+    return;
+  }
+
   const std::vector<TensorInfo> required = required_inputs(graph.inputs);
   if (required.size() != 1) {
     throw WrongCall(
@@ -26,13 +32,22 @@ void add_input_flag(const std::string& flag, const Graph& graph, RunConfig& conf
   config.inputs[required.front().name].path = flag;
 }
 
+// As YAML, in which two single quotes stand for one.
+std::string as_yaml_text(std::string_view text) {
+  std::string yaml = "'";
+  for (const char letter : text) {
+    yaml.append(letter == '\'' ? 2 : 1, letter);
+  }
+  return yaml + "'";
+}
+
 std::optional<PlanFile> open_if_plan_file(const std::string& path) {
   return PlanFile::is_plan_file(path) ? std::optional(PlanFile::open(path).value()) : std::nullopt;
 }
 
 }  // namespace
 
-RunConfig resolve_config(const Options& options) {
+RunConfig read_config(const Options& options) {
   RunConfig config = RunConfig::load(options.target).value();
 
   for (const Override& change : options.overrides) {
@@ -48,9 +63,21 @@ RunConfig resolve_config(const Options& options) {
     engine.packs = split(*options.packs, ", ");
   }
 
+  if (!options.results.empty()) {
+    if (const Status status = config.set("results", as_yaml_text(options.results)); !status.ok()) {
+      throw WrongCall("--" + status.message());
+    }
+  }
+  config.check_task().check();
+  return config;
+}
+
+RunConfig resolve_config(const Options& options) {
+  RunConfig config = read_config(options);
   if (config.log_level) {
     set_log_level(*config.log_level);
   }
+  config.fetch_from_hub(fetch_with_python).check();
   return config;
 }
 
@@ -97,6 +124,12 @@ Target::Target(const Options& options)
   }
   for (const auto& entry : config.inputs) {
     find_tensor(graph.inputs, entry.first, "input");
+  }
+
+  if (config.task == TaskKind::kClassify) {
+    config.rank_an_output(graph.outputs);
+  } else if (config.task == TaskKind::kDetect) {
+    config.outputs = {{kBoxes, {.labels = config.labels, .file = config.results}}};
   }
 }
 

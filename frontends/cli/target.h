@@ -6,7 +6,10 @@
 
 namespace mini_infer::cli {
 
-// The target's config, if there is one, under the flags. Also sets the log level.
+// The target's config, if there is one, under the flags.
+RunConfig read_config(const Options& options);
+
+// The same, once what it names on the hub has been fetched. Also sets the log level.
 RunConfig resolve_config(const Options& options);
 
 // If the model uses what is not implemented, the failure also lists its missing operators.
@@ -18,6 +21,9 @@ const TensorInfo& find_tensor(const std::vector<TensorInfo>& tensors, const std:
 
 // The inputs that have no default.
 std::vector<TensorInfo> required_inputs(std::vector<TensorInfo> inputs);
+
+// The task detect has this one entry among the config's outputs, which is none of the model's.
+inline constexpr const char* kBoxes = "boxes";
 
 struct Target {
   // Also puts the --input flags into the config, and checks its inputs' names.

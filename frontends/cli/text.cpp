@@ -85,6 +85,18 @@ void print_top(const OutputResult& output, const RunResult& result) {
   }
 }
 
+void print_boxes(const std::string& image, const std::vector<Box>& boxes) {
+  Table table;
+  for (const Box& box : boxes) {
+    table.push_back({fmt::format("{:6.2f}%", box.score * 100),
+                     box.label.empty() ? fmt::format("class {}", box.index) : box.label,
+                     fmt::format("from {:.0f}, {:.0f} to {:.0f}, {:.0f}", box.left, box.top,
+                                 box.right, box.bottom)});
+  }
+  say("{}{}", printable(image), boxes.empty() ? ": no boxes" : "");
+  print_table(table);
+}
+
 std::vector<std::string> latency_row(const char* name, const Latency& latency) {
   std::vector<std::string> row = {name};
   for (const double time : {latency.min, latency.p50, latency.p90, latency.p99, latency.mean}) {
@@ -148,9 +160,12 @@ void print_text(const RunResult& result) {
     if (extension_of(output.file) == ".jsonl") {
       continue;
     }
+    for (size_t row = 0; row < output.boxes.size(); ++row) {
+      print_boxes(result.images[row], output.boxes[row]);
+    }
     if (!output.top.empty()) {
       print_top(output, result);
-    } else {
+    } else if (output.tensor) {
       const std::string images = result.images.empty() ? "" : join(result.images) + ": ";
       say("{}: {} {}", printable(images + output.name), describe(output.tensor),
           first_values(output.tensor));

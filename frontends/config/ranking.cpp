@@ -5,13 +5,11 @@
 #include <numeric>
 
 #include "frontends/config/labels.h"
-#include "host/core/elements.h"
+#include "frontends/config/scores.h"
 #include "host/core/error.h"
 
 namespace mini_infer {
 namespace {
-
-constexpr int kDefaultTop = 5;
 
 // Classes lie along the last axis, but a pooled [N, C, 1, 1] counts as [N, C].
 size_t class_count(Shape shape) {
@@ -19,31 +17,6 @@ size_t class_count(Shape shape) {
     shape.pop_back();
   }
   return shape.empty() ? 1 : shape.back();
-}
-
-std::vector<double> row_of(const Tensor& tensor, size_t start, size_t length) {
-  std::vector<double> row(length);
-  for (size_t index = 0; index < length && sdk::is_small(tensor.dtype()); ++index) {
-    row[index] = sdk::read_small(tensor.dtype(), tensor.data(), start + index);
-  }
-  sdk::AllTypes::visit(tensor.dtype(), [&](auto tag) {
-    const auto elements = tensor.elements<const typename decltype(tag)::Type>();
-    std::copy_n(elements.data() + start, length, row.data());
-  });
-  return row;
-}
-
-void softmax(std::span<double> scores) {
-  const double largest = *std::max_element(scores.begin(), scores.end());
-
-  double sum = 0;
-  for (double& score : scores) {
-    score = std::exp(score - largest);
-    sum += score;
-  }
-  for (double& score : scores) {
-    score /= sum;
-  }
 }
 
 const char* likely_cause(size_t labels, size_t classes) {
@@ -66,7 +39,7 @@ Ranking::Ranking(OutputConfig config) : config_(std::move(config)) {
         with_context([&] { return config_.labels; }, [&] { return read_labels(config_.labels); });
   }
   if (config_.top == 0 && (config_.softmax || !labels_.empty())) {
-    config_.top = kDefaultTop;
+    config_.top = OutputConfig::kDefaultTop;
   }
 }
 

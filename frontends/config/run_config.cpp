@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "frontends/config/setting.h"
+#include "frontends/config/words.h"
 #include "frontends/importers/files.h"
 #include "host/core/error.h"
 #include "host/core/limits.h"
@@ -40,14 +41,40 @@ Reader store_integer(Field& field, int lowest, int highest = INT32_MAX) {
 }
 
 // The words are in the order of the enumerators.
-template <class Enum, class Field>
-Reader store_choice(Field& field, const std::vector<std::string>& words) {
-  return [&field, words](const Setting& setting) { field = setting.choice<Enum>(words); };
+template <class Enum, class Field, size_t kCount>
+Reader store_choice(Field& field, const std::array<const char*, kCount>& words) {
+  return [&field, words](const Setting& setting) {
+    field = setting.choice<Enum>({words.begin(), words.end()});
+  };
 }
 
 template <class Field>
 Reader store_precision(Field& field) {
-  return store_choice<Precision>(field, {"fp32", "tf32", "fp16", "bf16"});
+  return store_choice<Precision>(field, words::kPrecisions);
+}
+
+Reader store_fraction(std::optional<float>& field) {
+  return [&field](const Setting& setting) {
+    field = setting.real();
+    if (field < 0 || field > 1) {
+      setting.reject(fmt::format("expected a number from 0 to 1, not {}", setting.text()));
+    }
+  };
+}
+
+Reader store_result_file(std::string& field) {
+  return [&field](const Setting& setting) {
+    field = setting.path();
+    if (extension_of(field) != ".jsonl" && extension_of(field) != ".npy") {
+      setting.reject("must end in .jsonl or .npy");
+    }
+  };
+}
+
+Reader store_path_or_hub_name(std::string& field) {
+  return [&field](const Setting& setting) {
+    field = is_on_the_hub(setting.text()) ? setting.text() : setting.path();
+  };
 }
 
 Device device_of(const Setting& setting) {
@@ -73,9 +100,13 @@ Keys input_keys(InputConfig& input) {
       {"image", store(input.path, &Setting::path)},
       {"resize", store_integer(image.resize, 1)},
       {"crop", store_integer(image.crop, 1)},
-      {"interpolation", store_choice<Interpolation>(image.interpolation, {"bilinear", "bicubic"})},
-      {"channel_order", store_choice<ChannelOrder>(image.channel_order, {"rgb", "bgr"})},
-      {"layout", store_choice<ImageLayout>(image.layout, {"nchw", "nhwc"})},
+      {"fit", store_choice<Fit>(image.fit, words::kFits)},
+      {"size", store_integer(image.crop, 1)},
+      {"max_side", store_integer(image.max_side, 1)},
+      {"pad", store_integer(image.pad, 0, UINT8_MAX)},
+      {"interpolation", store_choice<Interpolation>(image.interpolation, words::kInterpolations)},
+      {"channel_order", store_choice<ChannelOrder>(image.channel_order, words::kChannelOrders)},
+      {"layout", store_choice<ImageLayout>(image.layout, words::kLayouts)},
       {"scale", store(image.scale, &Setting::real)},
       {"mean", store_list(image.mean, &Setting::real)},
       {"std", store_list(image.std, &Setting::real)},
@@ -109,18 +140,11 @@ void read_inputs(const Setting& setting, std::map<std::string, InputConfig>& inp
 
 void read_output(const Setting& entry, std::map<std::string, OutputConfig>& outputs) {
   OutputConfig& output = outputs[entry.name()];
-  const auto store_file = [&](const Setting& setting) {
-    output.file = setting.path();
-    if (extension_of(output.file) != ".jsonl" && extension_of(output.file) != ".npy") {
-      setting.reject("must end in .jsonl or .npy");
-    }
-  };
-
   entry.read_keys({
-      {"labels", store(output.labels, &Setting::path)},
+      {"labels", store_path_or_hub_name(output.labels)},
       {"top", store_integer(output.top, 1)},
       {"softmax", store(output.softmax, &Setting::flag)},
-      {"file", store_file},
+      {"file", store_result_file(output.file)},
   });
 }
 
@@ -168,7 +192,7 @@ void read_config(const Setting& root, RunConfig& config) {
   };
 
   root.read_keys({
-      {"model", store(config.model, &Setting::path)},
+      {"model", store_path_or_hub_name(config.model)},
       {"device",
        [&](const Setting& setting) {
          store_devices(setting, {setting});
@@ -180,7 +204,7 @@ void read_config(const Setting& root, RunConfig& config) {
       {"pack_dirs", store_list(engine.pack_dirs, &Setting::path)},
       {"prefer_packs", store_list(engine.prefer_packs, &Setting::text)},
       {"packs", store_list(engine.packs, &Setting::text)},
-      {"cpu_fallback", store_choice<CpuFallback>(engine.cpu_fallback, {"warn", "error"})},
+      {"cpu_fallback", store_choice<CpuFallback>(engine.cpu_fallback, std::array{"warn", "error"})},
       {"optimize", store(engine.optimize, &Setting::flag)},
       {"nodes", store_entries(engine.nodes, read_node)},
       {"dims", store_entries(engine.dims, read_dim)},
@@ -192,8 +216,22 @@ void read_config(const Setting& root, RunConfig& config) {
       {"batch", store_integer(config.batch, 1)},
       {"outputs", store_entries(config.outputs, read_output)},
       {"log_level",
-       store_choice<LogLevel>(config.log_level, {"debug", "info", "warning", "error"})},
-      {"on_error", store_choice<OnError>(config.on_error, {"stop", "skip"})},
+       store_choice<LogLevel>(config.log_level, std::array{"debug", "info", "warning", "error"})},
+      {"on_error", store_choice<OnError>(config.on_error, std::array{"stop", "skip"})},
+
+      {"name", store(config.name, &Setting::text)},
+      {"task", store_choice<TaskKind>(config.task, words::kTasks)},
+      {"labels", store_path_or_hub_name(config.labels)},
+      {"results", store_result_file(config.results)},
+      {"detector", store_choice<DetectorKind>(config.detect.kind, words::kDetectors)},
+      {"min_score", store_fraction(config.detect.min_score)},
+      {"max_overlap", store_fraction(config.detect.max_overlap)},
+      {"draw", store(config.detect.draw, &Setting::path)},
+      {"texts", store(config.text.texts, &Setting::path)},
+      {"tokenizer", store_path_or_hub_name(config.text.tokenizer)},
+      {"max_tokens", store_integer(config.text.max_tokens, 1)},
+      {"pooling", store_choice<Pooling>(config.text.pooling, words::kPoolings)},
+      {"normalize", store(config.text.normalize, &Setting::flag)},
   });
 }
 

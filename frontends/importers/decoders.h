@@ -19,12 +19,12 @@ struct StoredPicture {
 // What EXIF data starts with in a JPEG file, and in some files of the other formats.
 inline constexpr std::string_view kExifHeading("Exif\0\0", 6);
 
-StoredPicture decode_jpeg(std::string_view file);
-StoredPicture decode_png(std::string_view file);
-StoredPicture decode_webp(std::string_view file);
+StoredPicture decode_jpeg(std::string_view file, int64_t max_pixels);
+StoredPicture decode_png(std::string_view file, int64_t max_pixels);
+StoredPicture decode_webp(std::string_view file, int64_t max_pixels);
 
 // Refuses a size beyond the limit. Memory is only reserved, since the rows may never arrive.
-Picture start_picture(PictureSize size, int channels);
+Picture start_picture(PictureSize size, int channels, int64_t max_pixels);
 
 // A row's first byte. Adds the rows up to it, if they are not there yet.
 uint8_t* picture_row(Picture& picture, int64_t row);

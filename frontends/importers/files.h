@@ -13,7 +13,7 @@ namespace mini_infer {
 InputFile open_file(const std::string& path);
 
 // The same, and all of its bytes.
-std::string read_file(const std::string& path);
+MINI_INFER_API std::string read_file(const std::string& path);
 
 // Calls `read` only while nobody holds its last result, so that all who load a weight share it.
 // Any thread may call the function that this returns.

@@ -1,6 +1,7 @@
 #include "mini_infer/importers/image.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "frontends/importers/files.h"
 #include "frontends/importers/picture.h"
@@ -31,7 +32,8 @@ void check_side(int64_t side) {
 int crop_side(const Extent& extent, const ImageOptions& options) {
   const int64_t fixed = size_of(extent);
   if (fixed > 0 && options.crop > 0 && fixed != options.crop) {
-    refuse("`crop` is {}, but the model fixes the size at {}", options.crop, fixed);
+    refuse("`{}` is {}, but the model fixes the size at {}",
+           options.fit == Fit::kCrop ? "crop" : "size", options.crop, fixed);
   }
 
   const int64_t side = fixed > 0 ? fixed : options.crop;
@@ -58,6 +60,48 @@ PictureSize resized_size(PictureSize size, int shorter_side, PictureSize crop) {
     return {crop.height, std::max<int64_t>(size.width * crop.height / size.height, 1)};
   }
   return {std::max<int64_t>(size.height * crop.width / size.width, 1), crop.width};
+}
+
+PictureSize scaled(PictureSize size, double factor) {
+  const auto scale = [&](int64_t side) {
+    return std::max<int64_t>(std::llrint(static_cast<double>(side) * factor), 1);
+  };
+  return {scale(size.height), scale(size.width)};
+}
+
+// Of the whole picture, before it is cropped or padded to the input, whose open sides are 0.
+PictureSize fitted_size(PictureSize size, PictureSize input, const ImageOptions& options) {
+  const auto ratio = [](int64_t a, int64_t b) { return static_cast<double>(a) / b; };
+
+  if (input.height > 0 && input.width > 0 && options.fit != Fit::kCrop) {
+    const double factor =
+        std::min(ratio(input.height, size.height), ratio(input.width, size.width));
+    return options.fit == Fit::kStretch ? input : scaled(size, factor);
+  }
+
+  const PictureSize resized = resized_size(size, options.resize, input);
+  if (options.max_side > 0 && std::max(resized.height, resized.width) > options.max_side) {
+    return scaled(size, ratio(options.max_side, std::max(size.height, size.width)));
+  }
+  return resized;
+}
+
+void check_fit(const ImageOptions& options, PictureSize input) {
+  const bool is_open = input == PictureSize{};
+  if (!is_open && options.max_side > 0) {
+    refuse("`max_side` is for an input whose size is open");
+  }
+  if (!is_open && options.resize > 0 && options.fit != Fit::kCrop) {
+    refuse("`resize` is for a crop. A letterbox or a stretch fills the input, so leave it out");
+  }
+  if (options.pad < 0 || options.pad > UINT8_MAX) {
+    refuse("`pad` is {}, which is no byte", options.pad);
+  }
+}
+
+AxisPlacement placement_along(int64_t picture, int64_t resized, int64_t input) {
+  const int64_t offset = resized < input ? bar_width(input, resized) : -crop_margin(resized, input);
+  return {picture, input, static_cast<double>(resized) / picture, static_cast<double>(offset)};
 }
 
 template <class T>
@@ -96,12 +140,18 @@ Result<ImageReader> ImageReader::create(const TensorInfo& input, ImageOptions op
       refuse("an image has 1 or 3 channels, not {}", size_of(channels));
     }
 
+    options.fit = options.fit.value_or(Fit::kCrop);
+    if (options.max_pixels <= 0 || options.max_pixels > limits::kImagePixels) {
+      options.max_pixels = limits::kImagePixels;
+    }
+
     ImageReader reader;
     reader.dtype_ = input.dtype;
     reader.channels_ = size_of(channels) == 1 ? 1 : 3;
     reader.height_ = crop_side(input.shape[planar ? 2 : 1], options);
     reader.width_ = crop_side(input.shape[planar ? 3 : 2], options);
 
+    check_fit(options, {reader.height_, reader.width_});
     check_side(options.resize);
     if (options.resize > 0 && options.resize < std::min(reader.height_, reader.width_)) {
       refuse("`resize` is {}, which is smaller than the crop of {}x{}", options.resize,
@@ -135,28 +185,47 @@ Result<Tensor> ImageReader::read(const std::string& path) const {
 }
 
 Result<Tensor> ImageReader::decode(std::string_view file) const {
-  return capture([&] {
-    const Picture whole = decode_picture(file, channels_);
+  return capture([&] { return place(file).value().tensor; });
+}
 
-    const PictureSize resized = resized_size(whole.size, options_.resize, {height_, width_});
-    const PictureSize crop{height_ > 0 ? height_ : resized.height,
-                           width_ > 0 ? width_ : resized.width};
-    check_side(std::max(crop.height, crop.width));
-    if (crop.height > resized.height || crop.width > resized.width) {
+Result<PlacedImage> ImageReader::place(std::string_view file) const {
+  return capture([&] {
+    const Picture whole = decode_picture(file, channels_, options_.max_pixels);
+
+    const PictureSize resized = fitted_size(whole.size, {height_, width_}, options_);
+    const PictureSize input{height_ > 0 ? height_ : resized.height,
+                            width_ > 0 ? width_ : resized.width};
+    check_side(std::max(input.height, input.width));
+
+    const bool crops = options_.fit == Fit::kCrop;
+    if (crops && (input.height > resized.height || input.width > resized.width)) {
       refuse("is {}x{} after `resize`, which is smaller than the crop of {}x{}", resized.width,
-             resized.height, crop.width, crop.height);
+             resized.height, input.width, input.height);
     }
-    const Picture picture = resize_and_crop(whole, resized, crop, options_.interpolation);
+    const Picture picture =
+        with_bars(resize_and_crop(whole, resized, crops ? input : resized, options_.interpolation),
+                  input, options_.pad);
 
     const Shape shape = options_.layout == ImageLayout::kNchw
-                            ? Shape{1, channels_, crop.height, crop.width}
-                            : Shape{1, crop.height, crop.width, channels_};
+                            ? Shape{1, channels_, input.height, input.width}
+                            : Shape{1, input.height, input.width, channels_};
     Tensor tensor = Tensor::create(dtype_, shape).value();
     ImageTypes::visit(dtype_, [&](auto tag) {
       normalise(picture, options_, tensor.elements<typename decltype(tag)::Type>());
     });
-    return tensor;
+    return PlacedImage{tensor,
+                       {placement_along(whole.size.width, resized.width, input.width),
+                        placement_along(whole.size.height, resized.height, input.height)}};
   });
+}
+
+Result<TensorInfo> image_input(const std::vector<TensorInfo>& inputs) {
+  for (const TensorInfo& input : inputs) {
+    if (input.shape.size() == 4 && !input.default_value) {
+      return input;
+    }
+  }
+  return Status(StatusCode::kInvalidArgument, "the model has no input of rank 4 for the images");
 }
 
 }  // namespace mini_infer

@@ -98,7 +98,7 @@ void inks_to_rgb(const std::vector<uint8_t>& inks, uint8_t* rgb) {
 
 }  // namespace
 
-StoredPicture decode_jpeg(std::string_view file) {
+StoredPicture decode_jpeg(std::string_view file, int64_t max_pixels) {
   JpegErrors errors{};
   jpeg_std_error(&errors);
   errors.error_exit = refuse_jpeg;
@@ -118,8 +118,9 @@ StoredPicture decode_jpeg(std::string_view file) {
   const bool is_grey = jpeg.out_color_space == JCS_GRAYSCALE;
   const bool has_inks = jpeg.out_color_space == JCS_CMYK;
   jpeg.out_color_space = is_grey || has_inks ? jpeg.out_color_space : JCS_RGB;
-  StoredPicture stored{start_picture({jpeg.image_height, jpeg.image_width}, is_grey ? 1 : 3),
-                       exif_of(jpeg)};
+  StoredPicture stored{
+      start_picture({jpeg.image_height, jpeg.image_width}, is_grey ? 1 : 3, max_pixels),
+      exif_of(jpeg)};
 
   jpeg_start_decompress(&jpeg);
   std::vector<uint8_t> inks(has_inks ? size_t{4} * jpeg.output_width : 0);

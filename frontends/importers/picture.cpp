@@ -9,7 +9,6 @@
 
 #include "frontends/importers/decoders.h"
 #include "host/core/error.h"
-#include "host/core/limits.h"
 
 namespace mini_infer {
 namespace {
@@ -17,15 +16,15 @@ namespace {
 constexpr int kUpright = 1;
 
 // The contents decide, since many a picture has another format's extension.
-StoredPicture decode_any_format(std::string_view file) {
+StoredPicture decode_any_format(std::string_view file, int64_t max_pixels) {
   if (file.starts_with("\xff\xd8")) {
-    return decode_jpeg(file);
+    return decode_jpeg(file, max_pixels);
   }
   if (file.starts_with("\x89PNG")) {
-    return decode_png(file);
+    return decode_png(file, max_pixels);
   }
   if (file.starts_with("RIFF") && file.size() >= 12 && file.substr(8, 4) == "WEBP") {
-    return decode_webp(file);
+    return decode_webp(file, max_pixels);
   }
   refuse("is neither a PNG or JPEG nor a WebP image, nor a tensor file (.npy, .npz or .pb)");
 }
@@ -102,16 +101,22 @@ Picture upright(Picture stored, int orientation) {
   return turned;
 }
 
+}  // namespace
+
 // Rounds a half to even, as torchvision's centre crop does.
-int64_t margin(int64_t whole, int64_t part) {
+int64_t crop_margin(int64_t whole, int64_t part) {
   return std::llrint(static_cast<double>(whole - part) / 2);
 }
 
-}  // namespace
+// Rounds down, as YOLO's letterbox does.
+int64_t bar_width(int64_t whole, int64_t part) {
+  return (whole - part) / 2;
+}
 
-Picture start_picture(PictureSize size, int channels) {
-  if (size.height * size.width > limits::kImagePixels) {
-    refuse("is {}x{}, and the limit is {} pixels", size.width, size.height, limits::kImagePixels);
+Picture start_picture(PictureSize size, int channels, int64_t max_pixels) {
+  if (size.height * size.width > max_pixels) {
+    fail(StatusCode::kOutOfMemory, "is {}x{}, and the limit is {} pixels", size.width, size.height,
+         max_pixels);
   }
 
   Picture picture{size, channels};
@@ -129,15 +134,15 @@ void refuse_damaged(std::string_view reason) {
   refuse("is truncated or damaged: {}", reason);
 }
 
-Picture decode_picture(std::string_view file, int channels) {
-  auto [picture, exif] = decode_any_format(file);
+Picture decode_picture(std::string_view file, int channels, int64_t max_pixels) {
+  auto [picture, exif] = decode_any_format(file, max_pixels);
   return upright(with_channels(std::move(picture), channels), orientation_in(std::move(exif)));
 }
 
 Picture resize_and_crop(const Picture& picture, PictureSize resized, PictureSize crop,
                         Interpolation interpolation) {
-  const int64_t top = margin(resized.height, crop.height);
-  const int64_t left = margin(resized.width, crop.width);
+  const int64_t top = crop_margin(resized.height, crop.height);
+  const int64_t left = crop_margin(resized.width, crop.width);
   const int channels = picture.channels;
 
   Picture result{crop, channels};
@@ -162,6 +167,24 @@ Picture resize_and_crop(const Picture& picture, PictureSize resized, PictureSize
       static_cast<float>(resized.height) / height, left, top);
   if (done == 0) {
     fail(StatusCode::kOutOfMemory, "is too large to resize");
+  }
+  return result;
+}
+
+Picture with_bars(Picture picture, PictureSize size, uint8_t grey) {
+  if (picture.size == size) {
+    return picture;
+  }
+
+  const int channels = picture.channels;
+  const auto [height, width] = picture.size;
+  const int64_t top = bar_width(size.height, height);
+  const int64_t left = bar_width(size.width, width);
+
+  Picture result{size, channels, std::vector<uint8_t>(size.height * size.width * channels, grey)};
+  for (int64_t row = 0; row < height; ++row) {
+    std::copy_n(&picture.pixels[row * width * channels], width * channels,
+                &result.pixels[((top + row) * size.width + left) * channels]);
   }
   return result;
 }

@@ -24,10 +24,17 @@ struct Picture {
 };
 
 // Upright, as a viewer would show it.
-Picture decode_picture(std::string_view file, int channels);
+Picture decode_picture(std::string_view file, int channels, int64_t max_pixels);
 
 // The centre of the picture as it would be after an antialiased resize. Only that part is computed.
 Picture resize_and_crop(const Picture& picture, PictureSize resized, PictureSize crop,
                         Interpolation interpolation);
+
+// In the middle of a picture of that size, which is grey elsewhere.
+Picture with_bars(Picture picture, PictureSize size, uint8_t grey);
+
+// What those two leave out, or add, before the picture's first row or column.
+int64_t crop_margin(int64_t whole, int64_t part);
+int64_t bar_width(int64_t whole, int64_t part);
 
 }  // namespace mini_infer

@@ -75,7 +75,7 @@ std::string exif_of(png_structp png, png_infop info) {
 
 }  // namespace
 
-StoredPicture decode_png(std::string_view file) {
+StoredPicture decode_png(std::string_view file, int64_t max_pixels) {
   const PngHandles handles;
   const auto& [png, info] = handles;
   if (info == nullptr) {
@@ -89,7 +89,7 @@ StoredPicture decode_png(std::string_view file) {
 
   const bool has_colour = (png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR) != 0;
   Picture picture = start_picture({png_get_image_height(png, info), png_get_image_width(png, info)},
-                                  has_colour ? 3 : 1);
+                                  has_colour ? 3 : 1, max_pixels);
 
   png_set_expand(png);
   png_set_strip_16(png);

@@ -23,7 +23,7 @@ std::string exif_of(const WebPDemuxer* chunks) {
 }  // namespace
 
 // The decoder of animations also reads still pictures. Of an animation, this takes the first frame.
-StoredPicture decode_webp(std::string_view file) {
+StoredPicture decode_webp(std::string_view file, int64_t max_pixels) {
   const WebPData data{reinterpret_cast<const uint8_t*>(file.data()), file.size()};
 
   int width = 0;
@@ -31,7 +31,7 @@ StoredPicture decode_webp(std::string_view file) {
   if (WebPGetInfo(data.bytes, data.size, &width, &height) == 0) {
     refuse_damaged("its WebP header cannot be read");
   }
-  Picture picture = start_picture({height, width}, 3);
+  Picture picture = start_picture({height, width}, 3, max_pixels);
 
   const std::unique_ptr<WebPAnimDecoder, void (*)(WebPAnimDecoder*)> decoder(
       WebPAnimDecoderNew(&data, nullptr), WebPAnimDecoderDelete);

@@ -9,11 +9,14 @@
 
 #include <algorithm>
 
+#include "frontends/python/batching.h"
 #include "frontends/python/devices.h"
+#include "frontends/python/files.h"
 #include "frontends/python/memory.h"
 #include "frontends/python/model.h"
 #include "frontends/python/objects.h"
 #include "frontends/python/running.h"
+#include "frontends/python/tasks.h"
 #include "frontends/python/tensors.h"
 #include "frontends/python/unlocked.h"
 #include "host/core/error.h"
@@ -129,16 +132,6 @@ void bind_config(nb::module_& module) {
                    })
       .def_prop_ro("skips_bad_images",
                    [](const RunConfig& self) { return self.on_error == OnError::kSkip; })
-      .def_prop_ro("ranked_outputs",
-                   [](const RunConfig& self) {
-                     std::vector<std::string> names;
-                     for (const auto& [name, output] : self.outputs) {
-                       if (output.top > 0 || output.softmax || !output.labels.empty()) {
-                         names.push_back(name);
-                       }
-                     }
-                     return names;
-                   })
       .def("set", [](RunConfig& self, const std::string& key,
                      const nb::bytes& value) { self.set(key, text_of(value)).check(); })
       .def_prop_rw(
@@ -150,31 +143,6 @@ void bind_config(nb::module_& module) {
           [](RunConfig& self, const std::vector<std::filesystem::path>& folders) {
             self.engine.pack_dirs.assign(folders.begin(), folders.end());
           });
-
-  nb::class_<ImageReader>(module, "ImageReader")
-      .def("__init__",
-           [](ImageReader* self, RunConfig config, const TensorInfo& input) {
-             new (self)
-                 ImageReader(ImageReader::create(input, config.inputs[input.name].image).value());
-           })
-      .def("decode", [](const ImageReader& self, const nb::bytes& file) {
-        const std::string_view bytes(file.c_str(), file.size());
-        const Unlocked unlocked;
-        return self.decode(bytes).value();
-      });
-
-  nb::class_<Prediction>(module, "Prediction")
-      .def_ro("index", &Prediction::index)
-      .def_ro("label", &Prediction::label)
-      .def_ro("score", &Prediction::score);
-
-  nb::class_<Ranking>(module, "Ranking")
-      .def("__init__",
-           [](Ranking* self, RunConfig config, const std::string& output) {
-             new (self) Ranking(Ranking::create(config.outputs[output]).value());
-           })
-      .def("rank",
-           [](const Ranking& self, const Tensor& scores) { return self.rank(scores).value(); });
 
   module.def("device_problem", device_problem);
   module.def("set_log_level", [](int level) { set_log_level(static_cast<LogLevel>(level)); });
@@ -279,4 +247,7 @@ NB_MODULE(_core, module) {
   bind_model(module);
   bind_run(module);
   bind_session(module);
+  bind_tasks(module);
+  bind_files(module);
+  bind_batching(module);
 }

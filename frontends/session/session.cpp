@@ -185,6 +185,9 @@ struct Session::Impl {
 
 Result<Session> Session::open(const RunConfig& config) {
   return capture([&] {
+    if (is_on_the_hub(config.model)) {
+      refuse("{}: is on the hub: call RunConfig::fetch_from_hub first", config.model);
+    }
     if (!PlanFile::is_plan_file(config.model)) {
       return open(OnnxParser::parse_file(config.model).value(), config).value();
     }

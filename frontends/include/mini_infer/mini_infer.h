@@ -1,6 +1,8 @@
 // Everything that a program needs to run a model. Packs include sdk.h instead.
 #pragma once
 
+#include "mini_infer/batcher.h"
+#include "mini_infer/config/detection.h"
 #include "mini_infer/config/ranking.h"
 #include "mini_infer/config/run_config.h"
 #include "mini_infer/core.h"

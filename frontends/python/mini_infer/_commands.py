@@ -11,6 +11,13 @@ from mini_infer._extras import naming_missing_extras
 # Each module has `main(arguments) -> status`, and is imported only when it is needed.
 COMMANDS = {
     "generate": "mini_infer._generate_command",
+    "serve": "mini_infer.server._command",
+}
+
+# The native command asks for these, once it has read a config that needs them.
+_SERVICES = {
+    "fetch": "mini_infer._hub",
+    "run": "mini_infer.tasks._command",
 }
 
 
@@ -19,7 +26,7 @@ def take_over(arguments: list[str]) -> int:
     command, *rest = arguments
     try:
         with naming_missing_extras():
-            status: int = import_module(COMMANDS[command]).main(rest)
+            status: int = import_module((COMMANDS | _SERVICES)[command]).main(rest)
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:

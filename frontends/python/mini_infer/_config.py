@@ -12,6 +12,7 @@ import numpy as np
 
 from mini_infer import _core
 from mini_infer._errors import Error
+from mini_infer._hub import fetch
 
 
 @functools.cache
@@ -31,6 +32,10 @@ def wheel_pack_dirs() -> list[Path]:
     return folders
 
 
+class Yaml(str):
+    """A setting's value as `--set` takes it."""
+
+
 def _plain(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
@@ -46,8 +51,11 @@ def make_config(path: Path | None, settings: Mapping[str, Any]) -> _core.RunConf
     own_pack_dirs = config.pack_dirs
     config.pack_dirs = []
     for key, value in settings.items():
-        if value is not None:
+        if isinstance(value, Yaml):
+            config.set(key, os.fsencode(value))
+        elif value is not None:
             config.set(key, os.fsencode(json.dumps(value, default=_plain, ensure_ascii=False)))
 
     config.pack_dirs += own_pack_dirs + wheel_pack_dirs()
+    _core.complete_config(config, fetch)
     return config

@@ -6,6 +6,11 @@ from enum import IntEnum
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
+def printable(text: str) -> str:
+    """With its control characters spelt out, but for the ends of lines."""
+    return _CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
 class StatusCode(IntEnum):
     """The values of the ABI's mi_status."""
 
@@ -29,7 +34,7 @@ class Error(RuntimeError):
 
     def __init__(self, message: str, code: int = StatusCode.INVALID_ARGUMENT) -> None:
         # It may quote a model's names, and a traceback shows it on a terminal.
-        super().__init__(_CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", message))
+        super().__init__(printable(message))
         self.code = StatusCode(code)
 
 

@@ -1,13 +1,13 @@
-"""Runs a config over a Ray dataset. It needs the extra: `pip install mini-infer[ray]`.
+"""Runs a config over a Ray dataset, or serves it. It needs `pip install mini-infer[ray]`.
 
 Each worker opens the config by its path. Ray's `working_dir` brings a folder with the config, the
 model and its packs to every machine.
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,10 @@ from mini_infer._errors import Error
 from mini_infer._session import InferenceSession
 from mini_infer._values import from_engine, to_engine
 
-__all__ = ["classify", "predict"]
+if TYPE_CHECKING:
+    from mini_infer.server import Access, Limits
+
+__all__ = ["application", "classify", "predict"]
 
 _Columns = Mapping[str, NDArray[Any]]
 _TOP = pa.list_(pa.struct({"index": pa.int64(), "label": pa.string(), "score": pa.float32()}))
@@ -67,16 +70,16 @@ class _Classifier(_Predictor):
 
         parsed = make_config(Path(config), settings)
         self.info = self.session._sess.inputs[self.inputs[0].name]
-        self.reader = _core.ImageReader(parsed, self.info)
+        self.reader = _core.ImageReader(parsed, self.info, 0)
         self.skips_bad_images = parsed.skips_bad_images
-        self.output = next(iter(parsed.ranked_outputs), self.outputs[0])
+        self.output = _core.rank_an_output(parsed, self.outputs)
         self.ranking = _core.Ranking(parsed, self.output)
 
     def __call__(self, columns: _Columns) -> Any:
         images, errors = [], []
         for path, file in zip(columns["path"], columns["bytes"], strict=True):
             try:
-                images.append(from_engine(self.reader.decode(bytes(file)), as_numpy=True))
+                images.append(from_engine(self.reader.place(bytes(file))[0], as_numpy=True))
                 errors.append("")
             except Error as error:
                 if not self.skips_bad_images:
@@ -102,6 +105,13 @@ class _Classifier(_Predictor):
         ]
 
 
+def _resources(settings: dict[str, Any]) -> dict[str, int]:
+    return {
+        "num_cpus": settings.setdefault("threads", 1),
+        "num_gpus": int(str(settings.get("device")).lower().startswith("cuda")),
+    }
+
+
 def _map(
     worker: type[_Predictor],
     dataset: Any,
@@ -110,14 +120,13 @@ def _map(
     batch: int,
     settings: dict[str, Any],
 ) -> Any:
-    threads = settings.setdefault("threads", 1)
+    resources = _resources(settings)
     return dataset.map_batches(
         worker,
         fn_constructor_args=(os.fspath(config), settings),
         batch_size=batch,
         compute=ray.data.ActorPoolStrategy(size=replicas),
-        num_cpus=threads,
-        num_gpus=int(str(settings.get("device")).lower().startswith("cuda")),
+        **resources,
     )
 
 
@@ -150,3 +159,35 @@ def classify(
     The config says how to prepare the images and rank the classes. Keywords are as for `predict`.
     """
     return _map(_Classifier, files, config, replicas, batch, settings)
+
+
+def application(
+    targets: Sequence[str | os.PathLike[str]],
+    *,
+    access: "Access",
+    replicas: int = 1,
+    limits: "Limits | None" = None,
+    **settings: Any,
+) -> Any:
+    """What `mini-infer serve` does, for `ray.serve.run`. It also needs the extra `serve`.
+
+    Ray decides where it listens, so `access` has no default. Keywords are as for `predict`.
+    """
+    from ray import serve
+
+    from mini_infer.server import Limits, create_app
+
+    resources = _resources(settings)
+    queue = (limits or Limits()).queue
+
+    def build_on_the_replica() -> Any:
+        return create_app(targets, access=access, limits=limits, **settings)
+
+    deployment = serve.deployment(
+        name="MiniInfer",
+        num_replicas=replicas,
+        ray_actor_options=resources,
+        max_ongoing_requests=queue,  # Ray's own default of 5 would leave little to batch.
+        max_queued_requests=queue,
+    )
+    return deployment(serve.ingress(build_on_the_replica)()).bind()
