@@ -6,11 +6,13 @@ import shutil
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
 import pytest
-from support import PREFIX, ROOT, make_model, node
+from support import PREFIX, ROOT, assert_close, make_model, node
+from support.tiny_encoders import sentences, vectors_for, write_folder
 
 ray = pytest.importorskip("ray")
 pytestmark = pytest.mark.skipif(
@@ -90,3 +92,32 @@ def test_the_example_classifies_a_folder(cluster, tmp_path):
     assert len(rows) == len(by_name) == 6
     assert by_name["sneaker.png"]["top"][0]["label"] == "sneaker"
     assert by_name["LICENSE"]["error"] != ""
+
+
+def test_serving_from_both_nodes(cluster, tmp_path):
+    import openai
+    from ray import serve
+
+    import mini_infer.ray
+    from mini_infer.server import Access
+
+    write_folder(tmp_path / "tiny")
+    ray.init(cluster.address, runtime_env={"working_dir": str(tmp_path / "tiny")})
+    serve.start(proxy_location="HeadOnly", http_options={"host": "127.0.0.1", "port": 8000})
+    serve.run(mini_infer.ray.application(["tiny.yaml"], access=Access("secret"), replicas=3))
+
+    actors = ray._private.state.actors().values()
+    replicas = [actor for actor in actors if "MiniInfer" in actor["ActorClassName"]]
+    assert len({actor["Address"]["NodeID"] for actor in replicas}) == 2
+
+    client = openai.OpenAI(base_url="http://127.0.0.1:8000/v1", api_key="secret", max_retries=0)
+
+    def embed(text):
+        return client.embeddings.create(model="tiny", input=text).data[0].embedding
+
+    texts = sentences(300)
+    with ThreadPoolExecutor(16) as pool:
+        assert_close(np.float32(list(pool.map(embed, texts))), vectors_for(texts))
+    with pytest.raises(openai.AuthenticationError):
+        client.with_options(api_key="wrong").models.list()
+    serve.shutdown()

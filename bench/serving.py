@@ -1,0 +1,198 @@
+"""Serves MiniLM to 32 clients on loopback, beside ONNX Runtime behind FastAPI. See docs/serving.md.
+
+    scripts/setup bench && python bench/serving.py [--device cuda]
+
+The load comes from wrk. The exit status is 1 if an answer is wrong or a request fails.
+"""
+
+import argparse
+import base64
+import json
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sentences import CONFIG, minilm_folder, sentences
+
+from mini_infer import tasks
+
+# Sends the bodies of a file in turn, and reports as JSON.
+WRK_SCRIPT = """
+local requests, last = {}, 0
+function init(args)
+  for body in io.lines(args[1]) do
+    local headers = {["Content-Type"] = "application/json"}
+    requests[#requests + 1] = wrk.format("POST", "/v1/embeddings", headers, body)
+  end
+end
+function request()
+  last = last % #requests + 1
+  return requests[last]
+end
+function done(summary, latency)
+  local errors = summary.errors
+  print(string.format('{"rate": %f, "p50": %f, "p99": %f, "failed": %d}',
+    summary.requests / summary.duration * 1e6, latency:percentile(50) / 1e3,
+    latency:percentile(99) / 1e3, errors.status + errors.read + errors.write + errors.timeout))
+end
+"""
+
+
+def body_for(text: str) -> str:
+    return json.dumps({"model": "minilm", "input": text, "encoding_format": "base64"})
+
+
+class Client:
+    """On a bare socket, so that a lone request's time is the server's and not a library's."""
+
+    def __init__(self, port: int) -> None:
+        self._socket = socket.create_connection(("127.0.0.1", port))
+        self._answers = self._socket.makefile("rb")
+
+    def embed(self, text: str) -> NDArray[Any]:
+        body = body_for(text)
+        head = "POST /v1/embeddings HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json"
+        self._socket.sendall(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+
+        while (line := self._answers.readline()).strip():
+            if line.startswith(b"content-length:"):
+                length = int(line.partition(b":")[2])
+        encoded = json.loads(self._answers.read(length))["data"][0]["embedding"]
+        return np.frombuffer(base64.b64decode(encoded), np.float32)
+
+
+@contextmanager
+def serving(command: list[str], **variables: object) -> Iterator[int]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
+    environment |= {"OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
+    command = [sys.executable, "-m", *command, "--port", str(port)]
+
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
+        try:
+            while process.poll() is None:
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.1)
+            yield port
+        finally:
+            process.terminate()
+
+
+def contestants(args: argparse.Namespace) -> dict[str, Any]:
+    """The peer is tried in the three ways in which it can be given all the cores."""
+    cores = len(os.sched_getaffinity(0))
+    ours = [
+        "mini_infer",
+        "serve",
+        str(CONFIG),
+        "--device",
+        args.device,
+        "--precision",
+        args.precision,
+    ]
+
+    def peer(processes: int, runs_at_once: int, threads_of_a_run: int) -> Any:
+        command = ["uvicorn", "serving_peer:app", "--app-dir", str(Path(__file__).parent)]
+        command += ["--workers", str(processes), "--log-level", "warning", "--no-access-log"]
+        return serving(
+            command,
+            PEER_FOLDER=minilm_folder(),
+            PEER_DEVICE=args.device,
+            PEER_RUNS_AT_ONCE=runs_at_once,
+            PEER_THREADS_OF_A_RUN=threads_of_a_run,
+        )
+
+    return {
+        "Mini-Infer": serving(ours),
+        "ONNX Runtime, one run on all cores": peer(1, 1, cores),
+        "ONNX Runtime, a run on each core": peer(1, cores, 1),
+        "ONNX Runtime, a process on each core": peer(cores, 1, 1),
+    }
+
+
+def load(port: int, scratch: Path, clients: int, seconds: int) -> dict[str, float]:
+    command = [
+        "wrk",
+        "-t1",
+        f"-c{clients}",
+        f"-d{seconds}s",
+        "--timeout=30s",
+        f"-s{scratch}/wrk.lua",
+    ]
+    command += [f"http://127.0.0.1:{port}", "--", f"{scratch}/bodies"]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return dict(json.loads(report.splitlines()[-1]))
+
+
+def cost_of_serving(client: Client, embedder: tasks.Embedder, texts: list[str]) -> float:
+    """The median, in milliseconds, of what a lone request takes beyond a call for the same text."""
+
+    def times(embed: Any) -> NDArray[Any]:
+        time.sleep(0.1)  # Until the other process's threads are asleep.
+        ends = [time.perf_counter()]
+        for text in texts:
+            embed(text)
+            ends.append(time.perf_counter())
+        return np.diff(ends)
+
+    extra = [times(client.embed) - times(embedder.embed) for _ in range(3)]
+    return 1e3 * float(statistics.median(np.concatenate(extra)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--precision", default="fp32")
+    parser.add_argument("--clients", type=int, default=32)
+    parser.add_argument("--seconds", type=int, default=20)
+    args = parser.parse_args()
+
+    texts = sentences(10_000)
+    embedder = tasks.Embedder(CONFIG, device=args.device, precision=args.precision)
+    expected = tasks.Embedder(CONFIG).embed(texts[:32])
+    tolerance = 1e-4 if (args.device, args.precision) == ("cpu", "fp32") else 1e-2
+
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        (scratch / "wrk.lua").write_text(WRK_SCRIPT)
+        (scratch / "bodies").write_text("\n".join(map(body_for, texts)))
+
+        for contestant, server in contestants(args).items():
+            with server as port:
+                # All at once, so that the answers of shared runs are checked.
+                with ThreadPoolExecutor(len(expected)) as pool:
+                    answers = list(pool.map(lambda text: Client(port).embed(text), texts[:32]))
+                if np.linalg.norm(answers - expected, axis=1).max() > tolerance:
+                    raise SystemExit(f"{contestant}: a vector is wrong")
+
+                load(port, scratch, args.clients, 1)
+                result = load(port, scratch, args.clients, args.seconds)
+                if result["failed"]:
+                    raise SystemExit(f"{contestant}: {result['failed']} requests failed")
+                print(
+                    f"{contestant:40}",
+                    "{rate:6.0f} a second, p50 {p50:6.1f} ms, p99 {p99:6.1f} ms".format(**result),
+                    flush=True,
+                )
+
+                if contestant == "Mini-Infer":
+                    cost = cost_of_serving(Client(port), embedder, texts[:100])
+                    print(f"  a lone request takes {cost:.2f} ms more than a direct call")
+
+
+if __name__ == "__main__":
+    main()
