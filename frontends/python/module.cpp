@@ -12,6 +12,7 @@
 #include "frontends/python/batching.h"
 #include "frontends/python/devices.h"
 #include "frontends/python/files.h"
+#include "frontends/python/generation.h"
 #include "frontends/python/memory.h"
 #include "frontends/python/model.h"
 #include "frontends/python/objects.h"
@@ -243,6 +244,7 @@ NB_MODULE(_core, module) {
   bind_values(module);
   bind_objects(module);
   bind_config(module);
+  bind_generation(module);
   bind_memory(module);
   bind_model(module);
   bind_run(module);
