@@ -37,7 +37,7 @@ std::vector<TaskKey> task_keys(const RunConfig& config) {
       {"max_overlap", detect.max_overlap.has_value(), {kDetect}},
       {"draw", !detect.draw.empty(), {kDetect}},
       {"texts", !text.texts.empty(), {kEmbed, kRerank, kGenerate}},
-      {"tokenizer", !text.tokenizer.empty(), {kEmbed, kRerank, kGenerate}},
+      {"tokenizer", !text.tokenizer.empty(), {kEmbed, kRerank}},
       {"max_tokens", text.max_tokens > 0, {kEmbed, kRerank}},
       {"pooling", text.pooling.has_value(), {kEmbed}},
       {"normalize", text.normalize.has_value(), {kEmbed, kRerank}},

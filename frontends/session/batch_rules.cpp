@@ -196,7 +196,8 @@ void require_harmless_padding(Trial trial, double tolerance) {
 BatchRules BatchRules::find(const Session& session, const EngineConfig& config) {
   BatchRules rules{.tolerance = tolerance_for(config)};
 
-  // A CPU is busy with a few hundred positions, and a GPU only with thousands.
+  // A run's own cost is time, and more threads get through more positions in that time.
+  rules.cost_of_a_run *= session.plan().threads();
   if (!session.plan().backend()->device().is_cpu()) {
     rules.largest_run = 32768;
     rules.cost_of_a_run = 2048;

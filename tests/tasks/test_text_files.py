@@ -7,7 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import PREFIX, assert_close, cli, cli_json
+from support import PREFIX, assert_close, cli, cli_json, tiny_decoders
 from support.tiny_encoders import WORDS, scores_for, sentences, vectors_for, write_folder
 
 import mini_infer
@@ -87,6 +87,21 @@ def test_reranking_lines(tmp_path):
         np.float32([row["score"] for row in results]), scores_for([("w1", "w2 w3"), ("w9", "w4")])
     )
     assert "no --query" in cli("run", config, "--text", "w1", status=1).stderr
+
+
+def test_generating_from_lines(tmp_path):
+    tiny_decoders.write_folder(tmp_path / "tiny", context=100)
+    (tmp_path / "config.yaml").write_text("model: tiny\ntask: generate\ntexts: prompts.jsonl\n")
+    chat = [{"role": "user", "content": "Hello"}]
+    lines = ["Once", {"messages": chat, "max_new_tokens": 5}, {"prompt": "A", "top_k": "many"}]
+    (tmp_path / "prompts.jsonl").write_text("\n".join(map(json.dumps, lines)))
+
+    plain, reply, wrong = cli_json("run", tmp_path / "config.yaml")["results"]
+    generator = tasks.load(tmp_path / "config.yaml")
+    assert plain["text"] == generator.generate("Once")
+    assert reply["text"] == generator.generate(chat, max_new_tokens=5)
+    assert (reply["tokens"], reply["finish_reason"]) == (5, "length")
+    assert "prompts.jsonl:3: top_k cannot be 'many'" in wrong["error"]
 
 
 @pytest.mark.parametrize(

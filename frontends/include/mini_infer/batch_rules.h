@@ -21,7 +21,7 @@ struct MINI_INFER_API BatchRules {
 
   // Both are counted in positions: a run's rows times their padded length.
   int64_t largest_run = 2048;
-  int64_t cost_of_a_run = 12;  // Apart from that of its positions.
+  int64_t cost_of_a_run = 2;  // Apart from that of its positions.
 
   // The config is the one that the session was opened with.
   static BatchRules find(const Session& session, const EngineConfig& config);

@@ -3,7 +3,7 @@
 import asyncio
 import time
 import zlib
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -148,18 +148,20 @@ class Endpoint:
         return self.takes_bytes or self.body is not None
 
 
-async def _unless_the_client_leaves(receive: Receive, work: Coroutine[Any, Any, int]) -> int:
+async def _unless_the_client_leaves(receive: Receive, work: Awaitable[int]) -> int:
+    working = asyncio.current_task()
+    assert working
+
     async def cancel_on_leaving() -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
         working.cancel()
 
-    working = asyncio.create_task(work)
     watching = asyncio.create_task(cancel_on_leaving())
     try:
-        return await working
+        return await work
     except asyncio.CancelledError:
-        if not watching.done():
+        if not watching.done() or working.uncancel() > 0:
             raise
         return _CLIENT_LEFT
     finally:
@@ -180,12 +182,12 @@ class EndpointApp:
 
         start, status = time.perf_counter(), 500
         try:
-            reading = call.read_body("body_bytes" if self._endpoint.takes_bytes else "json_bytes")
-            await asyncio.wait_for(reading, _BODY_SECONDS)
+            async with asyncio.timeout(_BODY_SECONDS):
+                await call.read_body("body_bytes" if self._endpoint.takes_bytes else "json_bytes")
             status = await _unless_the_client_leaves(receive, self._answer(call, send))
         except ClientDisconnect:
             status = _CLIENT_LEFT
-        except asyncio.TimeoutError:
+        except TimeoutError:
             late = Refusal(408, f"the body took over {_BODY_SECONDS} s", {"connection": "close"})
             status = await _send(late.response(scope["path"]), call, send)
         except Refusal as refusal:

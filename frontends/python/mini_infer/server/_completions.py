@@ -2,16 +2,16 @@
 
 import asyncio
 import secrets
-import threading
 import time
 from collections.abc import AsyncGenerator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing, closing
+from contextlib import aclosing
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 from starlette.responses import Response
 
+from mini_infer._errors import Error
 from mini_infer.server._call import Call, Endpoint, Schema
 from mini_infer.server._responses import EventStream, Refusal, check_limit, json_response
 
@@ -112,12 +112,10 @@ async def _read_in_a_thread(stream: Any) -> AsyncGenerator[str, None]:
     """Closing this closes the stream, which leaves the running batch."""
     loop = asyncio.get_running_loop()
     pieces: asyncio.Queue[str | None] = asyncio.Queue()
-    is_unwanted = threading.Event()
 
     def read() -> None:
-        with closing(stream):
-            while not is_unwanted.is_set() and (piece := next(stream, None)) is not None:
-                loop.call_soon_threadsafe(pieces.put_nowait, piece)
+        for piece in stream:
+            loop.call_soon_threadsafe(pieces.put_nowait, piece)
 
     reading = loop.run_in_executor(_readers, read)
     reading.add_done_callback(lambda _: pieces.put_nowait(None))
@@ -126,7 +124,7 @@ async def _read_in_a_thread(stream: Any) -> AsyncGenerator[str, None]:
             yield piece
         await reading
     finally:
-        is_unwanted.set()
+        stream.close()
 
 
 class _Generation:
@@ -161,22 +159,23 @@ class _Generation:
         return json_response(self._head | {"choices": [choice], "usage": self._usage()})
 
     def _open(self, prompt: object, max_tokens: int) -> Any:
-        tokens, context = len(self._generator.encode(prompt)), self._generator.context_length
-        if context and tokens >= context:
-            raise Refusal(413, f"the prompt has {tokens} tokens, and the model's context {context}")
-
         request = self._request
-        options = {
-            "max_new_tokens": min(max_tokens, context - tokens) if context else max_tokens,
-            "min_new_tokens": request.min_tokens,
-            "temperature": request.temperature,
-            "top_k": request.top_k,
-            "top_p": request.top_p,
-            "repetition_penalty": request.repetition_penalty,
-            "seed": request.seed and request.seed % 2**64,
-            "stop": request.stop,
-        }
-        return self._generator.stream(prompt, **{k: v for k, v in options.items() if v is not None})
+        try:
+            return self._generator.stream(
+                prompt,
+                max_new_tokens=max_tokens,
+                min_new_tokens=request.min_tokens,
+                temperature=request.temperature,
+                top_k=request.top_k,
+                top_p=request.top_p,
+                repetition_penalty=request.repetition_penalty,
+                seed=request.seed,
+                stop=request.stop,
+            )
+        except Error as error:
+            if str(error).startswith("the prompt has") and "context length" in str(error):
+                raise Refusal(413, str(error)) from None
+            raise
 
     async def _pieces(self) -> AsyncGenerator[str, None]:
         try:

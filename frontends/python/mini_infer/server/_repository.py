@@ -14,7 +14,7 @@ from typing import Any
 
 from mini_infer._errors import Error, printable
 from mini_infer.server._options import Limits
-from mini_infer.server._served import ServedModel, Sources, default_name
+from mini_infer.server._served import ServedModel, Sources, default_name, is_language_model
 from mini_infer.tasks._model import Target
 from mini_infer.tasks._sources import Versions
 
@@ -48,7 +48,7 @@ class Entry:
 
 
 def _configs_in(target: Target) -> list[Target]:
-    """A folder with a config.json is a language model's. Any other holds configs."""
+    """A folder holds configs, or else is a language model's."""
     folder = Path(target)
     if not folder.is_dir():
         return [target]
@@ -58,7 +58,7 @@ def _configs_in(target: Target) -> list[Target]:
         for path in sorted(folder.iterdir())
         if path.suffix.lower() in (".yaml", ".yml") and not path.name.startswith(".")
     ]
-    return configs or ([target] if (folder / "config.json").is_file() else [])
+    return configs or ([target] if is_language_model(folder) else [])
 
 
 def _load_and_forget(target: Target, settings: Mapping[str, Any], limits: Limits) -> None:

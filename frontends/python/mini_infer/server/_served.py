@@ -49,6 +49,10 @@ def _without_folders(value: Any) -> Any:
     return value.name.encode(errors="replace").decode() if isinstance(value, Path) else value
 
 
+def is_language_model(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in ("config.json", "genai_config.json"))
+
+
 def default_name(target: Target) -> str:
     path = Path(target).absolute()
     return path.name if path.is_dir() else path.stem
@@ -83,7 +87,7 @@ class ServedModel:
 
     def _read_config(self, target: Target, settings: Mapping[str, Any], sources: Sources) -> None:
         self.task_name = task_of(target, settings)
-        if self.task_name is None and (Path(target) / "config.json").is_file():
+        if self.task_name is None and is_language_model(Path(target)):
             self.task_name = "generate"
 
         config = read_config(target, settings)

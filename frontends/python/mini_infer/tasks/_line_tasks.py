@@ -1,28 +1,17 @@
 """What each task of text makes of the lines of a file."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from threading import Event
+from contextlib import ExitStack
 from typing import Any
 
 from mini_infer._errors import Error
+from mini_infer._generator import Generator
+from mini_infer._generator_options import NAMES as OPTION_NAMES
 from mini_infer.tasks._result_files import Result
 from mini_infer.tasks._texts import Reranker, TextModel
 from mini_infer.tasks._tokenizer import Text
 
 Fields = dict[str, Any]
-
-_GENERATION_OPTIONS = (
-    "max_new_tokens",
-    "min_new_tokens",
-    "temperature",
-    "top_k",
-    "top_p",
-    "repetition_penalty",
-    "seed",
-    "stop",
-)
 
 
 def _text_in(fields: Fields, key: str, advice: str = "") -> str:
@@ -58,37 +47,32 @@ class Scoring:
 
 
 class Generating:
-    """Streams that are read from several threads share one running batch."""
+    """Streams that are open at one time share a running batch."""
 
     lines_at_once = 32
 
-    def __init__(self, generator: Any) -> None:
+    def __init__(self, generator: Generator) -> None:
         self._generator = generator
 
     def read(self, fields: Fields) -> tuple[Any, Fields]:
-        options = {key: fields[key] for key in _GENERATION_OPTIONS if key in fields}
-        if isinstance(fields.get("messages"), list):
-            return fields["messages"], options
+        options = {key: fields[key] for key in OPTION_NAMES if key in fields}
+        if (messages := fields.get("messages")) is not None:
+            if not isinstance(messages, list) or not all(isinstance(m, dict) for m in messages):
+                raise Error('its "messages" are no list of objects')
+            return messages, options
         return _text_in(fields, "prompt" if "prompt" in fields else "text"), options
 
     def run(self, prompts: Sequence[tuple[Any, Fields]]) -> list[Result]:
-        is_over = Event()
-
-        def generate(prompt: Any, options: Fields) -> Result:
-            pieces = []
-            with closing(self._generator.stream(prompt, **options)) as stream:
-                for piece in stream:
-                    pieces.append(piece)
-                    if is_over.is_set():
-                        break
-            return {
-                "text": "".join(pieces),
-                "tokens": len(stream.tokens),
-                "finish_reason": stream.finish_reason,
-            }
-
-        with ThreadPoolExecutor(len(prompts)) as pool:
-            try:
-                return list(pool.map(generate, *zip(*prompts, strict=True)))
-            finally:
-                is_over.set()
+        with ExitStack() as stack:
+            streams = [
+                stack.enter_context(self._generator.stream(prompt, **options))
+                for prompt, options in prompts
+            ]
+            return [
+                {
+                    "text": "".join(map(str, stream)),
+                    "tokens": len(stream.tokens),
+                    "finish_reason": stream.finish_reason,
+                }
+                for stream in streams
+            ]

@@ -30,6 +30,4 @@ def description_versions(config: _core.RunConfig) -> Versions:
     folder = config.model if config.model.is_dir() else config.model.parent
     folders = [folder, folder.parent] if folder.name == "onnx" else [folder]
     files = [path for each in folders for kind in ("*.json", "*.jinja") for path in each.glob(kind)]
-    if tokenizer := _core.settings_of(config).get("tokenizer"):
-        files.append(tokenizer)
     return {path: version_of(path) for path in files}

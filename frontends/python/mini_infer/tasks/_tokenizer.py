@@ -1,17 +1,15 @@
 """A model's tokenizer, and the files beside it in which its makers say how to use it."""
 
-import json
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from mini_infer import _core
 from mini_infer._errors import Error, NoSuchFile
-from mini_infer._extras import naming_missing_extras
+from mini_infer._generator_files import read_settings
+from mini_infer._tokenizer_file import TokenizerFile
 
 Text = str | tuple[str, str]
-_Encode = Callable[[list[Text]], list[Any]]
 
 _USUAL_MAX_TOKENS = 512
 
@@ -27,12 +25,9 @@ def find_tokenizer(model: Path) -> Path:
 
 def read_description(path: Path) -> dict[str, Any]:
     """Empty if there is no such file."""
-    if not path.is_file():
-        return {}
-    try:
-        return dict(json.loads(_core.read_file(path)))
-    except (TypeError, ValueError) as error:
-        raise Error(f"{path}: is no JSON object: {error}") from None
+    if path.is_file():
+        _core.read_file(path)  # So that a ReadLog knows it.
+    return read_settings(path)
 
 
 def trained_length(folder: Path) -> int:
@@ -48,34 +43,12 @@ def trained_length(folder: Path) -> int:
     return _USUAL_MAX_TOKENS
 
 
-def _encoder(description: str, max_tokens: int | None) -> _Encode:
-    """Version 1 of the library has a new interface, and Transformers 4 needs the old one."""
-    import tokenizers
-
-    tokenizer: Any = tokenizers.Tokenizer.from_str(description)
-    if hasattr(tokenizer, "compile"):
-        truncation = tokenizers.Truncation(max_tokens) if max_tokens else None
-        return partial(tokenizer.compile().encode_batch, padding=None, truncation=truncation)
-
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    if max_tokens:
-        tokenizer.enable_truncation(max_tokens)
-    return partial(tokenizer.encode_batch_fast)
-
-
 class Tokenizer:
     def __init__(self, path: Path, max_tokens: int) -> None:
+        _core.read_file(path)  # So that a ReadLog knows it.
         self.max_tokens = max_tokens
-        content = _core.read_file(path)
-        with naming_missing_extras():
-            import tokenizers  # noqa: F401
-
-        try:
-            self._encode_whole = _encoder(content.decode("utf-8-sig"), None)
-            self._encode_cut = _encoder(content.decode("utf-8-sig"), max_tokens)
-        except Exception as error:  # The library has no class of its own.
-            raise Error(f"{path}: is no tokenizer.json: {error}") from None
+        self._encode_whole = TokenizerFile(path).encode_batch
+        self._encode_cut = TokenizerFile(path, max_tokens).encode_batch
 
         if max_tokens <= len(self._encode_whole([("", "")])[0]):
             raise Error(f"max_tokens is {max_tokens}, which leaves no room for a text")
