@@ -17,7 +17,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -135,7 +135,19 @@ def load(port: int, scratch: Path, clients: int, seconds: int) -> dict[str, floa
     ]
     command += [f"http://127.0.0.1:{port}", "--", f"{scratch}/bodies"]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return dict(json.loads(report.splitlines()[-1]))
+    result: dict[str, float] = json.loads(report.splitlines()[-1])
+    if result["failed"]:
+        raise SystemExit(f"{result['failed']} requests failed")
+
+    time.sleep(0.4)  # Until the requests that wrk has left behind are done.
+    return result
+
+
+def largest_error(port: int, texts: list[str], expected: NDArray[Any]) -> float:
+    """They are sent all at once, so that the answers of shared runs are checked."""
+    with ThreadPoolExecutor(len(texts)) as pool:
+        answers = list(pool.map(lambda text: Client(port).embed(text), texts))
+    return float(np.linalg.norm(answers - expected, axis=1).max())
 
 
 def cost_of_serving(client: Client, embedder: tasks.Embedder, texts: list[str]) -> float:
@@ -149,7 +161,7 @@ def cost_of_serving(client: Client, embedder: tasks.Embedder, texts: list[str]) 
             ends.append(time.perf_counter())
         return np.diff(ends)
 
-    extra = [times(client.embed) - times(embedder.embed) for _ in range(3)]
+    extra = [times(client.embed) - times(embedder.embed) for _ in range(5)]
     return 1e3 * float(statistics.median(np.concatenate(extra)))
 
 
@@ -158,7 +170,8 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", default="fp32")
     parser.add_argument("--clients", type=int, default=32)
-    parser.add_argument("--seconds", type=int, default=20)
+    parser.add_argument("--seconds", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
 
     texts = sentences(10_000)
@@ -166,32 +179,29 @@ def main() -> None:
     expected = tasks.Embedder(CONFIG).embed(texts[:32])
     tolerance = 1e-4 if (args.device, args.precision) == ("cpu", "fp32") else 1e-2
 
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as servers:
+        scratch = Path(folder)
         (scratch / "wrk.lua").write_text(WRK_SCRIPT)
         (scratch / "bodies").write_text("\n".join(map(body_for, texts)))
 
-        for contestant, server in contestants(args).items():
-            with server as port:
-                # All at once, so that the answers of shared runs are checked.
-                with ThreadPoolExecutor(len(expected)) as pool:
-                    answers = list(pool.map(lambda text: Client(port).embed(text), texts[:32]))
-                if np.linalg.norm(answers - expected, axis=1).max() > tolerance:
-                    raise SystemExit(f"{contestant}: a vector is wrong")
+        ports = {name: servers.enter_context(server) for name, server in contestants(args).items()}
+        for name, port in ports.items():
+            if largest_error(port, texts[: len(expected)], expected) > tolerance:
+                raise SystemExit(f"{name}: a vector is wrong")
 
-                load(port, scratch, args.clients, 1)
-                result = load(port, scratch, args.clients, args.seconds)
-                if result["failed"]:
-                    raise SystemExit(f"{contestant}: {result['failed']} requests failed")
-                print(
-                    f"{contestant:40}",
-                    "{rate:6.0f} a second, p50 {p50:6.1f} ms, p99 {p99:6.1f} ms".format(**result),
-                    flush=True,
-                )
+        # They take turns, so that a change in the machine's speed reaches all.
+        rounds = [
+            {name: load(port, scratch, args.clients, args.seconds) for name, port in ports.items()}
+            for _ in range(args.rounds)
+        ]
+        cost = cost_of_serving(Client(ports["Mini-Infer"]), embedder, texts[:50])
 
-                if contestant == "Mini-Infer":
-                    cost = cost_of_serving(Client(port), embedder, texts[:100])
-                    print(f"  a lone request takes {cost:.2f} ms more than a direct call")
+    for name in ports:
+        rate, p50, p99 = (
+            statistics.median(one[name][key] for one in rounds) for key in ("rate", "p50", "p99")
+        )
+        print(f"{name:40} {rate:6.0f} a second, p50 {p50:6.1f} ms, p99 {p99:6.1f} ms")
+    print(f"A lone request takes {cost:.2f} ms more than a direct call.")
 
 
 if __name__ == "__main__":

@@ -54,7 +54,8 @@ DetectorKind kind_of_table(const DetectorTable& table, const Placement& image) {
   if (table.columns == kCoordinates + 2 && table.rows <= kMostQueries) {
     return DetectorKind::kRows;
   }
-  if (table.rows > kCoordinates && table.rows < table.columns) {
+  const size_t fewest_anchors = (image.x.input_size / 32) * (image.y.input_size / 32);
+  if (table.rows > kCoordinates && table.columns > std::max(table.rows, fewest_anchors)) {
     return DetectorKind::kYolo;
   }
   refuse("an output of {} rows of {} could hold boxes in several ways: set `detector`", table.rows,

@@ -130,6 +130,24 @@ void complete_config(RunConfig& config, const nb::callable& fetch) {
   config.fetch_from_hub([&](const std::string& name) { return paths.at(name); }).check();
 }
 
+// No pack is loaded for this.
+std::vector<std::filesystem::path> pack_folders(const RunConfig& config) {
+  const EngineConfig engine{.pack_dirs = config.engine.pack_dirs,
+                            .packs = std::vector<std::string>()};
+  const PluginRegistry registry = PluginRegistry::load(engine).value();
+  return {registry.folders().begin(), registry.folders().end()};
+}
+
+std::vector<std::pair<std::filesystem::path, std::string>> pack_problems(const RunConfig& config) {
+  std::vector<std::pair<std::filesystem::path, std::string>> problems;
+  for (const PackInfo& pack : PluginRegistry::load(config.engine).value().packs()) {
+    if (!pack.problem.empty()) {
+      problems.emplace_back(pack.path, pack.problem);
+    }
+  }
+  return problems;
+}
+
 std::string_view view_of(const nb::bytes& bytes) {
   return {bytes.c_str(), bytes.size()};
 }
@@ -212,11 +230,8 @@ void bind_tasks(nb::module_& module) {
   module.def("steps_of", [](const Session& session) { return session.plan().steps(); });
   module.def("weight_bytes_of",
              [](const Session& session) { return session.plan().weight_bytes(); });
-  module.def("pack_folders", [](const RunConfig& config) {
-    EngineConfig engine{.pack_dirs = config.engine.pack_dirs, .packs = std::vector<std::string>()};
-    const PluginRegistry registry = PluginRegistry::load(engine).value();
-    return std::vector<std::filesystem::path>(registry.folders().begin(), registry.folders().end());
-  });
+  module.def("pack_folders", pack_folders);
+  module.def("pack_problems", pack_problems);
 
   bind_images(module);
   bind_ranking(module);

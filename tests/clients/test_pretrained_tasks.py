@@ -45,6 +45,7 @@ def test_the_cross_encoder(tmp_path):
     assert_close(np.float32([result["score"] for result in results]), model.predict(pairs))
 
 
+@pytest.mark.filterwarnings("ignore:for .* copying from a non-meta parameter")
 @pytest.mark.parametrize("name", ["astronaut.png", "coffee.png", "motorcycle_left.png"])
 def test_detr(name):
     need_export("detect")

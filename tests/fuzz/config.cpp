@@ -9,6 +9,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string text(fuzz::bytes_at(data, size));
   if (const auto config = RunConfig::load(fuzz::scratch_file("config.yaml", text)); config.ok()) {
     config.value().replicas();
+    std::ignore = config.value().check_task();
   }
 
   if (const size_t equals = text.find('='); equals != std::string::npos) {

@@ -130,6 +130,9 @@ def test_packs_may_change_and_even_crash(server, folder):
                 packs / original.name,
             )
         assert "crashed" in server.log
+        with counted(server, "failed_loads", "custom"):
+            (packs / original.name).write_bytes(original.read_bytes()[:999])
+        assert f"{original.name} does not load" in server.log
         with counted(server, "loads", "custom"):
             shutil.copy(original, packs)
     assert list(answers) == [pytest.approx(2 * np.tanh(1))]

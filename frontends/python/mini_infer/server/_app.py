@@ -43,7 +43,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
         refusal = Refusal(error.status_code, f"{error.detail}: see /docs", error.headers)
     else:
         refusal = Refusal(500, "the server has failed, and its log says why")
-    return refusal.response(request.scope["path"])
+    return refusal.response(request.scope["path"].removeprefix(request.scope.get("root_path", "")))
 
 
 def create_app(

@@ -121,7 +121,7 @@ class Call:
         return served
 
     def count_tokens(self, kind: str, count: int) -> None:
-        self.service.metrics.tokens.labels(self.model_name, kind).inc(count)
+        self.service.metrics.tokens(self.model_name, kind).inc(count)
 
     def end(self) -> None:
         self.service.held_bytes -= self._held_bytes
@@ -189,9 +189,9 @@ class EndpointApp:
             status = _CLIENT_LEFT
         except TimeoutError:
             late = Refusal(408, f"the body took over {_BODY_SECONDS} s", {"connection": "close"})
-            status = await _send(late.response(scope["path"]), call, send)
+            status = await _send(late.response(self._endpoint.path), call, send)
         except Refusal as refusal:
-            status = await _send(refusal.response(scope["path"]), call, send)
+            status = await _send(refusal.response(self._endpoint.path), call, send)
         finally:
             call.end()
             name, seconds = self._endpoint.handler.__name__, time.perf_counter() - start

@@ -43,8 +43,11 @@ async def _examine(call: Call, task: str) -> list[Any]:
     assert served.queue
 
     loop = asyncio.get_running_loop()
-    feed, placement = await loop.run_in_executor(_decoders, served.task.make_feed, bytes(call.body))
-    outputs = await served.queue.run(served.task.output_names, feed)
+    async with served.decoded_pictures:
+        feed, placement = await loop.run_in_executor(
+            _decoders, served.task.make_feed, bytes(call.body)
+        )
+        outputs = await served.queue.run(served.task.output_names, feed)
     findings: list[Any] = served.task.read_outputs(outputs, placement)
     return findings
 

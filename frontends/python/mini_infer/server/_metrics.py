@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,28 +24,32 @@ class Metrics:
         registry = self._registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
         registry.register(self)
-        self._requests = prometheus.Counter(
+        requests = prometheus.Counter(
             "mini_infer_requests",
             "Requests to a model. The status 499 stands for a client that left",
             ["model", "endpoint", "status"],
             registry=registry,
         )
-        self._seconds = prometheus.Histogram(
+        seconds = prometheus.Histogram(
             "mini_infer_request_seconds",
             "From the start of a successful request to the end of its answer",
             ["model"],
             buckets=_BUCKETS,
             registry=registry,
         )
-        self.tokens = prometheus.Counter(
+        tokens = prometheus.Counter(
             "mini_infer_tokens", "Tokens read and generated", ["model", "kind"], registry=registry
         )
 
+        # Looking the labels up would take longer than counting.
+        self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
+        self.tokens = cache(tokens.labels)
+
     def count(self, model: str, endpoint: str, status: int, seconds: float) -> None:
         """The model is empty unless it exists, so that no client can make up labels."""
-        self._requests.labels(model, endpoint, int(status)).inc()
+        self._requests(model, endpoint, int(status)).inc()
         if status == 200:
-            self._seconds.labels(model).observe(seconds)
+            self._seconds(model).observe(seconds)
             self._recent[model].append(seconds)
 
     def latencies(self, model: str) -> dict[int, float]:

@@ -4,9 +4,7 @@ import asyncio
 import ctypes
 import gc
 import logging
-import multiprocessing
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,6 +12,7 @@ from typing import Any
 
 from mini_infer._errors import Error, printable
 from mini_infer.server._options import Limits
+from mini_infer.server._rehearsal import rehearse
 from mini_infer.server._served import ServedModel, Sources, default_name, is_language_model
 from mini_infer.tasks._model import Target
 from mini_infer.tasks._sources import Versions
@@ -21,7 +20,6 @@ from mini_infer.tasks._sources import Versions
 log = logging.getLogger("mini_infer.server")
 
 _POLL_SECONDS = 0.5
-_REHEARSAL_SECONDS = 600
 
 
 @dataclass
@@ -61,11 +59,6 @@ def _configs_in(target: Target) -> list[Target]:
     return configs or ([target] if is_language_model(folder) else [])
 
 
-def _load_and_forget(target: Target, settings: Mapping[str, Any], limits: Limits) -> None:
-    with suppress(Exception):  # The server meets it again, and reports it.
-        ServedModel(target, settings, limits, Sources())
-
-
 def _return_free_memory() -> None:
     gc.collect()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # Only glibc keeps so much.
@@ -96,26 +89,20 @@ class Repository:
         return [config for target in self._targets for config in _configs_in(target)]
 
     def _rehearse(self, entry: Entry, sources: Sources) -> None:
-        """A pack is native code. A new one that crashes or hangs must not take the server along."""
-        if not self._is_serving or sources.packs.items() <= entry.packs_in_use.items():
-            return
-
-        process = multiprocessing.get_context("spawn").Process(
-            target=_load_and_forget, args=(entry.target, self._settings, self._limits), daemon=True
-        )
-        process.start()
-        process.join(_REHEARSAL_SECONDS)
-        if process.exitcode != 0:
-            process.kill()
-            process.join()
-            raise Error("a process that tried it with the new packs crashed or hung")
+        new = {
+            path
+            for path, version in sources.packs.items()
+            if entry.packs_in_use.get(path) != version
+        }
+        if self._is_serving and new:
+            rehearse(entry.target, self._settings, self._limits, new if entry.served else set())
 
     def _load(self, entry: Entry) -> tuple[ServedModel | str, Sources]:
         """The new version, or why there is none."""
         sources = Sources()
-        rehearse = partial(self._rehearse, entry, sources)
+        before_packs = partial(self._rehearse, entry, sources)
         try:
-            served = ServedModel(entry.target, self._settings, self._limits, sources, rehearse)
+            served = ServedModel(entry.target, self._settings, self._limits, sources, before_packs)
             if served.failure_at_trial and entry.served and not entry.served.failure_at_trial:
                 raise Error(f"it loads, but does not answer: {served.failure_at_trial}")
             return served, sources

@@ -52,7 +52,7 @@ class Refusal(Exception):
         return {"error": {"message": str(self), "type": kind, "param": None, "code": code}}
 
     def response(self, path: str) -> Response:
-        body = self.for_openai() if "/v1/" in path else {"error": str(self)}
+        body = self.for_openai() if path.startswith("/v1/") else {"error": str(self)}
         return json_response(body, self.status, self.headers)
 
 

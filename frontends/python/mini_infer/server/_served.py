@@ -1,5 +1,6 @@
 """One version of one model, from loading until its last request is answered."""
 
+import asyncio
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -16,6 +17,7 @@ from mini_infer.tasks._loading import load
 from mini_infer.tasks._model import Target, TaskModel, read_config, task_of
 from mini_infer.tasks._sources import Versions, description_versions, pack_versions, version_of
 
+_MOST_DECODED_PICTURES = 32
 _NAME = re.compile(r"[^\x00-\x1f\x7f-\x9f/\ud800-\udfff]{1,200}")
 
 
@@ -84,6 +86,9 @@ class ServedModel:
         self.queue = RunQueue(self.task) if isinstance(self.task, TaskModel) else None
         self.loaded_at = int(time.time())
         self.requests = 0  # Accepted, and not yet answered.
+
+        # The others wait as files, which are far smaller.
+        self.decoded_pictures = asyncio.Semaphore(_MOST_DECODED_PICTURES)
 
     def _read_config(self, target: Target, settings: Mapping[str, Any], sources: Sources) -> None:
         self.task_name = task_of(target, settings)

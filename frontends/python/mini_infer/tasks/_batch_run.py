@@ -176,6 +176,8 @@ def run(
     command = [sys.executable, "-m", "mini_infer", "run", os.fspath(config)]
     command += ["--input", os.fspath(source)] if source else []
     for key, value in settings.items():
+        if value is None:
+            continue
         command += ["--set", f"{key}={json.dumps(value, default=os.fspath, ensure_ascii=False)}"]
     if subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode != 0:
         raise Error(

@@ -1,7 +1,7 @@
 """The tasks that give numbers for texts: embed and rerank."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,12 @@ Numbers = NDArray[np.float32]
 
 _DEFAULT_BATCH = 64
 _TEXTS_AT_ONCE = 4096  # Their tokens, and the model's outputs for each token, are held in memory.
-_INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
+_INPUTS: dict[str, Callable[[Any], list[int]]] = {
+    "input_ids": lambda encoding: encoding.ids,
+    "attention_mask": lambda encoding: [1] * len(encoding),
+    "token_type_ids": lambda encoding: encoding.type_ids,
+    "position_ids": lambda encoding: list(range(len(encoding))),
+}
 _POOLINGS = {"mean_tokens": "mean", "cls_token": "cls", "lasttoken": "last"}
 
 
@@ -122,19 +127,14 @@ class TextModel(TaskModel):
 
     def _feed(self, encodings: list[Any]) -> Feed:
         encodings = encodings * (self._fixed_rows or 1)  # Such a model gets one text at a time.
-        shape = len(encodings), self._fixed_length or max(map(len, encodings))
+        length = self._fixed_length or max(map(len, encodings))
 
         feed = []
         for name, dtype in self._types.items():
-            array = np.zeros(shape, dtype)
-            for row, encoding in zip(array, encodings, strict=True):
-                if name == "input_ids":
-                    row[: len(encoding)] = encoding.ids
-                elif name == "token_type_ids":
-                    row[: len(encoding)] = encoding.type_ids
-                else:
-                    row[: len(encoding)] = 1 if name == "attention_mask" else range(len(encoding))
-            feed.append((name, _core.import_array(array)))
+            rows = [
+                _INPUTS[name](encoding) + [0] * (length - len(encoding)) for encoding in encodings
+            ]
+            feed.append((name, _core.import_array(np.array(rows, dtype))))
         return feed
 
     def read_outputs(self, batch: TextBatch, outputs: list[Value]) -> Numbers:
@@ -147,6 +147,9 @@ class TextModel(TaskModel):
     @staticmethod
     def in_order(tokenized: Tokenized, results: Sequence[Numbers]) -> Numbers:
         """From the results of its batches."""
+        if len(tokenized.tokens) == 1:
+            return results[0]
+
         values = np.empty((len(tokenized.tokens), *results[0].shape[1:]), np.float32)
         for batch, result in zip(tokenized.batches, results, strict=True):
             values[batch.indices] = result
@@ -222,7 +225,7 @@ class Embedder(TextModel):
             vectors = np.empty((len(output), output.shape[2]), np.float32)
             for vector, states, length in zip(vectors, output, lengths, strict=True):
                 if self._pooling == "mean":
-                    np.divide(np.add.reduce(states[:length]), length, out=vector)
+                    vector[:] = np.add.reduce(states[:length]) / length
                 else:
                     vector[:] = states[0 if self._pooling == "cls" else length - 1]
         elif output.ndim == 2:
