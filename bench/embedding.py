@@ -24,6 +24,8 @@ from mini_infer import tasks
 
 Embed = Callable[[list[str]], NDArray[Any]]
 
+TEXTS_IN_A_TURN = 1000
+
 
 def open_fastembed(scratch: Path, threads: int) -> TextEmbedding:
     """On the same file. Its tokenizer.json would have every text padded to 128 tokens."""
@@ -41,17 +43,15 @@ def open_fastembed(scratch: Path, threads: int) -> TextEmbedding:
 
 
 def contestants(scratch: Path, threads: int) -> dict[str, Embed]:
+    """fastembed sorts by length too."""
     peer = open_fastembed(scratch, threads)
-
-    def sorted_first(texts: list[str]) -> NDArray[Any]:
-        order = np.argsort([len(text.split()) for text in texts])
-        vectors = np.stack(list(peer.embed([texts[index] for index in order], batch_size=32)))
-        return vectors[np.argsort(order)]
 
     return {
         "Mini-Infer": tasks.Embedder(CONFIG, threads=threads).embed,
-        "fastembed, as it comes": lambda texts: np.stack(list(peer.embed(texts))),
-        "fastembed, on sorted texts in batches of 32": sorted_first,
+        "fastembed": lambda texts: np.stack(list(peer.embed(texts))),
+        "fastembed, in batches of 32": lambda texts: np.stack(
+            list(peer.embed(texts, batch_size=32))
+        ),
     }
 
 
@@ -63,18 +63,24 @@ def main() -> None:
     texts = sentences(args.sentences)
 
     with tempfile.TemporaryDirectory() as scratch:
-        ours: tuple[NDArray[Any], float] | None = None
-        for name, embed in contestants(Path(scratch), args.threads).items():
-            embed(texts[:16])
-            start = time.perf_counter()
-            vectors = embed(texts)
-            seconds = time.perf_counter() - start
+        embedders = contestants(Path(scratch), args.threads)
+    for embed in embedders.values():
+        embed(texts[:16])
 
-            ours = ours or (vectors, seconds)
-            if (error := np.linalg.norm(vectors - ours[0], axis=1).max()) > 1e-4:
-                raise SystemExit(f"{name}: a vector differs from ours by {error:.2g}")
-            rate, ratio = len(texts) / seconds, seconds / ours[1]
-            print(f"{name:45} {seconds:6.1f} s {rate:6.0f} a second {ratio:5.2f} x", flush=True)
+    # They take turns, so that a change in the machine's speed reaches all.
+    seconds = dict.fromkeys(embedders, 0.0)
+    for first in range(0, len(texts), TEXTS_IN_A_TURN):
+        vectors = {}
+        for name, embed in embedders.items():
+            start = time.perf_counter()
+            vectors[name] = embed(texts[first : first + TEXTS_IN_A_TURN])
+            seconds[name] += time.perf_counter() - start
+            if np.linalg.norm(vectors[name] - vectors["Mini-Infer"], axis=1).max() > 1e-4:
+                raise SystemExit(f"{name}: a vector differs from ours")
+
+    for name, taken in seconds.items():
+        rate, ratio = len(texts) / taken, taken / seconds["Mini-Infer"]
+        print(f"{name:30} {taken:6.1f} s {rate:6.0f} a second {ratio:5.2f} x")
 
 
 if __name__ == "__main__":

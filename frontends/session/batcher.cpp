@@ -110,7 +110,10 @@ class Batcher::Impl {
 
   // The oldest request, and those that suit it best.
   Group choose_group() const {
+    // A request that joins from far back delays all that it passes. So the search ends where the
+    // positions seen make the cost of a run small.
     constexpr size_t kMostCandidates = 256;
+    const int64_t enough_positions = 80 * rules_.cost_of_a_run;
 
     const Work& oldest = *queue_.front();
     if (!oldest.part) {
@@ -119,10 +122,15 @@ class Batcher::Impl {
 
     Group candidates;
     std::vector<BatchRules::Size> sizes;
+    int64_t positions = 0;
     for (const auto& work : queue_) {
-      if (candidates.size() < kMostCandidates && work->can_join(oldest)) {
+      if (candidates.size() == kMostCandidates || positions >= enough_positions) {
+        break;
+      }
+      if (work->can_join(oldest)) {
         candidates.push_back(work);
         sizes.push_back({work->part->rows, work->part->length});
+        positions += work->part->rows * work->part->length;
       }
     }
 
