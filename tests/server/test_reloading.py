@@ -150,6 +150,25 @@ def test_a_tokenizer_is_followed_too(server, folder):
     assert_close(np.float32([item["embedding"]]), vectors_for(["w1"]))
 
 
+def test_a_model_may_come_in_pieces_and_its_config_be_renamed(server, folder, tmp_path):
+    model = make_model(node("Mul", "x k", "y"), {"x": ["n"]}, constants={"k": np.float32([5])})
+    onnx.save(
+        model, tmp_path / "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0
+    )
+    (folder / "pieces").mkdir()
+    with counted(server, "failed_loads", "pieces"):
+        shutil.copy(tmp_path / "m.onnx", folder / "pieces")
+        (folder / "pieces.yaml").write_text("model: pieces/m.onnx\nname: pieces\n")
+    with counted(server, "loads", "pieces"):
+        shutil.copy(tmp_path / "m.data", folder / "pieces")
+
+    with steady_calls(server, "pieces") as answers:
+        (folder / "pieces.yaml").rename(folder / "other.yaml")
+        wait_until(lambda: "pieces.yaml: unloaded" in server.log)
+        answers.add(answer(server, "pieces"))
+    assert answers == {5}
+
+
 @measures_memory
 def test_unloading_returns_the_memory(server, folder):
     before = server.memory()

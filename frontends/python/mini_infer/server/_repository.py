@@ -39,6 +39,9 @@ class Entry:
     def name(self) -> str:
         return self.served.name if self.served else default_name(self.target)
 
+    def ask_for_a_load(self) -> None:
+        self.sources.files[Path(self.target)] = ()
+
     def has_settled_change(self) -> bool:
         """A file that is still being written looks different each time."""
         before, self.last_seen = self.last_seen, self.sources.as_they_are()
@@ -72,7 +75,7 @@ class Repository:
         """Loads them all. One that is broken is fatal, unless it was only found in a folder."""
         self._targets, self._settings, self._limits = list(targets), settings, limits
         self._retired: list[ServedModel] = []
-        self._missed: set[Target] = set()
+        self._missing: set[Target] = set()
         self._is_serving = False
         self.entries = {target: Entry(target) for target in self._find()}
         self.models: dict[str, ServedModel] = {}
@@ -107,14 +110,12 @@ class Repository:
                 raise Error(f"it loads, but does not answer: {served.failure_at_trial}")
             return served, sources
         except Exception as error:  # Whatever it is, the old version goes on.
+            sources.files |= sources.model_folder
             return str(error) or repr(error), sources
 
     def _adopt(self, entry: Entry, loaded: ServedModel | str, sources: Sources) -> None:
         entry.sources = sources
-        if (
-            isinstance(loaded, ServedModel)
-            and self.models.get(loaded.name, entry.served) is not entry.served
-        ):
+        if isinstance(loaded, ServedModel) and not self._claim(loaded.name, entry):
             loaded = f"{entry.target}: another config has the name '{loaded.name}' already"
 
         if isinstance(loaded, str):
@@ -131,6 +132,15 @@ class Repository:
         entry.loads += 1
         log.info("%s: loaded", loaded.name)
 
+    def _claim(self, name: str, entry: Entry) -> bool:
+        """A config that was renamed takes over from its former self."""
+        for other in self.entries.values():
+            if other is not entry and other.served and other.name == name:
+                if other.target not in self._missing:
+                    return False
+                self._retire(other)
+        return True
+
     def _retire(self, entry: Entry) -> None:
         if entry.served:
             self._retired.append(self.models.pop(entry.served.name))
@@ -141,31 +151,37 @@ class Repository:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             try:
-                await self._follow_folders()
+                # An editor may remove a file for a moment as it saves it, so look twice.
+                missing_before = self._missing
+                await self._look_into_folders()
                 for entry in await asyncio.to_thread(self._changed_entries):
                     self._adopt(entry, *await asyncio.to_thread(self._load, entry))
                     await asyncio.to_thread(_return_free_memory)
+                for target in self._missing & missing_before:
+                    self._remove(target)
             except OSError as error:
                 log.warning("cannot look for changes: %s", printable(str(error)))
             await self._unload([served for served in self._retired if served.requests == 0])
 
-    async def _follow_folders(self) -> None:
+    async def _look_into_folders(self) -> None:
         found = await asyncio.to_thread(self._find)
-
-        # An editor may remove a file for a moment, as it saves it.
-        missed = self.entries.keys() - found
-        for target in missed & self._missed:
-            log.info("%s: unloaded", printable(self.entries[target].name))
-            self._retire(self.entries.pop(target))
-        self._missed = missed
-
+        self._missing = self.entries.keys() - found
         for target in found:
             if target not in self.entries:
                 self.entries[target] = Entry(target)
-                self.entries[target].sources.files[Path(target)] = ()
+                self.entries[target].ask_for_a_load()
+
+    def _remove(self, target: Target) -> None:
+        log.info("%s: unloaded", printable(str(target)))
+        self._retire(self.entries.pop(target))
+
+        # One of them may have wanted its name.
+        for entry in self.entries.values():
+            if entry.problem:
+                entry.ask_for_a_load()
 
     def _changed_entries(self) -> list[Entry]:
-        entries = [entry for entry in self.entries.values() if entry.target not in self._missed]
+        entries = [entry for entry in self.entries.values() if entry.target not in self._missing]
         return [entry for entry in entries if entry.has_settled_change()]
 
     async def _unload(self, models: list[ServedModel]) -> None:

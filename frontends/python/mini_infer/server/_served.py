@@ -29,6 +29,9 @@ class Sources:
         self.packs: Versions = {}
         self.pack_folders: list[Path] = []
 
+        # A model that fails may lack a file that nothing names, such as its external data.
+        self.model_folder: Versions = {}
+
     def as_loaded(self) -> Versions:
         return self.files | self.packs
 
@@ -102,6 +105,8 @@ class ServedModel:
         self.settings = _without_folders(described)
 
         sources.add(described)
+        folder = config.model if config.model.is_dir() else config.model.parent
+        sources.model_folder = {folder: version_of(folder)}
         sources.pack_folders = _core.pack_folders(config)
         sources.packs = pack_versions(sources.pack_folders)
         if self.task_name == "generate":
