@@ -49,6 +49,14 @@ inline const std::string* nearest(std::string_view given, const std::vector<std:
   return best;
 }
 
+// One wrong letter, or letters in the wrong order. "base" is near to "name", but no slip for it.
+inline bool is_slip_for_one_of(std::string_view given, const std::vector<std::string>& choices) {
+  const std::string lower = lower_case(given);
+  return std::ranges::any_of(choices, [&](const std::string& choice) {
+    return edit_distance(lower, choice) <= 1 || std::ranges::is_permutation(lower, choice);
+  });
+}
+
 // A sentence that names the nearest choice, or all of them if none is near.
 inline std::string suggestion(std::string_view given, const std::vector<std::string>& choices) {
   if (const std::string* meant = nearest(given, choices)) {

@@ -347,7 +347,7 @@ void Setting::read_keys(const std::vector<Key>& keys) const {
     const auto known = std::find(names.begin(), names.end(), entry.name_);
     if (known == names.end()) {
       // A top-level key of the user's own may hold what other keys refer to.
-      if (keys_.empty() && entry.holds_an_anchor() && nearest(entry.name_, names) == nullptr) {
+      if (keys_.empty() && entry.holds_an_anchor() && !is_slip_for_one_of(entry.name_, names)) {
         continue;
       }
       entry.reject("unknown key. " + suggestion(entry.name_, names));
