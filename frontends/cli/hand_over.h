@@ -1,4 +1,4 @@
-// What only the Python package can do: text and serving.
+// What only the Python package can do: text, serving and the hub.
 #pragma once
 
 #include <string>
@@ -11,5 +11,8 @@ namespace mini_infer::cli {
 
 // Whether there is a Python that is known to have the package, and not just one on the PATH.
 bool knows_a_python();
+
+// Has the package download what `hf://...` names, and returns its path.
+std::string fetch_with_python(const std::string& name);
 
 }  // namespace mini_infer::cli

@@ -12,6 +12,13 @@ from mini_infer._extras import naming_missing_extras
 COMMANDS = {
     "--in-python": "mini_infer._command_in_python",
     "generate": "mini_infer._generate_command",
+    "serve": "mini_infer.server._command",
+}
+
+# The native command asks for these, once it has read a config that needs them.
+_SERVICES = {
+    "fetch": "mini_infer._hub",
+    "run": "mini_infer.tasks._command",
 }
 
 
@@ -20,7 +27,7 @@ def take_over(arguments: list[str]) -> int:
     command, *rest = arguments
     try:
         with naming_missing_extras():
-            status: int = import_module(COMMANDS[command]).main(rest)
+            status: int = import_module((COMMANDS | _SERVICES)[command]).main(rest)
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:

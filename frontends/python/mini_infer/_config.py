@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from mini_infer import _core
+from mini_infer._hub import fetch
 
 
 @functools.cache
@@ -59,4 +60,5 @@ def make_config(path: Path | None, settings: Mapping[str, Any]) -> _core.RunConf
             config.set(key, os.fsencode(json.dumps(value, default=_plain, ensure_ascii=False)))
 
     config.pack_dirs += own_pack_dirs + wheel_pack_dirs()
+    _core.complete_config(config, fetch)
     return config
