@@ -51,6 +51,17 @@ def test_a_character_is_never_split(generator):
     assert pieces_of(generator, [97, START, 98])[0] == ["a", "b"]
 
 
+def test_a_tokenizer_that_spoils_a_whole_run_of_bytes():
+    def decode(tokens):
+        try:
+            return bytes(tokens).decode()
+        except UnicodeDecodeError:
+            return "\ufffd" * len(tokens)
+
+    ids = TokenStream(Scripted("語です".encode()), [])
+    assert list(TextStream(ids, decode, list("これは日本".encode()), [])) == list("語です")
+
+
 @pytest.mark.parametrize(
     ("stops", "expected", "reason"),
     [

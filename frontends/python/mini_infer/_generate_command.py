@@ -1,7 +1,6 @@
 """`mini-infer generate`."""
 
 import argparse
-import re
 import sys
 import wave
 from collections.abc import Iterator
@@ -10,11 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from mini_infer._config import Yaml
-from mini_infer._errors import Error
+from mini_infer._errors import Error, printable
+from mini_infer._flags import add_setting_flags, settings_in
 from mini_infer._generator import Generator, Prompt
-
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "max_new_tokens": {
@@ -34,13 +31,6 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-_SHORTHANDS = {
-    "device": "cpu, cuda or cuda:N",
-    "precision": "fp32, tf32, fp16 or bf16",
-    "threads": "CPU threads; by default every core that may be used",
-}
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "mini-infer generate", description="Continues a text, chats, or writes down speech."
@@ -52,11 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--audio", type=Path, metavar="FILE", help="a WAV file of 16-bit samples")
     for name, details in _OPTIONS.items():
         parser.add_argument("--" + name.replace("_", "-"), **details)
-    for name, meaning in _SHORTHANDS.items():
-        parser.add_argument(f"--{name}", type=Yaml, help=meaning)
-    parser.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="one of a config's settings"
-    )
+    add_setting_flags(parser)
     return parser
 
 
@@ -83,7 +69,7 @@ def _write(
             for piece in map(str, stream):
                 pieces.append(piece)
                 if sys.stdout.isatty():
-                    piece = _CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", piece)
+                    piece = "\t".join(map(printable, piece.split("\t")))
                 print(piece, end="", flush=True)
         finally:
             print(flush=True)
@@ -115,11 +101,7 @@ def _chat(generator: Generator, arguments: argparse.Namespace, options: dict[str
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    pairs = (setting.partition("=") for setting in arguments.set)
-    settings: dict[str, Any] = {key: Yaml(value) for key, _, value in pairs}
-    for name in _SHORTHANDS:
-        settings.setdefault(name, getattr(arguments, name))
-    generator = Generator(arguments.target, **settings)
+    generator = Generator(arguments.target, **settings_in(arguments))
     options = {name: getattr(arguments, name) for name in _OPTIONS}
 
     if arguments.chat:

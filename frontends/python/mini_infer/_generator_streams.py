@@ -73,6 +73,8 @@ class TextStream(_Stream[str]):
 
         # A token's text depends on its neighbours, so the new ones are decoded after known ones.
         self._known = context[-_CONTEXT_TOKENS:]
+        while decode(self._known).startswith(_UNFINISHED):
+            del self._known[0]  # A part of a character would spoil all the bytes after it.
         self._new: list[int] = []
         self._held = ""  # It may be the start of a stop text.
         self._has_ended = False
