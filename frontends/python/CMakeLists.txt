@@ -19,10 +19,11 @@ foreach(path ${python_sources} ${folders})
 endforeach()
 
 # The native command of this build hands over to the Python that the package was built for.
+list(JOIN SANITIZED_PYTHON " " sanitizer_variables)
 file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/python/interpreter
   CONTENT "#!/bin/sh
 export PYTHONPATH=\"${PROJECT_BINARY_DIR}/python\${PYTHONPATH:+:$PYTHONPATH}\"
-exec \"${Python_EXECUTABLE}\" \"$@\"
+exec env ${sanitizer_variables} \"${Python_EXECUTABLE}\" \"$@\"
 "
   FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ
     WORLD_EXECUTE)

@@ -101,7 +101,8 @@ def test_requests_join_and_leave_a_running_batch(server, ai, generator):
     ("arguments", "status", "cause"),
     [
         ({"n": 2}, 400, "n: "),
-        ({"logprobs": 3}, 400, "logprobs"),
+        ({"logprobs": 0}, 400, "logprobs"),
+        ({"echo": True}, 400, "only false"),
         ({"presence_penalty": 0.5}, 400, "presence_penalty"),
         ({"prompt": [1, 2]}, 400, "valid string"),
         ({"max_tokens": CONTEXT + 1}, 413, "--max-new-tokens"),

@@ -14,7 +14,6 @@ from onnx import TensorProto, helper
 
 from support.engine import PREFIX
 from support.models import ints, make_model, node
-from support.sanitizers import PRELOAD
 
 FOR_EVER = 2**60
 
@@ -90,7 +89,7 @@ class Server:
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,
-            env=os.environ | PRELOAD | (env or {}),
+            env=os.environ | (env or {}),
         )
         announcement = self.process.stdout.readline()
         assert announcement, self.log

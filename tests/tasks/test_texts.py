@@ -78,6 +78,10 @@ def test_a_folder_of_sentence_transformers_brings_its_settings(tmp_path):
     with pytest.raises(mini_infer.Error, match="pools by max_tokens"):
         tasks.Embedder(tmp_path)
 
+    (tmp_path / "modules.json").write_text('[{"type": "sentence_transformers.models.Dense"}]')
+    with pytest.raises(mini_infer.Error, match="a Dense layer follows the pooling"):
+        tasks.Embedder(tmp_path)
+
 
 def test_truncation_is_reported_and_keeps_the_closing_token(tmp_path):
     fitting, too_long = (" ".join(WORDS[:count]) for count in (MAX_TOKENS - 2, MAX_TOKENS - 1))

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 from starlette.responses import Response
 
 from mini_infer._errors import Error
@@ -24,6 +24,17 @@ _readers = ThreadPoolExecutor(_MOST_STREAMS, "stream")
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Stop = Annotated[str, Field(min_length=1, max_length=256)]
 OnlyZero = Annotated[float, Field(ge=0, le=0)]
+OnlyOne = Annotated[int, Field(ge=1, le=1)]
+
+
+def _refuse_true(value: bool) -> bool:
+    if value:
+        raise ValueError("only false is supported")
+    return value
+
+
+# A Literal would take 0 for False, and `logprobs: 0` asks for the chosen tokens' own.
+OnlyFalse = Annotated[bool, AfterValidator(_refuse_true), Field(json_schema_extra={"const": False})]
 
 
 class StreamOptions(Schema):
@@ -48,8 +59,8 @@ class GenerationRequest(Schema):
     stream_options: StreamOptions | None = None
 
     # To ignore any other value of these would be to give another answer than was asked for.
-    n: Literal[1] | None = None
-    logprobs: Literal[False] | None = None
+    n: OnlyOne | None = None
+    logprobs: OnlyFalse | None = None
     frequency_penalty: OnlyZero | None = None
     presence_penalty: OnlyZero | None = None
     logit_bias: Annotated[dict[str, Any], Field(max_length=0)] | None = None
@@ -57,8 +68,8 @@ class GenerationRequest(Schema):
 
 class CompletionRequest(GenerationRequest):
     prompt: str | Annotated[list[str], Field(min_length=1, max_length=1)]
-    best_of: Literal[1] | None = None
-    echo: Literal[False] | None = None
+    best_of: OnlyOne | None = None
+    echo: OnlyFalse | None = None
     suffix: None = None
 
 

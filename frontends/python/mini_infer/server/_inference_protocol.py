@@ -141,7 +141,7 @@ async def model_metadata(call: Call) -> Response:
 
 
 async def model_config(call: Call) -> Response:
-    """The same in Triton's form, with the config's settings and the rules for batching."""
+    """The model's config in Triton's form, with its own settings and the rules for batching."""
     served = call.find(_name_in_path(call))
 
     # The shapes include the batch's axis, which Triton says by a max_batch_size of 0.

@@ -59,8 +59,9 @@ def _operation(endpoint: Endpoint) -> dict[str, Any]:
 def openapi_document(endpoints: Sequence[Endpoint], needs_key: bool) -> dict[str, Any]:
     named = [kind for each in endpoints for kind in (each.body, each.answer)]
     kinds: set[type[Schema]] = {kind for kind in named if isinstance(kind, type)}
+    kinds.update([InferenceError, OpenAiError])
     _, schemas = models_json_schema(
-        [(kind, "validation") for kind in kinds | {InferenceError, OpenAiError}],
+        [(kind, "validation") for kind in kinds],
         ref_template="#/components/schemas/{model}",
     )
 

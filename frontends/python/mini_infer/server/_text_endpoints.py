@@ -104,7 +104,7 @@ async def models(call: Call) -> Response:
 
 
 async def model(call: Call) -> Response:
-    """One of them."""
+    """One model that is served."""
     return json_response(_described(call.find(call.request.path_params["name"])))
 
 

@@ -64,10 +64,10 @@ class Generating:
 
     def run(self, prompts: Sequence[tuple[Any, Fields]]) -> list[Result]:
         with ExitStack() as stack:
-            streams = [
-                stack.enter_context(self._generator.stream(prompt, **options))
-                for prompt, options in prompts
-            ]
+            streams = []
+            for prompt, options in prompts:
+                streams.append(self._generator.stream(prompt, **options))
+                stack.callback(streams[-1].close)
             return [
                 {
                     "text": "".join(map(str, stream)),

@@ -202,6 +202,14 @@ class Embedder(TextModel):
         return super()._usual_output()
 
     def _trained_pooling(self) -> str:
+        modules = self._folder / "modules.json"
+        lacks_a_layer = modules.is_file() and b'.Dense"' in _core.read_file(modules)
+        if lacks_a_layer and self.output_names != ["sentence_embedding"]:
+            raise Error(
+                f"{modules}: a Dense layer follows the pooling, and the ONNX model lacks it: "
+                "export it with the output sentence_embedding, or set `pooling` to do without"
+            )
+
         path = self._folder / "1_Pooling/config.json"
         modes = [
             value if key == "pooling_mode" else key.removeprefix("pooling_mode_")
@@ -244,8 +252,7 @@ class Embedder(TextModel):
 
 def unit_length(vectors: Numbers) -> Numbers:
     lengths = np.sqrt(np.add.reduce(vectors * vectors, axis=1, keepdims=True))
-    scaled: Numbers = vectors / np.maximum(lengths, np.float32(1e-12))
-    return scaled
+    return np.asarray(vectors / np.maximum(lengths, 1e-12), np.float32)
 
 
 class Reranker(TextModel):
