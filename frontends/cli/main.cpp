@@ -14,6 +14,7 @@
 #include "frontends/cli/commands.h"
 #include "frontends/cli/hand_over.h"
 #include "frontends/cli/inputs.h"
+#include "frontends/cli/wheel_packs.h"
 #include "host/core/error.h"
 #include "host/core/unicode.h"
 
@@ -79,6 +80,7 @@ class CommandLine {
     }
 
     add_settings_to_overrides();
+    add_wheels_to_pack_path();
     const ReadLog read_log;
     options_.read_log = &read_log;
     options_.inputs = name_archived_inputs(options_.inputs);
@@ -227,9 +229,11 @@ class CommandLine {
 
   void add_check() {
     CLI::App& command = add_command("check", "Validate a pack", check_pack);
-    command.add_option("pack", options_.target, "The pack's .so file")->required();
+    command.add_option("pack", options_.target, "The pack's .so or .pack.py file")->required();
     add_repeatable(command, "--case", options_.folders, "DIR",
                    "A folder in ONNX's test layout, whose nodes are checked too");
+    command.add_flag("--allow-untried", options_.allows_untried,
+                     "Pass a pack although a part of it could not be tried");
     command.add_option("--timeout", options_.timeout_seconds, "Seconds until a check has hung")
         ->check(CLI::Range(1, 86400))
         ->capture_default_str();
@@ -290,6 +294,7 @@ std::string installed_prefix() {
 
 }  // namespace mini_infer::cli
 
-int main(int count, char** arguments) {
+// The Python package calls it too.
+MINI_INFER_API int main(int count, char** arguments) {
   return mini_infer::cli::guarded_main(count, arguments);
 }

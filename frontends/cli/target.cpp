@@ -4,9 +4,11 @@
 
 #include "frontends/cli/hand_over.h"
 #include "frontends/cli/progress.h"
+#include "frontends/cli/restart.h"
 #include "frontends/config/nearest.h"
 #include "frontends/importers/files.h"
 #include "host/core/error.h"
+#include "host/registry/pack_loader.h"
 
 namespace mini_infer::cli {
 namespace {
@@ -74,6 +76,8 @@ RunConfig read_config(const Options& options) {
 
 RunConfig resolve_config(const Options& options) {
   RunConfig config = read_config(options);
+  restart_for_packs(options, find_pack_files(config.engine));
+
   if (config.log_level) {
     set_log_level(*config.log_level);
   }

@@ -6,8 +6,12 @@
 #include "host/planner/candidates.h"
 #include "host/planner/control_flow.h"
 #include "host/planner/deferral.h"
+#include "host/planner/function_choice.h"
 #include "host/planner/graph_builder.h"
+#include "host/planner/missing.h"
+#include "host/planner/shape_origin.h"
 #include "host/planner/solo_call.h"
+#include "host/registry/function_calls.h"
 #include "host/registry/inference.h"
 
 namespace mini_infer {
@@ -107,12 +111,16 @@ bool try_fold(const Planning& planning, ir::Node& node) {
 }
 
 // Lists every missing operator before the first of them stops the inference.
-void require_schemas(const Registry& registry, const std::vector<ir::Node*>& nodes) {
+void require_schemas(const Planning& planning, const std::vector<ir::Node*>& nodes) {
+  const Registry& registry = planning.registry;
   std::deque<ir::Node> in_bodies;
   std::vector<const ir::Node*> missing(nodes.begin(), nodes.end());
   for (const ir::Node* node : nodes) {
     for (const auto& [role, body] : node->bodies) {
-      for_each_node(*body, [&](const Node& inner) {
+      if (role == kFunctionBody) {
+        continue;
+      }
+      for_each_needed_node(*body, [&](const Node& inner) {
         missing.push_back(&in_bodies.emplace_back(ir::Node{
             .name = inner.name, .op = {inner.domain, inner.op_type}, .version = inner.version}));
       });
@@ -131,7 +139,7 @@ void require_schemas(const Registry& registry, const std::vector<ir::Node*>& nod
 
   // An operator with only a schema may yet be folded or rewritten away.
   if (any_undefined) {
-    refuse_missing(registry, missing);
+    refuse_missing(planning, missing);
   }
 }
 
@@ -152,6 +160,16 @@ void analyse_operator(const Planning& planning, ir::Node& node) {
   if (is_resolved(node)) {
     planning.graph.remove(node);
   }
+}
+
+[[noreturn]] void refuse_node(const ir::Node& node, const Status& status) {
+  const bool is_misfit = status.code() == StatusCode::kInvalidArgument;
+  if (const ir::Value* origin = is_misfit ? nearest_foreign_shape(node.inputs) : nullptr) {
+    refuse("{}\n  before it, the shape rule of {} in the pack {} gives {}", status.message(),
+           origin->producer->describe(), origin->producer->schema->pack->name,
+           type_and_shape(*origin));
+  }
+  throw Error(status);
 }
 
 // No rewrite sees into a body, so what only bodies read need not wait to be folded. A body can pack
@@ -206,7 +224,7 @@ void fold_remaining(const Planning& planning) {
 
 void analyse_graph(const Planning& planning) {
   ir::Graph& graph = planning.graph;
-  require_schemas(planning.registry, graph.nodes());
+  require_schemas(planning, graph.nodes());
 
   std::unordered_set<const ir::Node*> waiting;
   const auto must_wait = [&](const ir::Value* input) {
@@ -224,13 +242,17 @@ void analyse_graph(const Planning& planning) {
 
     if (std::ranges::any_of(node.inputs, must_wait)) {
       waiting.insert(&node);
+    } else if (has_function(node)) {
+      const std::vector<ir::Node*> chosen = choose_pack_or_function(planning, node);
+      require_schemas(planning, chosen);
+      pending.insert(pending.end(), chosen.rbegin(), chosen.rend());
     } else if (!is_control_flow(node.op.domain, node.op.type)) {
       const Status status = capture([&] { analyse_operator(planning, node); });
       if (status.code() == StatusCode::kNotImplemented && node.schema != nullptr &&
           can_wait_for_sizes(planning, node)) {
         waiting.insert(&node);
-      } else {
-        status.check();
+      } else if (!status.ok()) {
+        refuse_node(node, status);
       }
     } else {
       const std::vector<ir::Node*> branch = with_context(

@@ -82,8 +82,16 @@ PackLibrary::PackLibrary(const ElfFile& library)
     : version_(library.file().without_descriptor()),
       manifest_(read_manifest(library)),
       build_(manifest_.build_id) {
+  // The sanitizer would end the process.
+  if (!manifest_.sanitizer.empty() && !has_address_sanitizer()) {
+    refuse(
+        "is built with AddressSanitizer, so start the program with LD_PRELOAD='{} libstdc++.so.6'",
+        manifest_.sanitizer);
+  }
+
   if (build_.empty()) {
-    build_ = std::to_string(fs::last_write_time(version_.path()).time_since_epoch().count());
+    const std::string contents = library.file().read(0, library.file().size());
+    build_ = fmt::format("{:016x}", std::hash<std::string>()(contents));
   }
 
   const bool in_place = is_wanted_in_place() && !is_loaded_in_place(version_.path());

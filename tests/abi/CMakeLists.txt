@@ -6,7 +6,8 @@ set_target_properties(abi_as_cxx17 PROPERTIES CXX_STANDARD 17)
 
 foreach(target abi_as_c11 abi_as_cxx17)
   target_link_libraries(${target} PRIVATE MiniInfer::abi)
-  target_compile_options(${target} PRIVATE -O0 -pedantic-errors -Wshadow)
+  target_compile_options(${target} PRIVATE -O0 -pedantic-errors -Wshadow
+    -Wmissing-field-initializers -Wsign-compare)
 endforeach()
 
 # What a later version might look like: each struct that may grow has done so.
@@ -30,6 +31,9 @@ function(test_examples_against version headers exclusion)
   foreach(pack ${packs})
     get_target_property(folder ${pack} SOURCE_DIR)
     get_target_property(sources ${pack} SOURCES)
+    if(NOT EXISTS ${headers}/mini_infer/sdk/example.h)
+      list(REMOVE_ITEM sources example.cpp)
+    endif()
     list(TRANSFORM sources PREPEND ${folder}/)
     get_filename_component(example ${folder} NAME)
 
