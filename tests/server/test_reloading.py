@@ -138,6 +138,29 @@ def test_packs_may_change_and_even_crash(server, folder):
     assert list(answers) == [pytest.approx(2 * np.tanh(1))]
 
 
+def test_a_pack_in_python_is_served_and_followed(server, folder):
+    def save_pack(body):
+        head = 'import mini_infer\n@mini_infer.operator("acme", "Times")\ndef times(x):\n'
+        (folder / "python/times.pack.py").write_text(f"{head}    {body}\n")
+
+    (folder / "python").mkdir()
+    with counted(server, "loads", "times"):
+        save_pack("return 2 * x")
+        onnx.save(
+            make_model(node("Times", "x", "y", domain="acme"), {"x": ["n"]}), folder / "times.onnx"
+        )
+        (folder / "times.yaml").write_text("model: times.onnx\npack_dirs: [python]\n")
+
+    with steady_calls(server, "times") as answers:
+        with counted(server, "failed_loads", "times"):
+            save_pack("return 1 // 0")
+        assert answer(server, "times") == 2
+        with counted(server, "loads", "times"):
+            save_pack("return 3 * x")
+        assert answer(server, "times") == 3
+    assert answers <= {2, 3}
+
+
 def test_a_tokenizer_is_followed_too(server, folder):
     with counted(server, "loads", "renamed"):
         write_folder(folder / "tiny")

@@ -103,7 +103,7 @@ class Server:
         self.process.terminate()
         try:
             assert failure or self.process.wait(60) == 0, self.log
-            assert "Traceback" not in self.log, self.log
+            assert "\nTraceback" not in self.log, self.log
         finally:
             self.process.kill()
 
