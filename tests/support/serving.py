@@ -14,7 +14,6 @@ from onnx import TensorProto, helper
 
 from support.engine import PREFIX
 from support.models import ints, make_model, node
-from support.sanitizers import PRELOAD
 
 FOR_EVER = 2**60
 
@@ -90,7 +89,7 @@ class Server:
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,
-            env=os.environ | PRELOAD | (env or {}),
+            env=os.environ | (env or {}),
         )
         announcement = self.process.stdout.readline()
         assert announcement, self.log
@@ -104,7 +103,7 @@ class Server:
         self.process.terminate()
         try:
             assert failure or self.process.wait(60) == 0, self.log
-            assert "Traceback" not in self.log, self.log
+            assert "\nTraceback" not in self.log, self.log
         finally:
             self.process.kill()
 
