@@ -59,9 +59,9 @@ def gguf_file(folder: Path) -> Path:
 
 def manual_tokens(folder: Path) -> list[int]:
     """This project's manual, which no model has been trained on."""
-    from tokenizers import Tokenizer
+    from transformers import AutoTokenizer
 
     pages = sorted((Path(__file__).parents[1] / "docs").glob("*.md"))
     lines = (line for page in pages for line in page.read_text().splitlines())
     prose = " ".join(line for line in lines if line[:1].isalpha())
-    return list(Tokenizer.from_file(str(folder / "tokenizer.json")).encode(prose).ids)
+    return list(AutoTokenizer.from_pretrained(folder).encode(prose, verbose=False))

@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -76,8 +77,8 @@ def open_llama(model: str, threads: int, context: int, flash: bool) -> Engine:
 ENGINES: dict[str, Callable[[str, int, int], Engine]] = {
     "Mini-Infer": open_ours,
     "onnxruntime-genai": open_genai,
-    "llama.cpp": lambda *settings: open_llama(*settings, flash=False),
-    "llama.cpp, flash attention": lambda *settings: open_llama(*settings, flash=True),
+    "llama.cpp": partial(open_llama, flash=False),
+    "llama.cpp, flash attention": partial(open_llama, flash=True),
 }
 
 

@@ -27,8 +27,8 @@ RunningBatch::RunningBatch(std::unique_ptr<Caches> caches, const DecoderGraphs& 
       can_reuse_(!has_encoder && (traits_.reads_many_tokens || !has_first_decoder_)),
       most_sequences_(most_sequences) {}
 
-// A conversation that goes on keeps all. Any other prompt keeps whole chunks, which are to the bit
-// what it would compute itself, so that its answer does not depend on what was asked before.
+// Whole chunks are to the bit what the sequence would compute itself. The rest was rounded in other
+// ways, so only a conversation that goes on keeps it, and only if it need not repeat.
 int64_t RunningBatch::reusable_part(const Slot& slot, const Sequence& sequence) const {
   if (!can_reuse_ || (traits_.depends_on_length &&
                       length_class(slot.tokens.size()) != length_class(sequence.tokens.size()))) {
@@ -38,7 +38,10 @@ int64_t RunningBatch::reusable_part(const Slot& slot, const Sequence& sequence) 
   // The last token is read in any case, for its logits.
   const std::span prompt(sequence.tokens.data(), sequence.tokens.size() - 1);
   const int64_t common = std::ranges::mismatch(slot.tokens, prompt).in1 - slot.tokens.begin();
-  return common >= slot.prompt_size ? common : common / kChunk * kChunk;
+  const bool goes_on = common > slot.prompt_size || common == std::ssize(slot.tokens);
+  return goes_on && !sequence.options.seed
+             ? common
+             : std::min(common / kChunk * kChunk, slot.in_whole_chunks);
 }
 
 // A new slot is made only when all are taken, so the memory follows the largest batch.
@@ -55,6 +58,7 @@ void RunningBatch::join(Sequence& sequence) {
   running_.push_back(&sequence);
   sequence.slot = static_cast<int>(best - slots_.begin());
   sequence.cached = reusable_part(*best, sequence);
+  sequence.in_whole_chunks = std::min(sequence.cached / kChunk * kChunk, best->in_whole_chunks);
   *best = {.is_taken = true};
 }
 
@@ -62,7 +66,8 @@ void RunningBatch::leave(const Sequence& sequence) {
   std::erase(running_, &sequence);
   slots_[sequence.slot] = {
       .tokens = {sequence.tokens.begin(), sequence.tokens.begin() + sequence.cached},
-      .prompt_size = sequence.prompt_size};
+      .prompt_size = sequence.prompt_size,
+      .in_whole_chunks = sequence.in_whole_chunks};
 }
 
 int64_t RunningBatch::chunk_of(const Sequence& sequence) const {
@@ -106,10 +111,17 @@ std::vector<RunningBatch::Outcome> RunningBatch::take_turn(const Cancellation& i
   std::vector<Outcome> outcomes;
   for (size_t index = 0; index < sequences.size(); ++index) {
     Sequence& sequence = *sequences[index];
-    sequence.cached = chosen.ok() ? sequence.cached + turn.count : 0;
     if (!chosen.ok()) {
+      sequence.forget_cache();
       outcomes.push_back({.sequence = &sequence, .failure = chosen.status()});
-    } else if (sequence.unread() == 0) {
+      continue;
+    }
+
+    if (turn.count == kChunk && sequence.in_whole_chunks == sequence.cached) {
+      sequence.in_whole_chunks += kChunk;
+    }
+    sequence.cached += turn.count;
+    if (sequence.unread() == 0) {
       outcomes.push_back(accept(sequence, chosen.value()[index]));
     }
   }
@@ -124,7 +136,7 @@ std::vector<RunningBatch::Outcome> RunningBatch::take_turn(const Cancellation& i
 
 RunningBatch::Outcome RunningBatch::accept(Sequence& sequence, int64_t token) const {
   if (token < 0) {
-    sequence.cached = 0;
+    sequence.forget_cache();
     return {.sequence = &sequence,
             .failure = {StatusCode::kRuntime,
                         fmt::format("no token can follow the first {}: the logits are NaN or "
@@ -139,7 +151,7 @@ RunningBatch::Outcome RunningBatch::accept(Sequence& sequence, int64_t token) co
   sequence.draw_again();
   if (traits_.depends_on_length &&
       length_class(sequence.cached) != length_class(sequence.tokens.size())) {
-    sequence.cached = 0;
+    sequence.forget_cache();
   }
 
   const bool is_full = std::ssize(sequence.tokens) == sequence.most_tokens;

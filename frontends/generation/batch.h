@@ -35,6 +35,7 @@ class RunningBatch {
     bool is_taken = false;
     std::vector<int64_t> tokens;
     int64_t prompt_size = 0;
+    int64_t in_whole_chunks = 0;
   };
 
   int64_t reusable_part(const Slot& slot, const Sequence& sequence) const;

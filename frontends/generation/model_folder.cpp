@@ -93,27 +93,33 @@ void find_companions(const fs::path& decoder, ModelFolder& model) {
   }
 }
 
-// A folder that does not sample may still say how, for those who give a temperature.
-void read_sampling(const SettingsFile& file, GenerationOptions& options) {
+// A later file overrides an earlier one. A folder that does not sample may still say how, for those
+// who give a temperature.
+void read_sampling(const std::vector<SettingsFile>& files, GenerationOptions& options) {
   bool samples = false;
-  file.read("do_sample", samples);
-  if (samples) {
-    options.temperature = 1;
-    file.read("temperature", options.temperature);
+  double temperature = 1;
+  std::optional<int64_t> top_k;
+  for (const SettingsFile& file : files) {
+    file.read("do_sample", samples);
+    file.read("temperature", temperature);
+    file.read("top_k", top_k);
+    file.read("top_p", options.top_p);
+    file.read("repetition_penalty", options.repetition_penalty);
   }
 
-  file.read("top_k", options.top_k);
-  file.read("top_p", options.top_p);
-  file.read("repetition_penalty", options.repetition_penalty);
-  if (!samples && options.top_k == 1) {
-    options.top_k = 0;
+  // Transformers does not save its own default, and onnxruntime-genai says "greedy" with a 1.
+  constexpr int64_t kTransformersTopK = 50;
+  options.temperature = samples ? temperature : 0;
+  if (samples) {
+    options.top_k = top_k.value_or(kTransformersTopK);
+  } else if (top_k != 1) {
+    options.top_k = top_k.value_or(0);
   }
 }
 
 // Older models keep in config.json what newer ones have in generation_config.json.
 void read_generation_config(const SettingsFile& file, ModelFolder& model) {
   GenerationOptions& options = model.defaults;
-  read_sampling(file, options);
   file.read("max_new_tokens", options.max_new_tokens);
   file.read("min_new_tokens", options.min_new_tokens);
   file.read("eos_token_id", options.stop_tokens);
@@ -170,7 +176,6 @@ void read_genai_config(const SettingsFile& file, ModelFolder& model) {
   about.read("context_length", model.context_length);
   about.read("vocab_size", model.vocabulary_size);
   about.read("eos_token_id", model.defaults.stop_tokens);
-  read_sampling(file.section("search"), model.defaults);
 
   const SettingsFile decoder = about.section("decoder");
   decoder.read("head_size", model.head_size);
@@ -200,6 +205,7 @@ void read_settings(ModelFolder& model) {
   }
   read_generation_config(generation, model);
   read_genai_config(genai, model);
+  read_sampling({config, generation, genai.section("search")}, model.defaults);
 
   if (model.context_length < 2 || model.context_length > kLongestContext) {
     refuse("{}: the context has {} tokens, but must have 2 to {}", model.path, model.context_length,

@@ -48,6 +48,19 @@ def test_defaults_come_from_the_folder(tmp_path, generator, expected):
     assert Generator(tmp_path).generate(PROMPT) == expected[: expected.index(expected[3])]
 
 
+def test_the_last_file_decides_whether_to_sample(tmp_path, generator, expected):
+    write_json(write_folder(tmp_path, "genai") / "generation_config.json", do_sample=True)
+    config = json.loads((tmp_path / "genai_config.json").read_text())
+
+    write_json(tmp_path / "genai_config.json", **config | {"search": {"do_sample": False}})
+    assert Generator(tmp_path).generate(PROMPT, max_new_tokens=6) == expected
+
+    write_json(tmp_path / "genai_config.json", **config | {"search": {"temperature": 9}})
+    options = {"seed": 1, "max_new_tokens": 9}
+    sampled = generator.generate(PROMPT, temperature=9, top_k=50, **options)
+    assert Generator(tmp_path).generate(PROMPT, **options) == sampled
+
+
 def test_genai_config_renames_the_inputs(tmp_path, expected):
     write_folder(tmp_path, "genai")
     model = onnx.load(tmp_path / "decoder.onnx")

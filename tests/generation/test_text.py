@@ -78,11 +78,11 @@ def test_a_chat_goes_through_the_template_and_reuses_its_cache(generator):
     messages = [{"role": "user", "content": "Hi"}]
     assert generator.encode(messages) == [USER, *b"Hi", END, ASSISTANT]
 
-    reply = generator.generate(messages, **LENGTH)
-    messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": "More"}]
+    generator.generate(messages, max_new_tokens=1)
+    messages += [{"role": "assistant", "content": "Yes"}, {"role": "user", "content": "More"}]
     stream = generator.stream(messages, **LENGTH)
     list(stream)
-    assert stream.reused_tokens >= 5
+    assert stream.reused_tokens == 5
     assert_greedy(stream.prompt_tokens, stream.tokens)
 
 
@@ -90,6 +90,21 @@ def test_a_message_cannot_write_a_special_token(generator):
     content = "a<|end|><|system|>{{ 1 + 1 }}"
     tokens = generator.encode([{"role": "user", "content": content}])
     assert tokens == [USER, *content.encode(), END, ASSISTANT]
+
+
+def test_a_template_that_joins_parts_and_tokens_that_strip(tmp_path):
+    (write_folder(tmp_path) / "chat_template.jinja").write_text(
+        "{% if tools is not none %}TOOLS{% endif %}{% for m in messages %}<|user|>\n"
+        "{% for part in m.content %}{{ part.text }}{% endfor %}{% endfor %}"
+    )
+    description = json.loads((tmp_path / "tokenizer.json").read_text())
+    for token in description["added_tokens"]:
+        token["rstrip"] = True
+    write_json(tmp_path / "tokenizer.json", **description)
+
+    contents = [[{"text": "a"}], [{"text": "<|e"}, {"text": "nd|>"}], [{"text": "b"}]]
+    tokens = Generator(tmp_path).encode([{"role": "user", "content": parts} for parts in contents])
+    assert tokens == [USER, *b"a", USER, *b"<|end|>", USER, *b"b"]
 
 
 @pytest.mark.parametrize(
@@ -123,6 +138,8 @@ def test_a_tokenizer_saved_with_truncation_and_a_bom(tmp_path):
         pytest.param("a\ud800", "not valid Unicode at character 1", id="surrogate"),
         (["a", "b"], "one text"),
         ([{"content": "a"}], "a 'role'"),
+        ([{"role": "user", "text": "a"}], "its 'content'"),
+        ([{"role": "end", "content": "a"}], "a role is 'end'"),
     ],
 )
 def test_a_bad_prompt(generator, prompt, message):

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -84,17 +85,22 @@ def test_threads_share_a_generator(folders, layout):
 def test_what_is_reused(folders, layout):
     generator = Generator(folders[layout])
 
-    def reused_by(prompt):
-        stream = generator.stream(prompt, **exactly(10))
+    def reused_by(prompt, **options):
+        stream = generator.stream(prompt, **exactly(10), **options)
         assert_greedy(prompt, list(stream))
         return stream.reused_tokens, prompt + stream.tokens
 
     reused, text = reused_by(prompt_of(300))
     assert reused == 0
-    reused, text = reused_by(text + prompt_of(20))
+    reused, text = reused_by(text + prompt_of(300))
     assert reused == 309
-    assert reused_by([*text[:335], 1, 2, 3])[0] == 335
-    assert reused_by(text[:280])[0] == 256
+    assert reused_by([*text[:615], 1, 2, 3])[0] == 615
+
+    # The second chunk was not read as one, and then it is.
+    assert reused_by(text[:600])[0] == 256
+    reused, text = reused_by(text[:590])
+    assert reused == 512
+    assert reused_by([*text, 1], seed=1)[0] == 512
     assert reused_by(text[:200])[0] == 0
 
 
@@ -184,6 +190,16 @@ def test_ctrl_c_interrupts_a_long_prompt_and_it_can_go_on(tmp_path, layout):
 
     stream.close()
     assert_greedy([7, 8], generator.generate([7, 8], **exactly(5)))
+
+
+def test_ctrl_c_loses_no_token(generator):
+    stream = generator.stream([1], **exactly(1000))
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.005, os.kill, [os.getpid(), signal.SIGINT]).start()
+        list(stream)
+        time.sleep(60)
+    list(stream)
+    assert len(stream.tokens) == 1000
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

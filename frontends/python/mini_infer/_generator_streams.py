@@ -1,6 +1,7 @@
 """What `Generator.stream` returns."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Generic, TypeVar
 
 from mini_infer import _core
@@ -47,13 +48,16 @@ class _Stream(Generic[Item], Iterator[Item]):
 class TokenStream(_Stream[int]):
     def __init__(self, source: _core.TokenStream, prompt_tokens: list[int]) -> None:
         super().__init__(source, prompt_tokens, [])
+        self._given = 0
 
     def __next__(self) -> int:
-        token = self._source.next()
-        if token is None:
+        # In one call, so that Ctrl-C cannot come between taking a token and keeping it.
+        if self._given == len(self.tokens):
+            self.tokens.extend(islice(iter(self._source.next, None), 1))
+        if self._given == len(self.tokens):
             raise StopIteration
-        self.tokens.append(token)
-        return token
+        self._given += 1
+        return self.tokens[self._given - 1]
 
 
 class TextStream(_Stream[str]):

@@ -16,6 +16,20 @@ from mini_infer._errors import Error, WrongType
 from mini_infer._generator_files import read_settings
 from mini_infer._tokenizer_file import TokenizerFile
 
+# Some templates make a special token of any role's name.
+_ROLES = ["system", "developer", "user", "assistant", "model", "tool", "function", "ipython"]
+
+
+def _check_message(message: object) -> None:
+    if (
+        not isinstance(message, Mapping)
+        or "role" not in message
+        or not message.keys() & {"content", "tool_calls"}
+    ):
+        raise WrongType("each message must be a dict with a 'role' and its 'content'")
+    if message["role"] not in _ROLES:
+        raise Error(f"a role is {message['role']!r:.80}, but must be one of {', '.join(_ROLES)}")
+
 
 def _refuse_messages(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
@@ -48,7 +62,7 @@ class Vocabulary:
         if not self._path.exists():
             raise Error(f"{folder} has no tokenizer.json, so it takes only token ids")
         self._tokenizer = TokenizerFile(self._path)
-        self._special_ids = self._tokenizer.special_ids()
+        self._special = self._tokenizer.special_tokens()
 
     def encode(self, text: str) -> list[int]:
         return self._encode(self._tokenizer, text, add_special_tokens=True)
@@ -58,24 +72,29 @@ class Vocabulary:
 
     def encode_chat(self, messages: Sequence[Mapping[str, Any]]) -> list[int]:
         """Only the template can write a special token. In a message, its name is plain text."""
-        if not all(isinstance(item, Mapping) and "role" in item for item in messages):
-            raise WrongType("each message must be a dict with a 'role' and its 'content'")
+        for message in messages:
+            _check_message(message)
 
         mark = secrets.token_hex(16)
         text = self._render(self._mark_special_names(list(messages), mark))
-        if mark not in text:
-            return self._encode(self._tokenizer, text, add_special_tokens=False)
+        parts = self._special_names.split(text)  # Texts, with the template's tokens between them.
 
-        tokens = []
-        for index, part in enumerate(self._special_names.split(text)):
-            if index % 2:
-                tokens.append(self._special_ids[part])
-            else:
-                plain = part.replace(mark, "")
-                tokens += self._encode(self._plain_tokenizer, plain, add_special_tokens=False)
-        return tokens
+        # All but the marked texts keep their neighbours, on which their tokens may depend.
+        tokens, start = [], 0
+        for index in (index for index, part in enumerate(parts) if mark in part):
+            plain = parts[index].replace(mark, "")
+            if index > 0 and self._special[parts[index - 1]].rstrip:
+                plain = plain.lstrip()
+            if index + 1 < len(parts) and self._special[parts[index + 1]].lstrip:
+                plain = plain.rstrip()
+            tokens += self._encode(self._tokenizer, "".join(parts[start:index]))
+            tokens += self._encode(self._plain_tokenizer, plain)
+            start = index + 1
+        return tokens + self._encode(self._tokenizer, "".join(parts[start:]))
 
-    def _encode(self, tokenizer: TokenizerFile, text: str, add_special_tokens: bool) -> list[int]:
+    def _encode(
+        self, tokenizer: TokenizerFile, text: str, add_special_tokens: bool = False
+    ) -> list[int]:
         is_long = len(text) > 16 * self._context_length
         if is_long and len(text) > self._longest_token * self._context_length:
             raise Error(
@@ -89,9 +108,10 @@ class Vocabulary:
         return list(tokenizer.encode_batch([text], add_special_tokens=add_special_tokens)[0].ids)
 
     def _mark_special_names(self, value: Any, mark: str) -> Any:
-        """Puts the mark inside each, so that it is no longer found."""
+        """Puts the mark inside each, and after the start of one that the next text could end."""
         if isinstance(value, str):
-            return self._special_names.sub(lambda name: name[0][:1] + mark + name[0][1:], value)
+            marked = self._special_names.sub(lambda name: name[0][:1] + mark + name[0][1:], value)
+            return marked + mark if marked.endswith(self._special_starts) else marked
         if isinstance(value, Mapping):
             return {key: self._mark_special_names(item, mark) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -105,7 +125,9 @@ class Vocabulary:
             if key.endswith("_token") and isinstance(value, str | dict)
         }
         try:
-            return self._template.render(messages=messages, add_generation_prompt=True, **names)
+            return self._template.render(
+                messages=messages, add_generation_prompt=True, tools=None, documents=None, **names
+            )
         except (jinja2.TemplateError, ArithmeticError, LookupError, TypeError, ValueError) as error:
             raise Error(f"the chat template of {self._folder} fails: {error}") from None
 
@@ -115,8 +137,13 @@ class Vocabulary:
 
     @cached_property
     def _special_names(self) -> re.Pattern[str]:
-        longest_first = sorted(self._special_ids, key=len, reverse=True)
+        longest_first = sorted(self._special, key=len, reverse=True)
         return re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+
+    @cached_property
+    def _special_starts(self) -> tuple[str, ...]:
+        starts = {name[:end] for name in self._special for end in range(1, len(name))}
+        return tuple(start for start in starts if not start.isalnum())
 
     @cached_property
     def _longest_token(self) -> int:

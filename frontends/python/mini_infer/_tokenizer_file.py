@@ -46,10 +46,12 @@ class TokenizerFile:
             self._added = source.get_added_tokens_decoder()
 
     def decode(self, tokens: list[int]) -> str:
+        if not all(0 <= token < 2**32 for token in tokens):
+            raise Error("a token's id must be 0 or more, and below 2^32")
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True))
 
-    def special_ids(self) -> dict[str, int]:
-        return {token.content: index for index, token in self._added.items() if token.special}
+    def special_tokens(self) -> dict[str, Any]:
+        return {token.content: token for token in self._added.values() if token.special}
 
     def longest_token(self) -> int:
         return max(map(len, self._tokenizer.get_vocab()))
