@@ -131,7 +131,7 @@ void read_generation_config(const SettingsFile& file, ModelFolder& model) {
   file.read("decoder_start_token_id", start);
   file.read("forced_bos_token_id", forced);
   if (!start.empty()) {
-    model.start_tokens = start;
+    model.start_tokens = std::move(start);
     model.start_tokens.insert(model.start_tokens.end(), forced.begin(), forced.end());
   }
 }
