@@ -1,1 +1,2 @@
 add_stock_pack(cpu_low_precision mini_infer_cpu_narrow_kernels mini_infer_fusion)
+set_target_properties(cpu_low_precision PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -5,7 +5,9 @@ target_link_libraries(mini_infer_fusion PUBLIC MiniInfer::abi)
 target_include_directories(mini_infer_fusion PUBLIC ${PROJECT_SOURCE_DIR})
 set_target_properties(mini_infer_fusion PROPERTIES
   CXX_VISIBILITY_PRESET hidden
-  VISIBILITY_INLINES_HIDDEN ON)
+  VISIBILITY_INLINES_HIDDEN ON
+  UNITY_BUILD ON
+  UNITY_BUILD_BATCH_SIZE 0)
 
 # It runs once, while a plan is built, so a short build matters more than fast code.
 target_compile_options(mini_infer_fusion PRIVATE $<$<CONFIG:Release>:-O1>)
