@@ -160,6 +160,14 @@ def test_a_pack_in_python_is_served_and_followed(server, folder):
         assert answer(server, "times") == 3
     assert answers <= {2, 3}
 
+    with counted(server, "loads", "times"):
+        save_pack("return x * (7 // int(x.max() != 777))")
+    request = {"inputs": [ONE["inputs"][0] | {"data": [777]}]}
+    message = server.call("/v2/models/times/infer", request).body.decode()
+    assert "ZeroDivisionError" in message
+    assert "times.pack.py" not in message
+    assert "times.pack.py" in server.log
+
 
 def test_a_tokenizer_is_followed_too(server, folder):
     with counted(server, "loads", "renamed"):

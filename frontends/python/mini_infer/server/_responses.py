@@ -1,5 +1,7 @@
 """Answers and refusals, in the forms that the two protocols have."""
 
+import logging
+import re
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from http import HTTPStatus
@@ -11,6 +13,11 @@ from starlette.types import Receive, Scope, Send
 from mini_infer._errors import Error, StatusCode
 
 _LONGEST_MESSAGE = 2000  # It may quote what the client sent.
+
+# A Python pack's traceback has the server's paths and lines of its source.
+_FRAMES = re.compile(r"(?:Exception Group )?Traceback \(most recent call last\):\n(?: .*\n)*")
+
+log = logging.getLogger("mini_infer.server")
 
 _STATUS_OF_CODE = {
     StatusCode.INVALID_ARGUMENT: HTTPStatus.BAD_REQUEST,
@@ -44,7 +51,10 @@ class Refusal(Exception):
 
     @classmethod
     def of(cls, error: Error) -> "Refusal":
-        return cls(_STATUS_OF_CODE.get(error.code, HTTPStatus.INTERNAL_SERVER_ERROR), str(error))
+        message, tracebacks = _FRAMES.subn("", str(error))
+        if tracebacks:
+            log.warning("%s", error)
+        return cls(_STATUS_OF_CODE.get(error.code, HTTPStatus.INTERNAL_SERVER_ERROR), message)
 
     def for_openai(self) -> dict[str, object]:
         kind = "server_error" if self.status >= 500 else "invalid_request_error"
