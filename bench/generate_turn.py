@@ -22,7 +22,8 @@ def open_ours(model: str, threads: int, context: int) -> Engine:
     )
 
 
-def open_genai(model: str, threads: int, context: int) -> Engine:
+def open_genai(model: str, threads: int, context: int, chunk: int) -> Engine:
+    """It computes logits for all that it reads at once, so chunks save memory and cost time."""
     import onnxruntime_genai as genai
 
     config = genai.Config(model)
@@ -30,13 +31,13 @@ def open_genai(model: str, threads: int, context: int) -> Engine:
     config.overlay(json.dumps({"model": {"decoder": options}}))
     loaded = genai.Model(config)
 
-    # Read in chunks, a long prompt's logits take less memory and time.
     parameters = genai.GeneratorParams(loaded)
-    parameters.set_search_options(max_length=context, min_length=context - 1, chunk_size=256)
+    parameters.set_search_options(max_length=context, min_length=context - 1)
     generator = genai.Generator(loaded, parameters)
 
     def generate(prompt: list[int], count: int) -> Iterator[int]:
-        generator.append_tokens(prompt)
+        for start in range(0, len(prompt), chunk):
+            generator.append_tokens(prompt[start : start + chunk])
         for _ in range(count):
             generator.generate_next_token()
             yield int(generator.get_next_tokens()[0])
@@ -76,7 +77,8 @@ def open_llama(model: str, threads: int, context: int, flash: bool) -> Engine:
 
 ENGINES: dict[str, Callable[[str, int, int], Engine]] = {
     "Mini-Infer": open_ours,
-    "onnxruntime-genai": open_genai,
+    "onnxruntime-genai": partial(open_genai, chunk=sys.maxsize),
+    "onnxruntime-genai, in chunks": partial(open_genai, chunk=64),
     "llama.cpp": partial(open_llama, flash=False),
     "llama.cpp, flash attention": partial(open_llama, flash=True),
 }
