@@ -1,6 +1,7 @@
 """Times Mini-Infer on the CPU beside ONNX Runtime and OpenVINO, and prints a Markdown table.
 
     python bench/cpu.py                                 the standard models
+    python bench/cpu.py wide                            those of wide_set.py
     python bench/cpu.py resnet50 my_model.onnx --batch 8 --threads 1
     python bench/cpu.py minilm --requests 500           random batches and lengths
     python bench/cpu.py gpt2_cached --tokens 64         per token, after --length tokens
@@ -23,6 +24,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import wide_set
 from cpu_turn import Tensors
 
 BENCH = Path(__file__).resolve().parent
@@ -63,7 +65,7 @@ def find_model(name: str, args: argparse.Namespace) -> Path:
         return Path(name)
     if name == "lenet5":
         return ROOT / "models/lenet5/lenet5.onnx"
-    command = [sys.executable, str(BENCH / "speed_models.py"), name]
+    command = [sys.executable, str(BENCH / "speed_models.py"), name, "--batch", str(args.batch)]
     command += ["--random-weights"] * args.random_weights
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, cwd=ROOT)
     return ROOT / printed.stdout.splitlines()[-1]
@@ -209,7 +211,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     engines = [OURS, *args.peers]
-    models = {Path(name).stem: find_model(name, args) for name in args.models}
+    models = {Path(name).stem: find_model(name, args) for name in wide_set.expand(args.models)}
 
     header = ["Model", *(f"{TITLES[engine]}, ms" for engine in engines), "Speed-up", "Error"]
     header += ["First answer, ms", "Memory, MB"]

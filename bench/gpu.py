@@ -2,10 +2,12 @@
 
     python bench/gpu.py
     python bench/gpu.py resnet50 bert_base --batch 8 --precision bf16
+    python bench/gpu.py wide --no-autotune
 
 A time counts only after that process's answer has matched PyTorch's in float32. The result is a
-Markdown table. Beside the export with fixed sizes, it times both exporters' with open sizes.
-PyTorch is compiled in each of its modes, and the faster counts.
+Markdown table. Beside the export with fixed sizes, it times both exporters' with open sizes,
+except for the models of wide_set.py. PyTorch is compiled in each of its modes, and the faster
+counts.
 """
 
 import argparse
@@ -21,6 +23,7 @@ from pathlib import Path
 
 import numpy as np
 import pynvml
+import wide_set
 
 BENCH = Path(__file__).resolve().parent
 ROOT = BENCH.parent
@@ -80,8 +83,11 @@ def watch(process: subprocess.Popen[str], what: str, line: str = "") -> tuple[st
 
 
 def spellings(case: Case) -> list[Export]:
+    fixed = (case.model, "--batch", str(case.batch))
+    if case.model in wide_set.ARCHITECTURES:
+        return [fixed]
     return [
-        (case.model, "--batch", str(case.batch)),
+        fixed,
         (case.model, "--dynamic"),
         (case.model, "--dynamic", "--exporter", "torchscript"),
     ]
@@ -148,7 +154,8 @@ def measure(case: Case, peers: Peers, models: list[Path], args: argparse.Namespa
     cells = [str(case), f"{fixed.ms:.3f}"]
     cells += [f"{modes[mode].ms:.3f}" if mode in modes else "none" for mode in MODES]
     cells += [f"{speedup:.2f}"]
-    cells += [f"{ours.ms:.3f}" for ours in others] + [f"{fixed.host_to_host_ms:.3f}"]
+    cells += [f"{ours.ms:.3f}" for ours in others] or ["none", "none"]
+    cells += [f"{fixed.host_to_host_ms:.3f}"]
     cells += [f"{side.error:.1e}" for side in (fixed, theirs)]
     cells += [f"{side.megabytes:.0f}" for side in (fixed, theirs)]
     print(f"| {' | '.join(cells)} |", flush=True)
@@ -204,7 +211,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         cases = [
             Case(model, batch, Path(tempfile.mkdtemp(dir=scratch)))
-            for model in args.models
+            for model in wide_set.expand(args.models)
             for batch in args.batch or ([1] if model == "lenet5" else [1, 32])
         ]
         for first in range(0, len(cases), args.jobs):

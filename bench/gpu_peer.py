@@ -92,14 +92,22 @@ def tune_in_turns(lock: Path) -> None:
 
 
 def compile_model(model: torch.nn.Module, inputs: list[torch.Tensor], mode: str, lock: Path) -> Any:
-    if mode == "default":
+    # The compiler leaves recurrent layers to cuDNN, and compiles what lies between them.
+    is_whole = not any(isinstance(layer, torch.nn.RNNBase) for layer in model.modules())
+    if mode == "default" and is_whole:
         return torch.compile(model, backend=compile_then_wait, fullgraph=True)
 
     tune_in_turns(lock)
-    compiled = torch.compile(model, mode="max-autotune-no-cudagraphs", fullgraph=True)
+    mode = {"max-autotune": "max-autotune-no-cudagraphs"}.get(mode, mode)
+    compiled = torch.compile(model, mode=mode, fullgraph=is_whole)
     compiled(*inputs)
     wait_for_turn()
     return compiled
+
+
+def channels_last(tensor: torch.Tensor) -> torch.Tensor:
+    layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
+    return tensor.to(memory_format=layouts.get(tensor.ndim, torch.preserve_format))
 
 
 def median_ms(run: Callable[[], None], seconds: float) -> float:
@@ -140,9 +148,11 @@ def main() -> None:
     torch.backends.cudnn.benchmark = True
     torch._inductor.config.freezing = True
     torch._inductor.config.freezing_discard_parameters = True
-    form = {"dtype": DTYPES[args.precision], "memory_format": torch.channels_last}
-    inputs = [x.to(**form) if x.is_floating_point() else x for x in inputs]
-    compiled = compile_model(model.to(**form), inputs, args.mode, args.lock)
+    dtype = DTYPES[args.precision]
+    inputs = [channels_last(x.to(dtype)) if x.is_floating_point() else x for x in inputs]
+    for weights in model.to(dtype).parameters():
+        weights.data = channels_last(weights.data)
+    compiled = compile_model(model, inputs, args.mode, args.lock)
     for _ in range(WARMUP_RUNS):
         compiled(*inputs)
 

@@ -2,10 +2,12 @@
 
     python bench/model_zoo.py resnet50 bert_base --exporter dynamo --dynamic --output-dir out/models
 
-Every export is run in ONNX Runtime and compared with PyTorch before it is handed out.
+Every export is run in ONNX Runtime and compared with PyTorch before it is handed out. For the
+models of wide_set.py, only --batch applies.
 """
 
 import argparse
+import importlib
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -17,6 +19,7 @@ import numpy as np
 import numpy.typing as npt
 import onnxruntime
 import torch
+import wide_set
 from torch import nn
 
 # timm's names. The last three show that gains hold outside the standard table.
@@ -29,11 +32,12 @@ TIMM_MODELS = {
     "deit_small": "deit_small_patch16_224",
 }
 VISION_MODELS = (*TIMM_MODELS, "vit_b16")
-MODELS = (*VISION_MODELS, "bert_base")
+MODELS = (*VISION_MODELS, "bert_base", *wide_set.ARCHITECTURES)
 EXPORTERS = ("dynamo", "torchscript")
 
 EXPORT_TOLERANCE = 1e-4
 BERT_VOCABULARY = 30522
+BATCH_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d, nn.BatchNorm1d)
 
 Array = npt.NDArray[Any]
 
@@ -74,6 +78,11 @@ class Variant:
         return "-".join(parts) + ".onnx"
 
 
+def wide_variant(model: str, batch: int) -> Variant:
+    """A model of the wide set has fixed sizes, random weights and an exporter of its own."""
+    return Variant(model, wide_set.ARCHITECTURES[model].exporter, pretrained=False, batch=batch)
+
+
 class TextEncoder(nn.Module):
     """Gives a Transformers encoder positional inputs and one tensor as its output."""
 
@@ -103,24 +112,23 @@ class ImageClassifier(nn.Module):
 def randomize_vectors(model: nn.Module) -> None:
     """Fresh biases and norm weights are zero or one: exporters drop them, and faults hide."""
     for layer in model.modules():
-        if isinstance(layer, nn.BatchNorm2d):
+        if isinstance(layer, BATCH_NORMS):
             nn.init.uniform_(layer.weight, 0.2, 0.6)
             nn.init.normal_(layer.bias, mean=0.1, std=0.1)
-        elif isinstance(layer, nn.LayerNorm):
+        elif isinstance(layer, nn.LayerNorm | nn.GroupNorm) and layer.weight is not None:
             nn.init.uniform_(layer.weight, 0.5, 1.5)
             nn.init.normal_(layer.bias, std=0.05)
         elif isinstance(layer, nn.Linear | nn.Conv2d) and layer.bias is not None:
             nn.init.normal_(layer.bias, std=0.02)
 
 
-def calibrate_batch_norm(model: nn.Module) -> None:
+def calibrate_batch_norm(model: nn.Module, name: str) -> None:
     """Takes BatchNorm's statistics from a real pass, so that activations keep a trained scale."""
-    norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)]
+    norms = [layer for layer in model.eval().modules() if isinstance(layer, BATCH_NORMS)]
     for norm in norms:
-        norm.momentum = 1.0
+        norm.train().momentum = 1.0
     if norms:
-        with torch.no_grad():
-            model.train()(torch.randn(4, 3, 224, 224))
+        run_torch(model, sample_inputs(name, 4, seed=2))
 
 
 def build_with_timm(variant: Variant) -> nn.Module:
@@ -154,10 +162,14 @@ def build_transformer(variant: Variant) -> nn.Module:
 def build(variant: Variant) -> nn.Module:
     """The model, ready for inference. Random weights are the same on every call."""
     torch.manual_seed(0)
-    model = build_transformer(variant) if variant.is_transformer else build_with_timm(variant)
-    if not variant.pretrained:
+    is_wide = variant.model in wide_set.ARCHITECTURES
+    if is_wide:
+        model = getattr(importlib.import_module("wide_networks"), variant.model)()
+    else:
+        model = build_transformer(variant) if variant.is_transformer else build_with_timm(variant)
+    if is_wide or not variant.pretrained:
         randomize_vectors(model)
-        calibrate_batch_norm(model)
+        calibrate_batch_norm(model, variant.model)
     return model.eval()
 
 
@@ -170,10 +182,16 @@ def sample_inputs(model: str, batch: int, seq: int = 128, seed: int = 0) -> dict
     lengths = rng.integers((seq + 1) // 2, seq + 1, batch)
     lengths[0] = seq
     mask = (np.arange(seq) < lengths[:, None]).astype(np.int64)
-    return {
+    text = {
         "input_ids": rng.integers(1000, BERT_VOCABULARY, (batch, seq)) * mask,
         "attention_mask": mask,
         "token_type_ids": np.zeros((batch, seq), np.int64),
+    }
+    if model not in wide_set.ARCHITECTURES:
+        return text
+    return {
+        name: text[name] if name in text else rng.standard_normal((batch, *shape), np.float32)
+        for name, shape in wide_set.ARCHITECTURES[model].inputs.items()
     }
 
 
@@ -191,9 +209,8 @@ def relative_error(actual: Array, expected: Array) -> float:
 def write_onnx(model: nn.Module, variant: Variant, path: Path) -> None:
     # Tracing at a size of one would fix that dimension.
     inputs = sample_inputs(variant.model, 2 if variant.dynamic else variant.batch, variant.seq)
-    is_vision = variant.model in VISION_MODELS
-    output = "logits" if is_vision else "last_hidden_state"
-    axes = {0: "batch"} if is_vision else {0: "batch", 1: "seq"}
+    output = "last_hidden_state" if variant.model == "bert_base" else "logits"
+    axes = {0: "batch", 1: "seq"} if variant.model == "bert_base" else {0: "batch"}
 
     options: dict[str, Any] = {}
     if variant.dynamic and variant.exporter == "dynamo":
@@ -261,7 +278,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("models", nargs="+", choices=[*MODELS, "minilm"])
+    parser.add_argument("models", nargs="+", choices=[*MODELS, *wide_set.GROUPS, "minilm"])
     parser.add_argument("--output-dir", type=Path, default=Path("out/models"))
     parser.add_argument("--exporter", choices=EXPORTERS, default=Variant.exporter)
     parser.add_argument("--random-weights", action="store_true", help="needs no model hub")
@@ -273,9 +290,12 @@ def main() -> None:
     parser.add_argument("--opset", type=int, default=Variant.opset)
     args = parser.parse_args()
 
-    for model in args.models:
+    for model in wide_set.expand(args.models):
         if model == "minilm":
             print(download_minilm(args.output_dir))
+            continue
+        if model in wide_set.ARCHITECTURES:
+            print(export(wide_variant(model, args.batch), args.output_dir))
             continue
         variant = Variant(
             model,

@@ -1,8 +1,8 @@
-"""Gives the benchmarks a model by its name, with open sizes. A name with _int8 is quantised.
+"""Gives the benchmarks a model by its name, as a file. A name with _int8 is quantised.
 
     python bench/speed_models.py gpt2 gpt2_cached efficientnet_b0 resnet50_int8
 
-Each file's path is printed.
+Each file's path is printed. Sizes are open, except in the models of wide_set.py.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from pathlib import Path
 import model_zoo
 import onnx
 import sequence_models
+import wide_set
 from onnxruntime import quantization
 
 CALIBRATION_BATCHES = 4
@@ -49,12 +50,14 @@ def quantize(name: str, source: Path, path: Path) -> None:
         quantization.quantize_dynamic(model, path)
 
 
-def export(name: str, folder: Path, pretrained: bool) -> Path:
+def export(name: str, folder: Path, pretrained: bool, batch: int = 1) -> Path:
     """The model's file in `folder`, which is written unless it is already there."""
     if name == "minilm":
         return model_zoo.download_minilm(folder)
     if name in sequence_models.MODELS:
         return sequence_models.export(name, folder, pretrained)
+    if name in wide_set.ARCHITECTURES:
+        return model_zoo.export(model_zoo.wide_variant(name, batch), folder)
     if name in model_zoo.MODELS:
         pretrained = pretrained and name in PRETRAINED
         return model_zoo.export(
@@ -62,7 +65,7 @@ def export(name: str, folder: Path, pretrained: bool) -> Path:
         )
 
     original = name.removesuffix("_int8")
-    source = export(original, folder, pretrained)
+    source = export(original, folder, pretrained, batch)
     path = source.with_stem(f"{source.stem}-int8")
     if not path.exists():
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -79,9 +82,10 @@ def main() -> None:
     parser.add_argument("models", nargs="+", choices=[*plain, *(f"{name}_int8" for name in plain)])
     parser.add_argument("--output-dir", type=Path, default=Path("out/models"))
     parser.add_argument("--random-weights", action="store_true", help="needs no model hub")
+    parser.add_argument("--batch", type=int, default=1, help="where the sizes are fixed")
     args = parser.parse_args()
     for name in args.models:
-        print(export(name, args.output_dir, not args.random_weights), flush=True)
+        print(export(name, args.output_dir, not args.random_weights, args.batch), flush=True)
 
 
 if __name__ == "__main__":
