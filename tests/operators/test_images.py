@@ -53,6 +53,15 @@ def test_grid_sample(mode, padding, align):
     )
 
 
+@pytest.mark.parametrize(
+    ("image_type", "grid_type"),
+    [(np.float32, np.float64), (np.float16, np.float32), (np.float64, np.float16)],
+)
+def test_a_grid_of_another_type_than_its_image(image_type, grid_type):
+    x, grid = randn(1, 2, 4, 6, dtype=image_type), np.zeros((1, 1, 1, 2), grid_type)
+    check_node("GridSample", x, grid, expected=x[..., 1:3, 2:4].mean((2, 3), keepdims=True))
+
+
 def test_a_grid_that_is_not_finite_reads_nothing():
     grid = floats(np.nan, 0, np.inf, 0, 0, -1e30).reshape(1, 1, 3, 2)
     check_node("GridSample", randn(1, 1, 4, 4), grid, expected=np.zeros((1, 1, 1, 3), np.float32))
