@@ -47,6 +47,11 @@ class ConfiguredStep {
 
   SegmentContext& context_;
   int index_;
+
+  // The context has these too, but at the end of a chain of loads that every run would follow.
+  std::span<const int> uses_;
+  const Plugin* plugin_;  // Null for a copy.
+
   std::shared_ptr<const Shapes> shapes_;  // The tensors point into it.
   std::vector<mi_tensor> tensors_;
   bool has_work_ = false;
