@@ -40,3 +40,26 @@ function(mini_infer_add_pack name)
     _mini_infer_add_asan(${name})
   endif()
 endfunction()
+
+# mini_infer_add_triton_kernels(PACK NAME.py [HELPER.py...]) compiles the kernels of NAME.py into
+# NAME.triton.h, for the pack's sources to include. A change to any of the files does it again.
+function(mini_infer_add_triton_kernels pack source)
+  set(MINI_INFER_TRITON_ARCHITECTURES 80 90 CACHE STRING "The GPUs that Triton compiles for")
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+
+  set(compiler ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/compile_triton.py)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/${pack}_kernels)
+  cmake_path(ABSOLUTE_PATH source)
+  cmake_path(GET source STEM LAST_ONLY name)
+
+  file(MAKE_DIRECTORY ${folder})
+  add_custom_command(OUTPUT ${folder}/${name}.triton.h
+    COMMAND Python::Interpreter ${compiler} ${source} ${folder}/${name}.triton.h
+      ${MINI_INFER_TRITON_ARCHITECTURES}
+    DEPENDS ${compiler} ${source} ${ARGN}
+    COMMENT "Compiling the Triton kernels of ${name}.py"
+    VERBATIM)
+  target_sources(${pack} PRIVATE ${folder}/${name}.triton.h)
+  target_include_directories(${pack} PRIVATE ${folder})
+  target_link_libraries(${pack} PRIVATE ${CMAKE_DL_LIBS})
+endfunction()

@@ -23,14 +23,23 @@ add_test(NAME cpu
   COMMAND MiniInfer::cli check $<TARGET_FILE:my_pack> --case ${PROJECT_SOURCE_DIR}/case)
 
 # A device's plugins are a pack of their own, so that other runs never load its libraries.
+function(add_gpu_pack kind source)
+  mini_infer_add_pack(my_pack_${kind} ${source})
+  install(TARGETS my_pack_${kind} DESTINATION .)
+
+  add_test(NAME ${kind}
+    COMMAND MiniInfer::cli check $<TARGET_FILE:my_pack_${kind}> --case ${PROJECT_SOURCE_DIR}/case)
+  set_tests_properties(${kind} PROPERTIES SKIP_REGULAR_EXPRESSION "cannot use the device")
+endfunction()
+
 if(EXISTS ${PROJECT_SOURCE_DIR}/cuda.cu)
   set(CMAKE_CUDA_STANDARD 17)
   set(CMAKE_CUDA_ARCHITECTURES 80 CACHE STRING "The GPUs to compile for; later ones run it too")
   enable_language(CUDA)
-  mini_infer_add_pack(my_pack_cuda cuda.cu)
-  install(TARGETS my_pack_cuda DESTINATION .)
+  add_gpu_pack(cuda cuda.cu)
+endif()
 
-  add_test(NAME cuda
-    COMMAND MiniInfer::cli check $<TARGET_FILE:my_pack_cuda> --case ${PROJECT_SOURCE_DIR}/case)
-  set_tests_properties(cuda PROPERTIES SKIP_REGULAR_EXPRESSION "cannot use the device")
+if(EXISTS ${PROJECT_SOURCE_DIR}/triton.cpp)
+  add_gpu_pack(triton triton.cpp)
+  mini_infer_add_triton_kernels(my_pack_triton kernels.py)
 endif()

@@ -54,6 +54,7 @@ struct Options {
   unsigned timeout_seconds = 60;
   bool allows_untried = false;
   bool cuda = false;
+  bool triton = false;
 
   // Grows as the command reads files.
   const ReadLog* read_log = nullptr;

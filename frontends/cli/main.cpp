@@ -225,6 +225,7 @@ class CommandLine {
     command.callback([this] { chosen_ = new_pack; });
     command.add_option("folder", options_.target, "A new folder, which names the pack")->required();
     command.add_flag("--cuda", options_.cuda, "Add a CUDA kernel");
+    command.add_flag("--triton", options_.triton, "Add a Triton kernel, compiled ahead of time");
   }
 
   void add_check() {

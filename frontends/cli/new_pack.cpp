@@ -21,10 +21,25 @@ std::string pack_name(const fs::path& folder) {
   return !name.empty() && std::isalpha(name[0]) != 0 ? name : "pack_" + name;
 }
 
-void copy_with_name(const fs::path& source, const fs::path& target, const std::string& name) {
+bool is_wanted(const fs::path& file, const Options& options) {
+  if (file == "kernels.py" || file == "triton.cpp") {
+    return options.triton;
+  }
+  return file != "cuda.cu" || options.cuda;
+}
+
+void replace_all(std::string& text, std::string_view old, std::string_view with) {
+  for (size_t at = 0; (at = text.find(old, at)) != std::string::npos; at += with.size()) {
+    text.replace(at, old.size(), with);
+  }
+}
+
+void copy_template(const fs::path& source, const fs::path& target, const std::string& name,
+                   const Options& options) {
   std::string text = (std::ostringstream() << std::ifstream(source).rdbuf()).str();
-  for (size_t at = 0; (at = text.find(kPlaceholder, at)) != std::string::npos; at += name.size()) {
-    text.replace(at, kPlaceholder.size(), name);
+  replace_all(text, kPlaceholder, name);
+  if (options.triton && source.filename() == "pyproject.toml") {
+    replace_all(text, "requires = [", R"(requires = ["triton>=3.6,<3.7", )");
   }
 
   fs::create_directories(target.parent_path());
@@ -44,8 +59,9 @@ void new_pack(const Options& options) {
   const std::string name = pack_name(folder);
   const fs::path templates = fs::path(installed_prefix()) / "share/mini_infer/new_pack";
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(templates)) {
-    if (entry.is_regular_file() && (options.cuda || entry.path().extension() != ".cu")) {
-      copy_with_name(entry.path(), folder / entry.path().lexically_relative(templates), name);
+    if (entry.is_regular_file() && is_wanted(entry.path().filename(), options)) {
+      copy_template(entry.path(), folder / entry.path().lexically_relative(templates), name,
+                    options);
     }
   }
 
