@@ -4,12 +4,11 @@ import ctypes
 import functools
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from types import SimpleNamespace
+from typing import Any
 
 from mini_infer import _core
-
-# The back end wants to be asked by its own version, and a stream is the same in all of them.
-_CUDA_VERSIONS = range(12, 20)
 
 
 @functools.cache
@@ -25,11 +24,11 @@ def current_gpu() -> int:
     return gpu.value
 
 
-def _stream_of(call: _core.CallAccess) -> int:
-    for version in _CUDA_VERSIONS[:-1]:
-        with suppress(_core.Refusal):
-            return call.handle("stream", version)
-    return call.handle("stream", _CUDA_VERSIONS[-1])
+def _for_cupy(cupy: Any, stream: int, gpu: int) -> Any:
+    """CuPy 14 warns of the only way that CuPy 13 has."""
+    if hasattr(cupy.cuda.Stream, "from_external"):
+        return cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream)))
+    return cupy.cuda.ExternalStream(stream, gpu)
 
 
 def on_engines_stream(
@@ -38,12 +37,12 @@ def on_engines_stream(
     """Triton takes PyTorch's current stream."""
 
     def run_on_stream(call: _core.CallAccess) -> None:
-        stream = _stream_of(call)
+        stream = call.handle("driver_stream", 1)
         with ExitStack() as scopes:
             if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
                 scopes.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(stream, gpu)))
             if cupy := sys.modules.get("cupy"):
-                scopes.enter_context(cupy.cuda.ExternalStream(stream, gpu))
+                scopes.enter_context(_for_cupy(cupy, stream, gpu))
             run(call)
 
         # Its first work would have gone to another stream, and so out of order.
