@@ -1,7 +1,7 @@
 """The detection plugins at real models' sizes, each with torchvision's or Transformers' own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,20 +18,28 @@ class Case:
     node: onnx.NodeProto
     inputs: Arrays
     peer: Callable[..., Any]  # From the inputs as tensors to the last output.
+    constants: Arrays = field(default_factory=dict)
 
     def model(self) -> bytes:
         infos = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in self.inputs.items()
         ]
-        graph = helper.make_graph([self.node], "case", infos, [onnx.ValueInfoProto(name="y")])
-        opsets = [helper.make_opsetid("", 21), helper.make_opsetid(self.node.domain, 1)]
+        constants = [onnx.numpy_helper.from_array(x, name) for name, x in self.constants.items()]
+        outputs = [onnx.ValueInfoProto(name="y")]
+        graph = helper.make_graph([self.node], "case", infos, outputs, constants)
+        versions = {self.node.domain: 1, "": 21}
+        opsets = [helper.make_opsetid(*each) for each in versions.items()]
         model: bytes = helper.make_model(graph, opset_imports=opsets).SerializeToString()
         return model
 
-    def run_peer(self) -> Any:
-        with torch.inference_mode():
-            return self.peer(*map(torch.from_numpy, self.inputs.values())).numpy()
+    def with_constants(self, **constants: Any) -> "Case":
+        self.node.input.extend(constants)
+        self.constants = constants
+        return self
+
+    def tensors(self, device: str) -> dict[str, Any]:
+        return {name: torch.from_numpy(x).to(device) for name, x in self.inputs.items()}
 
 
 def _normal(*shape: int) -> Any:
@@ -64,6 +72,28 @@ def efficient_nms() -> Case:
     inputs = {"boxes": _boxes(8400, 640)[None], "scores": _normal(1, 8400, 80) / 12}
     fields = {"score_threshold": 0.25, "iou_threshold": 0.45, "max_output_boxes": 100}
     return _case("TRT::EfficientNMS_TRT", inputs, peer, "count y best labels", **fields)
+
+
+def standard_nms() -> Case:
+    """Faster R-CNN's proposals: 4,700 boxes, of which most stay."""
+
+    def peer(boxes: Any, scores: Any) -> Any:
+        kept = torchvision.ops.nms(boxes[0], scores[0, 0], 0.7)
+        return torch.nn.functional.pad(kept[:, None], (2, 0))
+
+    inputs = {"boxes": _boxes(4700, 800)[None], "scores": _normal(1, 1, 4700)}
+    limits = {"most": np.array([2**63 - 1]), "overlap": np.array([0.7], np.float32)}
+    return _case("::NonMaxSuppression", inputs, peer).with_constants(**limits)
+
+
+def top_k() -> Case:
+    """The 300 best of YOLOv8's scores, as a detector without suppression takes them."""
+    case = _case("::TopK", {"x": _normal(1, 8400 * 80)}, lambda x: x.topk(300).values, "y indices")
+    return case.with_constants(k=np.array([300]))
+
+
+def non_zero() -> Case:
+    return _case("::NonZero", {"x": _normal(8400, 80) > 3}, lambda x: x.nonzero().T)
 
 
 def deformable_attention() -> Case:
@@ -141,6 +171,9 @@ def multi_level_roi_align() -> Case:
 
 CASES = [
     efficient_nms,
+    standard_nms,
+    top_k,
+    non_zero,
     deformable_attention,
     deformable_convolution,
     grid_sampler,

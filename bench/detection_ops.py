@@ -5,11 +5,11 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
-from detection_cases import CASES
+from detection_cases import CASES, Case
 
 import mini_infer
 
@@ -25,8 +25,34 @@ def median_seconds(run: Callable[[], object], seconds: float) -> float:
     return statistics.median(times)
 
 
+def runs_of(case: Case, device: str, threads: int) -> tuple[Callable[[], Any], Callable[[], Any]]:
+    """Ours and the peer's. The tensors are on the device, and each run waits for its result."""
+    tensors = case.tensors(device)
+    session = mini_infer.InferenceSession(
+        case.model(), device=device, threads=threads, cpu_fallback="error"
+    )
+    binding = session.io_binding()
+    binding.bind_output("y", device)
+    for name, tensor in tensors.items():
+        binding.bind_ortvalue_input(name, mini_infer.OrtValue.from_dlpack(tensor))
+
+    def ours() -> Any:
+        session.run_with_iobinding(binding)
+        return binding
+
+    def peer() -> Any:
+        result = case.peer(*tensors.values())
+        if device == "cuda":
+            torch.cuda.synchronize()
+        return result
+
+    return ours, peer
+
+
+@torch.inference_mode()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=1, help="for each measurement")
     parser.add_argument("names", nargs="*", help="of cases. By default, all")
@@ -36,18 +62,15 @@ def main() -> None:
     for make_case in CASES:
         if options.names and make_case.__name__ not in options.names:
             continue
-        case = make_case()
-        session = mini_infer.InferenceSession(case.model(), threads=options.threads)
-        run = partial(session.run, None, case.inputs)
-
-        expected = case.run_peer()
-        error = np.linalg.norm(run()[0] - expected) / np.linalg.norm(expected)
+        runs = runs_of(make_case(), options.device, options.threads)
+        actual, expected = runs[0]().copy_outputs_to_cpu()[0], runs[1]().cpu().numpy()
+        error = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
         if not error <= TOLERANCE:
             sys.exit(f"{make_case.__name__} is wrong by {error:.1e}")
 
-        ours, peer = (median_seconds(each, options.seconds) for each in (run, case.run_peer))
+        ours, peer = (median_seconds(each, options.seconds) for each in runs)
         print(
-            f"{make_case.__name__:24}{ours * 1e3:9.2f} ms, {peer / ours:5.2f}x as fast as the peer"
+            f"{make_case.__name__:24}{ours * 1e3:9.3f} ms, {peer / ours:5.2f}x as fast as the peer"
         )
 
 

@@ -15,6 +15,7 @@ The operators of ONNX, from opset 7 on, and those of ONNX Runtime, with the pack
 
 - The host itself runs Constant, If, Loop and Scan, and inlines local functions that no pack has.
 - An operator with no pack under CPU becomes other operators, or a constant, while planning.
+- On CUDA, DeformConv becomes a step that gathers its taps, and a Conv.
 - A pack may decline a type or a form. On CUDA that node then runs on the CPU, with a warning that
   names it. `mini-infer inspect MODEL` shows where each node runs, and every missing operator.
 - Withdrawn operators, such as ImageScaler, mean what they mean in ONNX Runtime. So do the fourth

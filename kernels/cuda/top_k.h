@@ -4,20 +4,20 @@
 
 namespace mini_infer::cuda {
 
-// Each element is compared with every other, so the axis must be short.
-constexpr int64_t kLongestTopKAxis = 1024;
-
-// Sorted, with the earlier of equals first. A NaN is larger than every number. Floats only.
+// Sorted, with the earlier of equals first. A NaN is larger than every number.
 struct TopK {
   Type type = Type::kFloat32;
   AxisSplit shape{};
   int64_t k = 0;
   bool largest = true;
   const void* x = nullptr;
-  void* values = nullptr;
+  void* values = nullptr;      // optional
   int64_t* indices = nullptr;  // optional
+  void* workspace = nullptr;
 };
 
-void top_k(const TopK& arguments, cudaStream_t stream);
+size_t workspace_bytes(const TopK& top);
+
+void top_k(const TopK& top, cudaStream_t stream);
 
 }  // namespace mini_infer::cuda

@@ -16,13 +16,10 @@ void require_image(const Tensor& images, double item) {
 class RoiAlign : public RealPlugin<RoiAlign, RoiAlignParam> {
  public:
   bool accept(Node node) {
-    const char* usual = node.version() < 16 ? "output_half_pixel" : "half_pixel";
-    const std::string coordinates = param().coordinate_transformation_mode.value_or(usual);
     alignment_ = {.spatial_scale = param().spatial_scale,
                   .sampling_ratio = param().sampling_ratio,
-                  .half_pixel = choice("coordinate_transformation_mode", coordinates,
-                                       {"output_half_pixel", "half_pixel"}) == 1,
-                  .averages = choice("mode", param().mode, {"max", "avg"}) == 1};
+                  .half_pixel = param().is_half_pixel(node.version()),
+                  .averages = param().averages()};
     return true;
   }
 
@@ -61,10 +58,10 @@ class NonMaxSuppression : public CPUPlugin<NonMaxSuppression, SuppressionParam> 
     const int64_t classes = scores.dim(1);
     const int64_t count = scores.dim(2);
     const cpu::Suppression settings{
-        .most_boxes = setting<int64_t>(call, Param::kMostBoxes, 0),
-        .overlap_threshold = setting<float>(call, Param::kOverlapThreshold, 0),
+        .most_boxes = Param::setting<int64_t>(call, Param::kMostBoxes, 0),
+        .overlap_threshold = Param::setting<float>(call, Param::kOverlapThreshold, 0),
         .score_threshold =
-            setting(call, Param::kScoreThreshold, -std::numeric_limits<float>::infinity()),
+            Param::setting(call, Param::kScoreThreshold, -std::numeric_limits<float>::infinity()),
         .has_centre = param().center_point_box};
 
     std::vector<Integers> chosen(scores.size(0, 2));
@@ -82,12 +79,6 @@ class NonMaxSuppression : public CPUPlugin<NonMaxSuppression, SuppressionParam> 
     }
     std::copy(rows.begin(), rows.end(),
               call.allocate_output(0, {std::ssize(rows) / 3, 3}).data<int64_t>());
-  }
-
- private:
-  template <class T>
-  static T setting(const Call& call, int input, T otherwise) {
-    return call.has_input(input) ? call.input(input).scalar<T>() : otherwise;
   }
 };
 

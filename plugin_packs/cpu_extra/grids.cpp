@@ -10,13 +10,7 @@ namespace {
 class GridSample : public RealPlugin<GridSample, GridSampleParam> {
  public:
   bool accept(Node node) {
-    const std::string& mode = param().mode;
-    sampling_ = {
-        choice<cpu::GridSampling::Mode>("mode", mode.starts_with("bi") ? mode.substr(2) : mode,
-                                        {"nearest", "linear", "cubic"}),
-        choice<cpu::GridSampling::Padding>("padding_mode", param().padding_mode,
-                                           {"zeros", "border", "reflection"}),
-        param().align_corners};
+    sampling_ = param().sampling<cpu::GridSampling>();
     return node.input(0).dtype() == node.input(1).dtype();
   }
 

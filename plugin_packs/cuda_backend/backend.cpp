@@ -18,6 +18,18 @@ using cuda::ContextScope;
 using sdk::check_cuda;
 using sdk::fail;
 
+void report(const cuda::IndexFault& fault) {
+  using enum cuda::IndexFault::Cause;
+  sdk::require(fault.raised != kImageOfBox, "RoiAlign on the GPU met a box that is in image ",
+               fault.index, ", but the batch has ", fault.axis_size);
+  sdk::require(fault.raised != kSizeOfBox, "RoiAlign on the GPU found that box ", fault.index,
+               " is not finite, or its bins are too large to sample");
+  sdk::require(fault.raised != kLevelOfValues, "deformable attention on the GPU found that level ",
+               fault.index, " does not lie within the values");
+  sdk::require(fault.raised == kNone, "a gather or a scatter on the GPU met the index ",
+               fault.index, ", which is outside an axis of size ", fault.axis_size);
+}
+
 using OwnedEvent = Owned<cudaEvent_t, cudaEventDestroy>;
 
 // An event can be recorded only on the streams of its own context.
@@ -68,9 +80,7 @@ class Device::Stream {
   void synchronize() {
     const ContextScope scope = enter_device();
     check_cuda(cudaStreamSynchronize(get()), "work on the GPU");
-    const cuda::IndexFault fault = std::exchange(*fault_, {});
-    sdk::require(fault.raised == 0, "a gather or a scatter on the GPU met the index ", fault.index,
-                 ", which is outside an axis of size ", fault.axis_size);
+    report(std::exchange(*fault_, {}));
   }
 
   bool has_fault() const noexcept { return std::atomic_ref(fault_->raised).load() != 0; }
@@ -105,6 +115,10 @@ class Device::Stream {
     if (name == "cublas" || name == "cublaslt") {
       require_version(CUBLAS_VER_MAJOR);
       return name == "cublas" ? static_cast<void*>(libraries_.cublas()) : libraries_.cublaslt();
+    }
+    if (name == "driver_stream") {
+      require_version(1);
+      return get();
     }
     if (name == "index_fault") {
       require_version(1);

@@ -105,12 +105,7 @@ REGISTER_PLUGIN(ArgExtremum, "", "ArgMax");
 REGISTER_PLUGIN(ArgExtremum, "", "ArgMin");
 
 struct TopK : CUDAPlugin<TopK, onnx_ops::TopKParam> {
-  using Types = Floats;
-
-  bool accept(Node node) const {
-    const auto length = node.input(0).dim(static_cast<int>(param().axis)).number();
-    return length && *length <= cuda::kLongestTopKAxis && node.output(0);
-  }
+  using Types = Numbers;
 
   // Rounding would make ties, and so change the indices.
   static void formats(Formats& formats) {
@@ -119,16 +114,23 @@ struct TopK : CUDAPlugin<TopK, onnx_ops::TopKParam> {
     }
   }
 
+  cuda::TopK configure(const Setup& setup) const {
+    const cuda::TopK top{
+        .type = type_of(setup.input(0)),
+        .shape = split_at(setup.input(0), param().axis),
+        .k = split_at(setup.output(setup.has_output(0) ? 0 : 1), param().axis).length,
+        .largest = param().largest};
+    setup.reserve_workspace(cuda::workspace_bytes(top));
+    return top;
+  }
+
   template <class T>
-  void enqueue(const Call& call) const {
-    cuda::top_k({.type = kType<T>,
-                 .shape = split_at(call.input(0), param().axis),
-                 .k = split_at(call.output(), param().axis).length,
-                 .largest = param().largest,
-                 .x = call.input(0).raw(),
-                 .values = call.output().raw(),
-                 .indices = call.has_output(1) ? call.output(1).data<int64_t>() : nullptr},
-                get_cuda_stream(call));
+  void enqueue(const Call& call, cuda::TopK top) const {
+    top.x = call.input(0).raw();
+    top.values = call.has_output(0) ? call.output(0).raw() : nullptr;
+    top.indices = call.has_output(1) ? call.output(1).data<int64_t>() : nullptr;
+    top.workspace = call.workspace();
+    cuda::top_k(top, get_cuda_stream(call));
   }
 };
 

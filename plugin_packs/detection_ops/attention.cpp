@@ -1,20 +1,10 @@
 // Multi-scale deformable attention, as in Deformable DETR, DINO and RT-DETR.
+#include "plugin_packs/common/detection/attention.h"
 #include "kernels/cpu/detection/deformable_attention.h"
 #include "plugin_packs/detection_ops/registration.h"
 
 namespace mini_infer::detection_ops {
 namespace {
-
-enum AttentionInput { kValues, kLevelShapes, kLevelStarts, kLocations, kWeights };
-
-struct AttentionParam : PluginName {
-  int64_t im2col_step = 64;  // Only divides MMCV's work.
-
-  void fields(Fields& field) {
-    PluginName::fields(field);
-    field("im2col_step", im2col_step);
-  }
-};
 
 constexpr const char* kLevelOutside = "a level does not lie within the values";
 
@@ -30,7 +20,7 @@ void require_levels_within_values(const ShapeContext& node) {
   }
 }
 
-struct DeformableAttention : CPUPlugin<DeformableAttention, AttentionParam> {
+struct DeformableAttention : CPUPlugin<DeformableAttention, DeformableAttentionParam> {
   static void infer_output_shapes(ShapeContext& node) {
     const Value values = node.input(kValues);
     require_rank(node, kValues, 4);

@@ -1,32 +1,10 @@
 // RoiAlign, as TensorRT, MMCV and mmdeploy have it.
+#include "plugin_packs/common/detection/regions.h"
 #include "kernels/cpu/detection/pyramid_regions.h"
-#include "plugin_packs/common/onnx/detection.h"
 #include "plugin_packs/detection_ops/registration.h"
 
 namespace mini_infer::detection_ops {
 namespace {
-
-struct BinsParam : PluginName {
-  int64_t output_height = 1;
-  int64_t output_width = 1;
-  int64_t sampling_ratio = 0;
-
-  void fields(Fields& field) {
-    PluginName::fields(field);
-    field("output_height", output_height);
-    field("output_width", output_width);
-    field("sampling_ratio", sampling_ratio);
-  }
-
-  RoiAlignParam as_standard(bool half_pixel, bool averages, float spatial_scale) const {
-    return {half_pixel ? "half_pixel" : "output_half_pixel",
-            averages ? "avg" : "max",
-            output_height,
-            output_width,
-            sampling_ratio,
-            spatial_scale};
-  }
-};
 
 void set_pooled_output(ShapeContext& node, const BinsParam& param, int map, int boxes,
                        int64_t box_length) {
@@ -96,21 +74,6 @@ void align_boxes(const Call& call, const cpu::PyramidAlignment& pyramid, const T
           "a box is not finite, or its bins are too large to sample");
 }
 
-struct MmcvAlignParam : BinsParam {
-  float spatial_scale = 1;
-  std::string mode = "avg";
-  bool aligned = true;
-
-  void fields(Fields& field) {
-    BinsParam::fields(field);
-    field("spatial_scale", spatial_scale);
-    field("mode", mode);
-    field("aligned", aligned);
-  }
-
-  bool averages() const { return choice("mode", mode, {"max", "avg"}) == 1; }
-};
-
 // Its average is ONNX's, but its maximum is not.
 struct MmcvAlign : CPUPlugin<MmcvAlign, MmcvAlignParam> {
   static void infer_output_shapes(ShapeContext& node) {
@@ -160,23 +123,6 @@ void mmcv_align_example(Example& example, const Operator& op) {
 }
 
 DEFINE_OPERATOR(kOpenMmLab, "MMCVRoiAlign", add_mmcv_align, mmcv_align_example);
-
-struct PyramidParam : BinsParam {
-  std::vector<float> featmap_strides;
-  bool averages = true;
-  float roi_scale_factor = 1;
-  int64_t finest_scale = 56;
-  bool aligned = false;
-
-  void fields(Fields& field) {
-    BinsParam::fields(field);
-    field.required("featmap_strides", featmap_strides);
-    field("pool_mode", averages);
-    field("roi_scale_factor", roi_scale_factor);
-    field("finest_scale", finest_scale);
-    field("aligned", aligned);
-  }
-};
 
 // The boxes come first, and then a map for each level.
 struct PyramidAlign : CPUPlugin<PyramidAlign, PyramidParam> {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "kernels/cpu/detection/best_boxes.h"
+#include "plugin_packs/common/detection/suppression.h"
 #include "plugin_packs/detection_ops/registration.h"
 
 namespace mini_infer::detection_ops {
@@ -9,16 +10,6 @@ namespace {
 
 using cpu::Corners;
 using cpu::Detection;
-using cpu::DetectionRules;
-
-constexpr int kBoxes = 0;
-constexpr int kScores = 1;
-constexpr int kAnchors = 2;
-
-// The kernel's bounds include the number itself.
-float just_above(float number) {
-  return std::nextafter(number, INFINITY);
-}
 
 // Scores are [batch, anchors, classes], and boxes [batch, anchors, 4] or, with a box for each
 // class, [batch, anchors, classes, 4]. Either may have a further axis of size 1.
@@ -98,27 +89,6 @@ void set_count_boxes_scores_labels(ShapeContext& node, const Shape& count_shape,
   node.set_output(3, label_type, {batch, results});
 }
 
-struct EfficientNmsParam : PluginName {
-  float score_threshold = 0.5;
-  float iou_threshold = 0.5;
-  int64_t max_output_boxes = 100;
-  int64_t background_class = -1;
-  bool score_activation = false;
-  bool class_agnostic = false;
-  int64_t box_coding = 0;  // 1 for a centre and a size.
-
-  void fields(Fields& field) {
-    PluginName::fields(field);
-    field("score_threshold", score_threshold);
-    field("iou_threshold", iou_threshold);
-    field("max_output_boxes", max_output_boxes);
-    field("background_class", background_class);
-    field("score_activation", score_activation);
-    field("class_agnostic", class_agnostic);
-    field("box_coding", box_coding);
-  }
-};
-
 class EfficientNms : public CPUPlugin<EfficientNms, EfficientNmsParam> {
  public:
   static void infer_output_shapes(ShapeContext& node, const Param& param) {
@@ -137,16 +107,7 @@ class EfficientNms : public CPUPlugin<EfficientNms, EfficientNmsParam> {
   }
 
   void enqueue(const Call& call) const {
-    // As many as TensorRT looks at, on all but its smallest GPUs.
-    constexpr int64_t kMostCandidates = 5000;
-
-    const DetectionRules rules{.most_results = param().max_output_boxes,
-                               .background = param().background_class,
-                               .least_score = least_score(),
-                               .least_overlap = param().iou_threshold,
-                               .most_candidates = kMostCandidates,
-                               .mixes_classes = param().class_agnostic};
-
+    const DetectionRules rules = param().rules();
     const auto read_box = [&](int64_t image, int64_t anchor, int64_t label) {
       return decode(call, given_box(call.input(kBoxes), image, anchor, label), image, anchor);
     };
@@ -164,15 +125,6 @@ class EfficientNms : public CPUPlugin<EfficientNms, EfficientNmsParam> {
   }
 
  private:
-  // Only the results go through the sigmoid, so the threshold goes back through it.
-  float least_score() const {
-    const float threshold = param().score_threshold;
-    if (!param().score_activation) {
-      return threshold;
-    }
-    return threshold <= 0 ? -INFINITY : std::log(threshold / std::max(1 - threshold, 0.0F));
-  }
-
   Corners decode(const Call& call, Corners box, int64_t image, int64_t anchor) const {
     const bool has_centre = param().box_coding == 1;
 
@@ -193,44 +145,6 @@ class EfficientNms : public CPUPlugin<EfficientNms, EfficientNmsParam> {
     return {box[0] - box[2] / 2, box[1] - box[3] / 2, box[0] + box[2] / 2, box[1] + box[3] / 2};
   }
 };
-
-struct BatchedNmsParam : PluginName {
-  bool share_location = true;
-  int64_t background_label = -1;
-  std::optional<int64_t> classes;
-  int64_t top_k = 0;
-  int64_t keep_top_k = 0;
-  float score_threshold = 0;
-  float iou_threshold = 0;
-  bool is_normalized = true;
-  bool clips_boxes = true;
-  int64_t score_bits = 16;  // Only makes TensorRT's sort faster.
-  bool caffe_semantics = true;
-
-  void fields(Fields& field) {
-    PluginName::fields(field);
-    field("shareLocation", share_location);
-    field("backgroundLabelId", background_label);
-    field("numClasses", classes);
-    field.required("topK", top_k);
-    field.required("keepTopK", keep_top_k);
-    field.required("scoreThreshold", score_threshold);
-    field.required("iouThreshold", iou_threshold);
-    field("isNormalized", is_normalized);
-    field("clipBoxes", clips_boxes);
-    field("scoreBits", score_bits);
-    field("caffeSemantics", caffe_semantics);
-  }
-};
-
-template <class Param>
-DetectionRules batched_rules(const Param& param) {
-  return {.most_results = param.keep_top_k,
-          .background = param.background_label,
-          .least_score = just_above(param.score_threshold),
-          .least_overlap = just_above(param.iou_threshold),
-          .most_of_a_class = param.top_k > 0 ? param.top_k : DetectionRules::kAll};
-}
 
 auto given_boxes_of(const Call& call) {
   return [&call](int64_t image, int64_t anchor, int64_t label) {
@@ -254,10 +168,7 @@ struct BatchedNms : CPUPlugin<BatchedNms, BatchedNmsParam> {
   }
 
   void enqueue(const Call& call) const {
-    DetectionRules rules = batched_rules(param());
-    rules.box_margin = param().is_normalized ? 0 : 1;
-    rules.intersection_margin = param().caffe_semantics ? rules.box_margin : 0;
-
+    const DetectionRules rules = param().rules();
     const auto write = [&](int64_t image, int32_t count, const std::vector<Detection>& found) {
       put(call, 0, image, count);
       int64_t place = image * rules.most_results;
@@ -268,31 +179,6 @@ struct BatchedNms : CPUPlugin<BatchedNms, BatchedNmsParam> {
       }
     };
     for_each_image(call, rules, -1, given_boxes_of(call), write);
-  }
-};
-
-struct DeployedNmsParam : PluginName {
-  int64_t background_label = -1;
-  std::optional<int64_t> classes;
-  int64_t top_k = 0;
-  int64_t keep_top_k = 0;
-  float score_threshold = 0;
-  float iou_threshold = 0;
-  bool is_normalized = false;  // mmdeploy adds no pixel to a side either way.
-  bool clips_boxes = true;
-  bool returns_index = false;
-
-  void fields(Fields& field) {
-    PluginName::fields(field);
-    field("background_label_id", background_label);
-    field("num_classes", classes);
-    field("topk", top_k);
-    field.required("keep_topk", keep_top_k);
-    field("score_threshold", score_threshold);
-    field.required("iou_threshold", iou_threshold);
-    field("is_normalized", is_normalized);
-    field("clip_boxes", clips_boxes);
-    field("return_index", returns_index);
   }
 };
 
@@ -310,8 +196,7 @@ struct DeployedNms : CPUPlugin<DeployedNms, DeployedNmsParam> {
   }
 
   void enqueue(const Call& call) const {
-    DetectionRules rules = batched_rules(param());
-    rules.orders_corners = false;
+    const DetectionRules rules = param().rules();
 
     // With a box for each class, an index counts through the classes one after the other.
     const Tensor boxes = call.input(kBoxes);

@@ -5,8 +5,9 @@
 #include <array>
 #include <cstdint>
 #include <functional>
-#include <limits>
 #include <vector>
+
+#include "kernels/detection_rules.h"
 
 namespace mini_infer::cpu {
 
@@ -21,26 +22,6 @@ struct Detection {
   int64_t label;
   float score;
   Corners box;
-};
-
-struct DetectionRules {
-  static constexpr int64_t kAll = std::numeric_limits<int64_t>::max();
-
-  int64_t most_results = 0;
-  int64_t background = -1;
-  float least_score = 0;
-  float least_overlap = 0;  // From this intersection over union on, the worse box goes.
-
-  // Only so many of the best scores take part: in all, and of each class.
-  int64_t most_candidates = kAll;
-  int64_t most_of_a_class = kAll;
-
-  bool mixes_classes = false;
-  bool orders_corners = true;  // Otherwise a box that is inside out overlaps nothing.
-
-  // What is added to the sides of a box and of an intersection, where corners are whole pixels.
-  float box_margin = 0;
-  float intersection_margin = 0;
 };
 
 using BoxReader = std::function<Corners(int64_t anchor, int64_t label)>;

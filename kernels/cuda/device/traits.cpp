@@ -59,9 +59,12 @@ KernelTraits kernel_traits(const void* kernel) {
 void allow_all_shared_memory(const void* kernel) {
   static Answers<const void*, bool> raised;
   raised.get(kernel, [&] {
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               static_cast<int>(shared_memory_limit())),
-          "raising a kernel's shared memory");
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, kernel), "loading a CUDA kernel");
+    check(
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             static_cast<int>(shared_memory_limit() - attributes.sharedSizeBytes)),
+        "raising a kernel's shared memory");
     return true;
   });
 }

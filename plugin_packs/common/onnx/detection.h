@@ -21,6 +21,14 @@ struct RoiAlignParam {
     field("sampling_ratio", sampling_ratio);
     field("spatial_scale", spatial_scale);
   }
+
+  bool is_half_pixel(int opset) const {
+    const char* usual = opset < 16 ? "output_half_pixel" : "half_pixel";
+    return choice("coordinate_transformation_mode", coordinate_transformation_mode.value_or(usual),
+                  {"output_half_pixel", "half_pixel"}) == 1;
+  }
+
+  bool averages() const { return choice("mode", mode, {"max", "avg"}) == 1; }
 };
 
 struct MaxRoiPoolParam {
@@ -39,6 +47,11 @@ struct SuppressionParam {
   bool center_point_box = false;
 
   void fields(Fields& field) { field("center_point_box", center_point_box); }
+
+  template <class T>
+  static T setting(const Call& call, Input input, T otherwise) {
+    return call.has_input(input) ? call.input(input).scalar<T>() : otherwise;
+  }
 };
 
 }  // namespace mini_infer::onnx_ops

@@ -15,6 +15,16 @@ struct GridSampleParam {
     field("padding_mode", padding_mode);
     field("align_corners", align_corners);
   }
+
+  // As a kernel's own struct, whose enums are in the order of these names.
+  template <class Sampling>
+  Sampling sampling() const {
+    return {choice<typename Sampling::Mode>("mode", mode.starts_with("bi") ? mode.substr(2) : mode,
+                                            {"nearest", "linear", "cubic"}),
+            choice<typename Sampling::Padding>("padding_mode", padding_mode,
+                                               {"zeros", "border", "reflection"}),
+            align_corners};
+  }
 };
 
 struct AffineGridParam {
