@@ -5,7 +5,8 @@ endif()
 mini_infer_glob(sources ${CMAKE_CURRENT_SOURCE_DIR})
 add_library(mini_infer_cuda_kernels STATIC ${sources})
 target_include_directories(mini_infer_cuda_kernels PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(mini_infer_cuda_kernels PUBLIC CUDA::cudart CUDA::cublasLt CUDA::cudnn)
+target_link_libraries(mini_infer_cuda_kernels PUBLIC CUDA::cudart CUDA::cublasLt CUDA::cudnn
+  ${CMAKE_DL_LIBS})
 
 # A pack depends only on the libraries that its kernels call.
 target_link_options(mini_infer_cuda_kernels INTERFACE LINKER:--as-needed)

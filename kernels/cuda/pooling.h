@@ -15,6 +15,7 @@ struct Pooling {
   int64_t channels;
   WindowAxis height;
   WindowAxis width;
+  WindowAxis depth;
 };
 
 void pool(const Pooling& pooling, const void* x, void* y, cudaStream_t stream);

@@ -11,6 +11,11 @@ struct WindowAxis {
   int dilation = 1;
   int pad_begin = 0;
   int pad_end = 0;
+
+  // Each output reads the input at its own place, and no other.
+  bool is_pointwise() const {
+    return size == 1 && stride == 1 && pad_begin == 0 && input == output;
+  }
 };
 
 }  // namespace mini_infer::cuda

@@ -15,7 +15,7 @@ class Pool : public CUDAPlugin<Pool, onnx_ops::PoolParam> {
                                         : cuda::PoolKind::kAverage;
     }
     const bool wants_indices = static_cast<bool>(node.output(1));
-    return has_image_rank(node.input(0)) && !wants_indices;
+    return has_image_or_volume_rank(node.input(0)) && !wants_indices;
   }
 
   static void formats(Formats& formats) {
@@ -28,7 +28,7 @@ class Pool : public CUDAPlugin<Pool, onnx_ops::PoolParam> {
     const Tensor x = call.input(0);
     const ImageWindow window(onnx_ops::pool_window(param(), x.dims().to_vector()));
     cuda::pool({kind_, kType<T>, x.layout() == kChannelsLast, x.dim(0), x.dim(1), window.height,
-                window.width},
+                window.width, window.depth},
                x.raw(), call.output().raw(), get_cuda_stream(call));
   }
 

@@ -1,4 +1,4 @@
-// Convolutions over one or two axes, channels-last, with bias, residual and activation.
+// Convolutions over up to three axes, channels-last, with bias, residual and activation.
 #include "plugin_packs/common/fusion/conv.h"
 
 #include "kernels/cuda/copy.h"
@@ -31,7 +31,7 @@ class Conv : public CUDAPlugin<Conv, fusion::FusedConvParam> {
 
   bool accept(Node node) {
     weights_are_constant_ = node.input(kWeights).is_constant();
-    return has_image_rank(node.input(kInput));
+    return has_image_or_volume_rank(node.input(kInput));
   }
 
   void formats(Formats& formats) const {
@@ -120,14 +120,15 @@ class Conv : public CUDAPlugin<Conv, fusion::FusedConvParam> {
   cuda::Convolution describe(const std::vector<int64_t>& x,
                              const std::vector<int64_t>& weights) const {
     const ImageWindow window(onnx_ops::conv_window(param(), x, weights));
-    return {.batch = x[0],
-            .input_channels = x[1],
-            .output_channels = weights[0],
-            .groups = param().group,
-            .height = window.height,
-            .width = window.width,
-            .activation = param().activation.get().as<cuda::Activation>(),
-            .weights_are_constant = weights_are_constant_};
+    return cuda::flattened({.batch = x[0],
+                            .input_channels = x[1],
+                            .output_channels = weights[0],
+                            .groups = param().group,
+                            .height = window.height,
+                            .width = window.width,
+                            .depth = window.depth,
+                            .activation = param().activation.get().as<cuda::Activation>(),
+                            .weights_are_constant = weights_are_constant_});
   }
 
   cuda::Convolution describe(const Call& call) const {

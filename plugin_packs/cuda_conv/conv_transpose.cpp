@@ -19,7 +19,7 @@ class ConvTranspose : public CUDAPlugin<ConvTranspose, onnx_ops::ConvTransposePa
   };
 
   static bool accept(Node node) {
-    return has_image_rank(node.input(kInput)) && node.input(kWeights).is_constant();
+    return has_image_or_volume_rank(node.input(kInput)) && node.input(kWeights).is_constant();
   }
 
   static void formats(Formats& formats) { formats.add(kChannelsLast).packed(kWeights); }
@@ -61,9 +61,9 @@ class ConvTranspose : public CUDAPlugin<ConvTranspose, onnx_ops::ConvTransposePa
                      .y = state.products.in(call),
                      .workspace = state.plan_workspace.in(call)},
                     get_cuda_stream(call));
-    cuda::overlap_add({kType<T>, y.dim(0), y.dim(1), param().group, window.height, window.width},
-                      state.products.in(call), optional_input(call, kBias), y.raw(),
-                      get_cuda_stream(call));
+    cuda::overlap_add(
+        {kType<T>, y.dim(0), y.dim(1), param().group, window.height, window.width, window.depth},
+        state.products.in(call), optional_input(call, kBias), y.raw(), get_cuda_stream(call));
   }
 
  private:

@@ -202,6 +202,84 @@ def convolutions():
     yield single("ConvTranspose", randn(1, 8, 20), constants=[randn(8, 8, 16)], strides=[8])
 
 
+def volumes():
+    x = randn(2, 16, 5, 9, 7)
+    same = {"pads": [1] * 6}
+    uneven = {"strides": [2, 1, 3], "dilations": [1, 2, 1], "pads": [0, 1, 2, 1, 0, 1]}
+    yield single("Conv", x, constants=[randn(24, 16, 3, 3, 3), randn(24)], **same)
+    yield single("Conv", x, constants=[randn(7, 16, 2, 3, 2)], **uneven)
+    yield single("Conv", x, constants=[randn(8, 16, 1, 3, 3)], pads=[0, 1, 1] * 2)
+    yield single("Conv", x, constants=[randn(8, 16, 3, 1, 1), randn(8)], strides=[2, 1, 1])
+    yield single("Conv", x, constants=[randn(8, 16, 1, 1, 1)], strides=[2, 2, 2])
+    yield single("Conv", x, constants=[randn(16, 1, 3, 3, 3), randn(16)], group=16, **same)
+    yield single("Conv", x[:, :5], constants=[randn(5, 1, 2, 3, 2)], group=5, **uneven)
+    yield single("Conv", x, constants=[randn(8, 4, 3, 3, 3)], group=4, **same)
+    yield single("Conv", randn(1, 3, 8, 40, 40), constants=[randn(16, 3, 3, 7, 7)], **same)
+    yield single("Conv", x, randn(8, 16, 3, 3, 3), randn(8))
+    yield single("ConvTranspose", x, constants=[randn(16, 8, 2, 2, 2)], strides=[2, 2, 2])
+    yield single("ConvTranspose", x, constants=[randn(16, 3, 3, 2, 4), randn(6)], group=2, **uneven)
+    for op in ["MaxPool", "AveragePool"]:
+        yield single(op, x, kernel_shape=[3, 3, 3], strides=[2, 2, 2], **same)
+        yield single(op, x, kernel_shape=[1, 3, 3], strides=[1, 2, 2], ceil_mode=1)
+        yield single(op, x[:, :3], kernel_shape=[2, 2, 3], **uneven | {"pads": [1, 0, 1] * 2})
+    yield single("AveragePool", x, kernel_shape=[3, 2, 2], count_include_pad=1, **same)
+
+    nodes = [node("Conv", "x w b", "a", **same), node("Add", "a x", "s"), node("Relu", "s", "y")]
+    feeds = {"x": randn(2, 32, 6, 14, 14)}
+    yield make_model(nodes, feeds, constants={"w": randn(32, 32, 3, 3, 3), "b": randn(32)}), feeds
+
+
+def recurrent_layer(op, steps, batch, hidden, *, whole=False, **attributes):
+    """With `whole`, it has every optional input."""
+    gates = {"RNN": 1, "GRU": 3, "LSTM": 4}[op]
+    directions = 2 if attributes.get("direction") == "bidirectional" else 1
+    feeds = {"x": randn(steps, batch, 24)}
+    constants = {
+        "w": randn(directions, gates * hidden, 24) / 5,
+        "r": randn(directions, gates * hidden, hidden) * 0.5 / hidden**0.5,
+    }
+    inputs, outputs = ["x", "w", "r"], "y h c" if op == "LSTM" else "y h"
+    if whole:
+        constants["b"] = randn(directions, 2 * gates * hidden) / 2
+        feeds["lengths"] = np.int32(steps - np.arange(batch) * 3 % steps)
+        feeds["h0"] = randn(directions, batch, hidden)
+        inputs += ["b", "lengths", "h0"]
+    if whole and op == "LSTM":
+        feeds["c0"] = randn(directions, batch, hidden)
+        constants["p"] = randn(directions, 3 * hidden) / 2
+        inputs += ["c0", "p"]
+    layer = node(op, inputs, outputs, hidden_size=hidden, **attributes)
+    return make_model(layer, feeds, constants=constants), feeds
+
+
+def recurrent():
+    """The sizes reach one block, a cluster, a launch for each step, and weights in parts."""
+    both = {"direction": "bidirectional", "whole": True}
+    for op in ["RNN", "GRU", "LSTM"]:
+        yield recurrent_layer(op, 7, 1, 5)
+        yield recurrent_layer(op, 9, 3, 64, direction="reverse", whole=True)
+        yield recurrent_layer(op, 12, 19, 203, **both)
+        yield recurrent_layer(op, 4, 37, 600, **both)
+    for hidden in [40, 256, 700]:
+        yield recurrent_layer("GRU", 6, 9, hidden, linear_before_reset=1, **both)
+    yield recurrent_layer("LSTM", 5, 300, 128, **both)
+    yield recurrent_layer("LSTM", 2, 2, 1500)
+    yield recurrent_layer("LSTM", 5, 2, 16, clip=0.7, input_forget=1)
+    yield recurrent_layer("LSTM", 5, 2, 16, activations=["HardSigmoid", "Tanh", "Relu"])
+    yield recurrent_layer("RNN", 5, 2, 16, activations=["Relu"])
+
+
+def signals():
+    for length in [1, 16, 30, 97]:
+        yield single("DFT", randn(3, length, 2), opset=17)
+        yield single("DFT", randn(2, length, 3, 1), onesided=1, opset=17)
+    yield single("DFT", randn(2, 3, 20, 2), constants=[np.int64(32), np.int64(2)], inverse=1)
+    yield single("DFT", randn(2, 20, 3, 1), constants=[np.int64(12), np.int64(1)])
+    window = np.hanning(400).astype(np.float32)
+    yield single("STFT", randn(2, 3000, 1), constants=[np.int64(160), window])
+    yield single("STFT", randn(2, 99, 1), constants=[np.int64(7), None, np.int64(16)], onesided=0)
+
+
 def products():
     for a, b in [((5,), (5,)), ((7,), (2, 7, 3)), ((2, 3, 7), (7,)), ((3, 9), (2, 9, 5))]:
         yield single("MatMul", randn(*a) + 1, randn(*b) + 1)
@@ -226,3 +304,4 @@ def attention():
 
 
 FAMILIES = [elementwise, movement, resampling, attention, statistics, convolutions, products]
+FAMILIES += [volumes, recurrent, signals]

@@ -41,4 +41,26 @@ class WindowLocator {
   Divisor columns_;
 };
 
+// A volume is a stack of images. This finds the ones that an output image's window covers.
+class DepthLocator {
+ public:
+  explicit DepthLocator(const WindowAxis& depth) : depth(depth), outputs_(depth.output) {}
+
+  // Leaves the volume's first input image in `image`, and returns the window's start from there.
+  __device__ int enter(int& image) const {
+    const int place = outputs_.split(image);
+    image *= depth.input;
+    return place * depth.stride - depth.pad_begin;
+  }
+
+  __device__ bool contains(int place) const {
+    return static_cast<unsigned>(place) < static_cast<unsigned>(depth.input);
+  }
+
+  WindowAxis depth;
+
+ private:
+  Divisor outputs_;
+};
+
 }  // namespace mini_infer::cuda

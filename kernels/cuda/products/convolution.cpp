@@ -1,6 +1,7 @@
 #include "kernels/cuda/products/convolution.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/cuda/products/cudnn_convolution.h"
 #include "kernels/cuda/products/own_kernels.h"
@@ -65,6 +66,20 @@ std::unique_ptr<ConvolutionPlan> plan_by_heuristics(const Convolution& convoluti
 }
 
 }  // namespace
+
+Convolution flattened(Convolution convolution) {
+  WindowAxis& height = convolution.height;
+  WindowAxis& width = convolution.width;
+  const int64_t pixels = int64_t{height.input} * width.input;
+
+  if (convolution.depth.is_pointwise()) {
+    convolution.batch *= std::exchange(convolution.depth, {}).input;
+  } else if (height.is_pointwise() && width.is_pointwise() && pixels <= INT32_MAX) {
+    width = {.input = static_cast<int>(pixels), .output = static_cast<int>(pixels)};
+    height = std::exchange(convolution.depth, {});
+  }
+  return convolution;
+}
 
 bool takes_planar_input(const Convolution& convolution) {
   Convolution planar = convolution;

@@ -14,7 +14,7 @@ namespace mini_infer::cuda {
 
 // y = activation(convolve(x, weights) + bias + residual), summed in fp32. Images are channels-last.
 // Weights are [output channel, row, column, input channel of the group], except those of a
-// depthwise convolution, which are [row, column, channel].
+// depthwise convolution, which are [row, column, channel]. A volume has its depth before the rows.
 struct Convolution {
   Type type = Type::kFloat32;
   bool allow_tf32 = false;
@@ -24,6 +24,7 @@ struct Convolution {
   int64_t groups = 1;
   WindowAxis height;
   WindowAxis width;
+  WindowAxis depth;
   bool has_bias = false;
   bool has_residual = false;
   Activation activation;
@@ -35,9 +36,11 @@ struct Convolution {
   bool input_is_planar = false;
 
   bool is_depthwise() const { return groups == input_channels && groups == output_channels; }
-  int64_t input_pixels() const { return batch * height.input * width.input; }
-  int64_t output_pixels() const { return batch * height.output * width.output; }
-  int64_t filter_length() const { return input_channels / groups * height.size * width.size; }
+  bool is_volume() const { return !depth.is_pointwise() || depth.input != 1; }
+  int64_t input_pixels() const { return batch * depth.input * height.input * width.input; }
+  int64_t output_pixels() const { return batch * depth.output * height.output * width.output; }
+  int64_t taps() const { return int64_t{depth.size} * height.size * width.size; }
+  int64_t filter_length() const { return input_channels / groups * taps(); }
   int64_t multiplications() const { return output_pixels() * output_channels * filter_length(); }
 };
 
@@ -62,6 +65,9 @@ class ConvolutionPlan {
 
   virtual void run(const ConvolutionBuffers& buffers, cudaStream_t stream) const = 0;
 };
+
+// A volume whose window is flat along some axis as images, which have faster kernels.
+Convolution flattened(Convolution convolution);
 
 // Whether input_is_planar may be set. The image's size and the batch do not matter.
 bool takes_planar_input(const Convolution& convolution);

@@ -54,7 +54,7 @@ class GraphBuilder {
       value = sum;
     }
     const CudnnDescriptor biased = output(kFirstVirtual + 2);
-    operations.push_back(add(value, tensor(kBias, 1, convolution_.output_channels, 1, 1), biased));
+    operations.push_back(add(value, bias(), biased));
     operations.push_back(pointwise(has_relu ? CUDNN_POINTWISE_RELU_FWD : CUDNN_POINTWISE_IDENTITY,
                                    biased, output(kY))
                              .finalize());
@@ -62,45 +62,65 @@ class GraphBuilder {
   }
 
  private:
-  CudnnDescriptor tensor(int64_t id, int64_t count, int64_t channels, int64_t height,
-                         int64_t width) const {
+  // A number for each spatial axis.
+  Numbers along_axes(int WindowAxis::* member) const {
+    Numbers numbers = {convolution_.height.*member, convolution_.width.*member};
+    if (convolution_.is_volume()) {
+      numbers.insert(numbers.begin(), convolution_.depth.*member);
+    }
+    return numbers;
+  }
+
+  CudnnDescriptor tensor(int64_t id, int64_t count, int64_t channels, Numbers sizes) const {
+    Numbers strides = dense_strides(sizes);
+    for (int64_t& stride : strides) {
+      stride *= channels;
+    }
+    strides.insert(strides.begin(), {element_count(sizes) * channels, 1});
+    sizes.insert(sizes.begin(), {count, channels});
+
     const bool is_virtual = id >= kFirstVirtual;
     return CudnnDescriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)
         .set(CUDNN_ATTR_TENSOR_DATA_TYPE,
              is_virtual ? CUDNN_DATA_FLOAT : cudnn_type(convolution_.type))
-        .set(CUDNN_ATTR_TENSOR_DIMENSIONS, Numbers{count, channels, height, width})
-        .set(CUDNN_ATTR_TENSOR_STRIDES,
-             Numbers{height * width * channels, 1, width * channels, channels})
+        .set(CUDNN_ATTR_TENSOR_DIMENSIONS, sizes)
+        .set(CUDNN_ATTR_TENSOR_STRIDES, strides)
         .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, int64_t{kVectorBytes})
         .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, is_virtual)
         .finalize();
   }
 
+  int64_t spatial_axes() const { return convolution_.is_volume() ? 3 : 2; }
+
+  CudnnDescriptor bias() const {
+    return tensor(kBias, 1, convolution_.output_channels, Numbers(spatial_axes(), 1));
+  }
+
   CudnnDescriptor output(int64_t id) const {
-    return tensor(id, convolution_.batch, convolution_.output_channels, convolution_.height.output,
-                  convolution_.width.output);
+    return tensor(id, convolution_.batch, convolution_.output_channels,
+                  along_axes(&WindowAxis::output));
   }
 
   CudnnDescriptor convolve(const CudnnDescriptor& result) const {
-    const WindowAxis& height = convolution_.height;
-    const WindowAxis& width = convolution_.width;
     const CudnnDescriptor window =
         CudnnDescriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
             .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_DATA_FLOAT)
             .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_CROSS_CORRELATION)
-            .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, int64_t{2})
-            .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, Numbers{height.pad_begin, width.pad_begin})
-            .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, Numbers{height.pad_end, width.pad_end})
-            .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, Numbers{height.dilation, width.dilation})
-            .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, Numbers{height.stride, width.stride})
+            .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, spatial_axes())
+            .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, along_axes(&WindowAxis::pad_begin))
+            .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, along_axes(&WindowAxis::pad_end))
+            .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, along_axes(&WindowAxis::dilation))
+            .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, along_axes(&WindowAxis::stride))
             .finalize();
     return CudnnDescriptor(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR)
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
-             tensor(kX, convolution_.batch, convolution_.input_channels, height.input, width.input))
+             tensor(kX, convolution_.batch, convolution_.input_channels,
+                    along_axes(&WindowAxis::input)))
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
              tensor(kWeights, convolution_.output_channels,
-                    convolution_.input_channels / convolution_.groups, height.size, width.size))
+                    convolution_.input_channels / convolution_.groups,
+                    along_axes(&WindowAxis::size)))
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, result)
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, window)
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, 1.0F)

@@ -13,7 +13,7 @@ constexpr int kStripPixels = 8;
 constexpr int kStripChannels = 4;
 
 // A thread makes N channels of one pixel, which gives a small image the most threads.
-// kSize, when not 0, is the filter's side: unrolled, all its loads are in flight at once.
+// kSize, when not 0, is the side of a flat filter: unrolled, all its loads are in flight at once.
 template <typename T, int N, int kSize>
 __global__ void pixel_kernel(DirectProblem<T> problem) {
   wait_for_previous_kernel();
@@ -25,26 +25,33 @@ __global__ void pixel_kernel(DirectProblem<T> problem) {
   const int offset = global_thread_index() * N;
   int pixel = offset;
   const int channel = problem.output_channels.split(pixel);
-  const WindowCorner corner = windows(pixel);
+  WindowCorner corner = windows(pixel);
+  const int front = kSize != 0 ? 0 : problem.stack.enter(corner.image);
+  const int filter_depth = kSize != 0 ? 1 : problem.stack.depth.size;
   const int filter_height = kSize != 0 ? kSize : windows.height.size;
   const int filter_width = kSize != 0 ? kSize : windows.width.size;
 
   Vector<float, N> sums = problem.template addends<N>(offset, channel);
+  for (int k = 0; k < filter_depth; ++k) {
+    const int place = front + k * problem.stack.depth.dilation;
 #pragma unroll
-  for (int i = 0; i < filter_height; ++i) {
+    for (int i = 0; i < filter_height; ++i) {
 #pragma unroll
-    for (int j = 0; j < filter_width; ++j) {
-      const int row = corner.top + i * windows.height.dilation;
-      const int column = corner.left + j * windows.width.dilation;
-      Vector<T, N> values = {};
-      if (windows.contains(row, column)) {
-        values = load_raw<N>(problem.x + windows.input_pixel(corner.image, row, column) * channels +
-                             channel);
-      }
-      const auto weights = load<N>(problem.weights + (i * filter_width + j) * channels + channel);
+      for (int j = 0; j < filter_width; ++j) {
+        const int row = corner.top + i * windows.height.dilation;
+        const int column = corner.left + j * windows.width.dilation;
+        Vector<T, N> values = {};
+        if (problem.stack.contains(place) && windows.contains(row, column)) {
+          values = load_raw<N>(problem.x +
+                               windows.input_pixel(corner.image + place, row, column) * channels +
+                               channel);
+        }
+        const int tap = (k * filter_height + i) * filter_width + j;
+        const auto weights = load<N>(problem.weights + tap * channels + channel);
 #pragma unroll
-      for (int lane = 0; lane < N; ++lane) {
-        sums[lane] += static_cast<float>(values[lane]) * weights[lane];
+        for (int lane = 0; lane < N; ++lane) {
+          sums[lane] += static_cast<float>(values[lane]) * weights[lane];
+        }
       }
     }
   }
@@ -122,7 +129,8 @@ OwnKernel by_pixel(const Convolution& convolution) {
   const bool wide = convolution.output_channels % kLanes<T> == 0;
   auto kernel = pixel_kernel<T, 1, 0>;
   if (wide) {
-    const bool three_by_three = convolution.height.size == 3 && convolution.width.size == 3;
+    const bool three_by_three =
+        convolution.height.size == 3 && convolution.width.size == 3 && !convolution.is_volume();
     kernel = three_by_three ? pixel_kernel<T, kLanes<T>, 3> : pixel_kernel<T, kLanes<T>, 0>;
   }
   return {"depthwise_pixels", [=](const ConvolutionBuffers& buffers, cudaStream_t stream) {
@@ -153,7 +161,8 @@ auto strip_kernel_for(const WindowAxis& width) -> decltype(&strip_kernel<T, 3, 1
 template <typename T>
 std::optional<OwnKernel> by_strip(const Convolution& convolution) {
   const auto kernel = strip_kernel_for<T>(convolution.width);
-  if (kernel == nullptr || convolution.output_channels % kStripChannels != 0) {
+  if (kernel == nullptr || convolution.is_volume() ||
+      convolution.output_channels % kStripChannels != 0) {
     return std::nullopt;
   }
   const int64_t strips_per_row = ceil_div(convolution.width.output, kStripPixels);

@@ -12,6 +12,7 @@ struct Filter {
   int length;
   int input_channels;
   Divisor width;
+  Divisor height;
   Divisor inputs_per_group;
   Divisor outputs_per_group;
   int workers_log2;  // of the lanes that share one output
@@ -24,7 +25,8 @@ __device__ float partial_sum(const DirectProblem<T>& problem, const Filter& filt
   const WindowLocator& windows = problem.windows;
   int pixel = offset;
   const int channel = problem.output_channels.split(pixel);
-  const WindowCorner corner = windows(pixel);
+  WindowCorner corner = windows(pixel);
+  const int front = problem.stack.enter(corner.image);
   const T* x =
       problem.x + filter.outputs_per_group.divide(channel) * filter.inputs_per_group.value();
   const T* weights = problem.weights + channel * filter.length;
@@ -35,11 +37,12 @@ __device__ float partial_sum(const DirectProblem<T>& problem, const Filter& filt
     int tap = k;
     const int input_channel = filter.inputs_per_group.split(tap);
     const int column = corner.left + filter.width.split(tap) * windows.width.dilation;
-    const int row = corner.top + tap * windows.height.dilation;
+    const int row = corner.top + filter.height.split(tap) * windows.height.dilation;
+    const int place = front + tap * problem.stack.depth.dilation;
     float value = 0;
-    if (windows.contains(row, column)) {
-      value =
-          x[windows.input_pixel(corner.image, row, column) * filter.input_channels + input_channel];
+    if (problem.stack.contains(place) && windows.contains(row, column)) {
+      value = x[windows.input_pixel(corner.image + place, row, column) * filter.input_channels +
+                input_channel];
     }
     sum += value * static_cast<float>(weights[k]);
   }
@@ -103,6 +106,7 @@ Filter filter_of(const Convolution& convolution, unsigned workers) {
   return {to_index(convolution.filter_length()),
           to_index(convolution.input_channels),
           Divisor(convolution.width.size),
+          Divisor(convolution.height.size),
           Divisor(convolution.input_channels / convolution.groups),
           Divisor(convolution.output_channels / convolution.groups),
           std::countr_zero(workers)};

@@ -10,6 +10,7 @@ namespace mini_infer::cuda {
 template <typename T>
 struct DirectProblem {
   WindowLocator windows;
+  DepthLocator stack;
   Divisor output_channels;
   int outputs;
   Activation activation;
@@ -21,6 +22,7 @@ struct DirectProblem {
 
   DirectProblem(const Convolution& convolution, const ConvolutionBuffers& buffers)
       : windows(convolution.height, convolution.width),
+        stack(convolution.depth),
         output_channels(convolution.output_channels),
         outputs(to_index(convolution.output_pixels() * convolution.output_channels)),
         activation(convolution.activation),

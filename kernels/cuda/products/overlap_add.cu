@@ -22,8 +22,8 @@ struct Axis {
 
 template <typename T, int N>
 __global__ void overlap_add_kernel(int vectors, Divisor channels, Divisor group_channels,
-                                   Axis height, Axis width, const T* products, const T* bias,
-                                   T* y) {
+                                   Axis depth, Axis height, Axis width, const T* products,
+                                   const T* bias, T* y) {
   wait_for_previous_kernel();
   if (global_thread_index() >= vectors) {
     return;
@@ -32,21 +32,27 @@ __global__ void overlap_add_kernel(int vectors, Divisor channels, Divisor group_
   const int channel = channels.split(image);
   const int column = width.outputs.split(image);
   const int row = height.outputs.split(image);
-  const int taps = height.window.size * width.window.size;
+  const int place = depth.outputs.split(image);
+  const int taps = depth.window.size * height.window.size * width.window.size;
   int group = channel;
   products += group_channels.split(group);
   products += group * taps * group_channels.value();
 
   Vector<float, N> sums = bias != nullptr ? load<N>(bias + channel) : Vector<float, N>{};
-  for (int i = 0; i < height.window.size; ++i) {
-    const int source_row = height.source(row, i);
-    for (int j = 0; source_row >= 0 && j < width.window.size; ++j) {
-      if (const int source_column = width.source(column, j); source_column >= 0) {
-        const int64_t pixel =
-            (int64_t{image} * height.window.input + source_row) * width.window.input +
-            source_column;
-        sums += load<N>(products + pixel * taps * channels.value() +
-                        (i * width.window.size + j) * group_channels.value());
+  for (int k = 0; k < depth.window.size; ++k) {
+    const int source_place = depth.source(place, k);
+    const int64_t source_image = int64_t{image} * depth.window.input + source_place;
+    for (int i = 0; source_place >= 0 && i < height.window.size; ++i) {
+      const int source_row = height.source(row, i);
+      for (int j = 0; source_row >= 0 && j < width.window.size; ++j) {
+        if (const int source_column = width.source(column, j); source_column >= 0) {
+          const int64_t pixel =
+              (source_image * height.window.input + source_row) * width.window.input +
+              source_column;
+          const int tap = (k * height.window.size + i) * width.window.size + j;
+          sums +=
+              load<N>(products + pixel * taps * channels.value() + tap * group_channels.value());
+        }
       }
     }
   }
@@ -57,15 +63,15 @@ __global__ void overlap_add_kernel(int vectors, Divisor channels, Divisor group_
 
 void overlap_add(const OverlapAdd& shape, const void* products, const void* bias, void* y,
                  cudaStream_t stream) {
-  const int count =
-      to_index(shape.batch * shape.height.output * shape.width.output * shape.channels);
+  const int count = to_index(shape.batch * shape.depth.output * shape.height.output *
+                             shape.width.output * shape.channels);
   const int64_t group_channels = shape.channels / shape.groups;
   dispatch_float(shape.type, [&]<typename T>(T) {
     const bool wide = group_channels % kLanes<T> == 0 && is_aligned(bias) && is_aligned(y);
     const int vectors = count / (wide ? kLanes<T> : 1);
     launch(wide ? overlap_add_kernel<T, kLanes<T>> : overlap_add_kernel<T, 1>,
            thread_per_item(vectors), stream, vectors, Divisor(shape.channels),
-           Divisor(group_channels), Axis(shape.height), Axis(shape.width),
+           Divisor(group_channels), Axis(shape.depth), Axis(shape.height), Axis(shape.width),
            static_cast<const T*>(products), static_cast<const T*>(bias), static_cast<T*>(y));
   });
 }

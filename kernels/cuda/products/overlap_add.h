@@ -14,6 +14,7 @@ struct OverlapAdd {
   int64_t groups;
   WindowAxis height;
   WindowAxis width;
+  WindowAxis depth;
 };
 
 // The bias may be null. y is channels-last.

@@ -49,6 +49,11 @@ bool is_latency_bound(const Convolution& convolution) {
 }
 
 OwnKernels own_kernels(const Convolution& convolution) {
+  if (convolution.is_volume()) {
+    return convolution.is_depthwise() ? depthwise_kernels(convolution)
+           : is_tiny(convolution)     ? OwnKernels{direct_kernel(convolution)}
+                                      : OwnKernels{};
+  }
   OwnKernels kernels = stem_kernels(convolution);
   if (convolution.input_is_planar) {
     return kernels;

@@ -109,13 +109,20 @@ inline bool has_image_rank(Value value) {
   return value.rank() == 3 || value.rank() == 4;
 }
 
+// Some also take volumes, such as a video's frames.
+inline bool has_image_or_volume_rank(Value value) {
+  return has_image_rank(value) || value.rank() == 5;
+}
+
 struct ImageWindow {
   cuda::WindowAxis height;
   cuda::WindowAxis width;
+  cuda::WindowAxis depth;
 
   explicit ImageWindow(const onnx_ops::Window<int64_t>& window)
-      : height(window.size() == 2 ? axis(window.front()) : cuda::WindowAxis{}),
-        width(axis(window.back())) {}
+      : height(window.size() >= 2 ? axis(window[window.size() - 2]) : cuda::WindowAxis{}),
+        width(axis(window.back())),
+        depth(window.size() == 3 ? axis(window.front()) : cuda::WindowAxis{}) {}
 
  private:
   static cuda::WindowAxis axis(const onnx_ops::WindowAxis<int64_t>& from) {

@@ -1,0 +1,1 @@
+add_cuda_pack(cuda_sequence)
