@@ -4,7 +4,7 @@ set(MINI_INFER_HAS_CUDA OFF)
 # A pack of CUDA operators. Its code only queues kernels, so a short build matters more than speed.
 function(add_cuda_pack name)
   if(MINI_INFER_HAS_CUDA)
-    add_stock_pack(${name} mini_infer_cuda_kernels mini_infer_fusion)
+    add_stock_pack(${name} mini_infer_cuda_kernels mini_infer_fusion ${ARGN})
     set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
     target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   endif()

@@ -1,1 +1,1 @@
-add_cuda_pack(cuda_basic)
+add_cuda_pack(cuda_basic mini_infer_expression)

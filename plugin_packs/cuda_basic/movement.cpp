@@ -3,6 +3,8 @@
 #include "plugin_packs/common/stock_pack.h"
 #include "plugin_packs/cuda_basic/moving.h"
 
+STOCK_PACK("cuda", "onnx_ops,cuda_backend");
+
 namespace mini_infer::cuda_packs {
 namespace {
 

@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "kernels/cuda/copy.h"
-#include "kernels/cuda/formula.h"
 #include "kernels/cuda/gather.h"
 #include "tests/kernels/cuda/harness.h"
 
@@ -23,16 +22,6 @@ class CudaElementwise : public GpuTest {
     Operand operand() const { return {array.data(), strides}; }
     double at(int64_t index) const { return array[offset_of(index, shape, strides)]; }
   };
-
-  // Small whole numbers, repeated along some axes of the shape.
-  Input broadcast_input(Type type, const Shape& shape, int lowest, int highest) {
-    Shape own(shape.begin() + between(0, static_cast<int>(shape.size()) / 2), shape.end());
-    for (int64_t& size : own) {
-      size = between(0, 3) == 0 ? 1 : size;
-    }
-    return {integers(type, element_count(own), lowest, highest), shape,
-            broadcast_strides(own, shape.size())};
-  }
 };
 
 Values tabulate(int64_t count, const std::function<double(int64_t)>& value_at) {
@@ -41,41 +30,6 @@ Values tabulate(int64_t count, const std::function<double(int64_t)>& value_at) {
     values[i] = value_at(i);
   }
   return values;
-}
-
-TEST_F(CudaElementwise, UnaryFunctionsMatchTheStandardLibrary) {
-  const std::vector<std::pair<UnaryOp, double (*)(double)>> functions = {
-      {UnaryOp::kAbs, std::fabs},
-      {UnaryOp::kNeg, [](double x) { return -x; }},
-      {UnaryOp::kSqrt, std::sqrt},
-      {UnaryOp::kReciprocal, [](double x) { return 1 / x; }},
-      {UnaryOp::kExp, std::exp},
-      {UnaryOp::kLog, std::log},
-      {UnaryOp::kErf, std::erf},
-      {UnaryOp::kSin, std::sin},
-      {UnaryOp::kCos, std::cos},
-      {UnaryOp::kFloor, std::floor},
-      {UnaryOp::kCeil, std::ceil},
-      {UnaryOp::kRound, std::rint},
-      {UnaryOp::kAtan, std::atan},
-      {UnaryOp::kSign, [](double x) { return x / std::fabs(x); }},
-      {UnaryOp::kSoftsign, [](double x) { return x / (1 + std::fabs(x)); }},
-      {UnaryOp::kMish, [](double x) { return x * std::tanh(std::log1p(std::exp(x))); }},
-      {UnaryOp::kElu, [](double x) { return 3 * (x > 0 ? x : 2 * std::expm1(x)); }},
-      {UnaryOp::kSwish, [](double x) { return x / (1 + std::exp(-2 * x)); }},
-      {UnaryOp::kSoftplus, [](double x) { return std::log1p(std::exp(x)); }}};
-  for (const Type type : kFloatTypes) {
-    for (const auto& function : functions) {
-      const int count = one_of({520, 777});
-      const DeviceArray x = normal(type, count, 2);
-      const DeviceArray y = DeviceArray::poisoned(type, count);
-      const FormulaStep step{.op = static_cast<int>(function.first), .alpha = 2, .beta = 3};
-      evaluate({{step}}, type, {count}, {{x.data(), {1}}}, y.data(), stream());
-      const Values expected = tabulate(count, [&](int64_t i) { return function.second(x[i]); });
-      EXPECT_TRUE(is_close(y.download(), expected, rounding_tolerance(type)))
-          << static_cast<int>(function.first);
-    }
-  }
 }
 
 TEST_F(CudaElementwise, ActivationsFollowBiasAndResidualInPlace) {
@@ -95,104 +49,6 @@ TEST_F(CudaElementwise, ActivationsFollowBiasAndResidualInPlace) {
       EXPECT_TRUE(is_close(x.download(), expected, rounding_tolerance(type))) << kind;
     }
   }
-}
-
-TEST_F(CudaElementwise, BinaryOperatorsBroadcast) {
-  const std::vector<std::pair<BinaryOp, double (*)(double, double)>> operators = {
-      {BinaryOp::kAdd, [](double a, double b) { return a + b; }},
-      {BinaryOp::kSub, [](double a, double b) { return a - b; }},
-      {BinaryOp::kMul, [](double a, double b) { return a * b; }},
-      {BinaryOp::kDiv, [](double a, double b) { return a / b; }},
-      {BinaryOp::kPow, std::pow},
-      {BinaryOp::kMin, std::fmin},
-      {BinaryOp::kMax, std::fmax},
-      {BinaryOp::kRemainder, std::fmod},
-      {BinaryOp::kPRelu, [](double a, double b) { return a < 0 ? a * b : a; }}};
-  for (int round = 0; round < 400; ++round) {
-    const Type type =
-        one_of({Type::kFloat32, Type::kFloat16, Type::kBFloat16, Type::kInt32, Type::kInt64});
-    const auto& op = operators[round % operators.size()];
-    const Shape shape = random_shape(between(0, 4));
-    const Input a = broadcast_input(type, shape, -9, 9);
-    const Input b = broadcast_input(type, shape, 1, 4);
-    const DeviceArray y = DeviceArray::poisoned(type, element_count(shape));
-    if (is_float(type)) {
-      evaluate({{{FormulaStep::kBinary, static_cast<int>(op.first), 1}}}, type, shape,
-               {a.operand(), b.operand()}, y.data(), stream());
-    } else {
-      integer_binary(op.first, type, shape, a.operand(), b.operand(), y.data(), stream());
-    }
-    const Values expected = tabulate(element_count(shape), [&](int64_t i) {
-      const double exact = op.second(a.at(i), b.at(i));
-      return is_float(type) ? exact : std::trunc(exact);
-    });
-    ASSERT_TRUE(is_close(y.download(), expected, is_float(type) ? rounding_tolerance(type) : 0))
-        << round;
-  }
-}
-
-TEST_F(CudaElementwise, AFormulaChainsInputsAndNumbers) {
-  const auto binary = [](BinaryOp op, int operand, bool reversed, float number = 0) {
-    return FormulaStep{FormulaStep::kBinary, static_cast<int>(op), operand, reversed, number};
-  };
-  const Formula formula{{binary(BinaryOp::kSub, 3, true),
-                         {FormulaStep::kActivation, Activation::kRelu},
-                         binary(BinaryOp::kDiv, 1, false),
-                         binary(BinaryOp::kSub, FormulaStep::kNumber, true, 0.5F),
-                         binary(BinaryOp::kMul, 0, false),
-                         binary(BinaryOp::kAdd, 2, false)}};
-  for (int round = 0; round < 90; ++round) {
-    const Type type = kFloatTypes[round % 3];
-    const Shape shape = random_shape(between(0, 4));
-    const Input a = broadcast_input(type, shape, -9, 9);
-    const Input b = broadcast_input(type, shape, 1, 4);
-    const Input c = broadcast_input(type, shape, 100, 120);
-    const Input d = broadcast_input(type, shape, -9, 9);
-    const DeviceArray y = DeviceArray::poisoned(type, element_count(shape));
-    evaluate(formula, type, shape, {a.operand(), b.operand(), c.operand(), d.operand()}, y.data(),
-             stream());
-    const Values expected = tabulate(element_count(shape), [&](int64_t i) {
-      return (0.5 - std::max(d.at(i) - a.at(i), 0.0) / b.at(i)) * a.at(i) + c.at(i);
-    });
-    ASSERT_TRUE(is_close(y.download(), expected, rounding_tolerance(type))) << round;
-  }
-}
-
-TEST_F(CudaElementwise, ComparisonsSelectThroughWhere) {
-  for (int round = 0; round < 160; ++round) {
-    const auto op = static_cast<Comparison>(round % 8);
-    const Type type = one_of({Type::kFloat32, Type::kFloat16, Type::kInt64, Type::kBool});
-    const Shape shape = random_shape(between(0, 4));
-    const int64_t count = element_count(shape);
-    const Input a = broadcast_input(type, shape, 0, 1);
-    const Input b = broadcast_input(type, shape, 0, 1);
-    const Input if_true = broadcast_input(type, shape, 10, 50);
-    const Input if_false = broadcast_input(type, shape, 60, 100);
-    const DeviceArray condition = DeviceArray::poisoned(Type::kBool, count);
-    const DeviceArray y = DeviceArray::poisoned(type, count);
-
-    compare(op, type, shape, a.operand(), b.operand(), static_cast<bool*>(condition.data()),
-            stream());
-    where(size_of(type), shape, {condition.data(), dense_strides(shape)}, if_true.operand(),
-          if_false.operand(), y.data(), stream());
-    const Values expected = tabulate(count, [&](int64_t i) {
-      const double p = a.at(i);
-      const double q = b.at(i);
-      const std::array holds = {p == q, p<q, p <= q, p> q, p >= q, p + q == 2, p + q > 0, p != q};
-      return holds[round % 8] ? if_true.at(i) : if_false.at(i);
-    });
-    ASSERT_EQ(y.download(), expected) << round;
-  }
-}
-
-TEST_F(CudaElementwise, PredicatesFindNanAndFalse) {
-  const DeviceArray x(Type::kFloat16, {0, NAN, INFINITY});
-  const DeviceArray y = DeviceArray::poisoned(Type::kBool, 3);
-  auto* flags = static_cast<bool*>(y.data());
-  test(Predicate::kIsNan, Type::kFloat16, 3, x.data(), flags, stream());
-  EXPECT_EQ(y.download(), (Values{0, 1, 0}));
-  test(Predicate::kNot, Type::kBool, 3, flags, flags, stream());
-  EXPECT_EQ(y.download(), (Values{1, 0, 1}));
 }
 
 TEST_F(CudaElementwise, CopiesAndConversionsTranspose) {

@@ -1,0 +1,198 @@
+"""General fusion on CUDA: its answers, its plans, and the cache of its kernels."""
+
+import itertools
+
+import numpy as np
+import pytest
+from formula_cases import RandomFormula
+from onnx import TensorProto, helper
+from support import (
+    assert_close,
+    check,
+    ints,
+    make_model,
+    needs_gpu,
+    node,
+    operators,
+    randn,
+    refusal,
+    run,
+    verify,
+    write_case,
+)
+
+pytestmark = needs_gpu
+
+ON_GPU = {"device": "cuda", "cpu_fallback": "error"}
+
+
+@pytest.mark.parametrize(("precision", "seeds"), [("fp32", range(90)), ("fp16", range(90, 130))])
+def test_random_graphs_match_numpy(precision, seeds, tmp_path):
+    folders = []
+    for seed in seeds:
+        model, feeds, outputs = RandomFormula(seed).case(is_open=seed % 3 == 0)
+        folders.append(write_case(tmp_path / str(seed), model, [(feeds, outputs)]))
+    verify(*folders, precision=precision, **ON_GPU)
+
+
+OF_NUMBERS = "Abs Neg Relu Sign"
+OF_FLOATS = """Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu
+    HardSigmoid HardSwish IsInf IsNaN LeakyRelu Log Mish Reciprocal Round Selu Shrink Sigmoid Sin
+    Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu"""
+OF_TWO_NUMBERS = "Add Sub Mul Div Pow Mod Min Max PRelu Equal Less LessOrEqual Greater"
+
+
+def hard_values(dtype):
+    if np.issubdtype(dtype, np.floating):
+        return np.array([np.nan, np.inf, -np.inf, 0, 0.5, -0.75, 1, -1, 1.5, 2.5, -3, 7], dtype)
+    limits = np.iinfo(dtype)
+    return np.append(np.array([limits.min, limits.max], dtype), np.arange(-3, 9).astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.int64, np.uint16, np.uint64])
+def test_every_function_has_the_cpus_answers(dtype):
+    a, b = np.array(list(itertools.product(hard_values(dtype), repeat=2)), dtype).T
+    steps = [(op, "a", {}) for op in OF_NUMBERS.split()]
+    steps += [(op, "a b", {}) for op in OF_TWO_NUMBERS.split()] + [("Mod", "a b", {"fmod": 1})]
+    if np.issubdtype(dtype, np.floating):
+        steps += [(op, "a", {}) for op in OF_FLOATS.split()]
+        steps += [("Mean", "a b a", {}), ("Gelu", "a", {"approximate": "tanh"})]
+    else:
+        steps += [(f"Bitwise{op}", "a b", {}) for op in ["And", "Or", "Xor"]]
+        steps += [("BitShift", "a b", {"direction": way}) for way in ["LEFT", "RIGHT"]]
+        steps += [("BitwiseNot", "a", {}), ("Cast", "a", {"to": TensorProto.INT16})]
+    steps += [("Clip", "a low high", {}), ("Cast", "a", {"to": TensorProto.DOUBLE})]
+
+    nodes = [node(op, x, f"{op}{i}", **fields) for i, (op, x, fields) in enumerate(steps)]
+    feeds = {"a": a.copy(), "b": b.copy(), "low": dtype(1), "high": dtype(2)}
+    model = make_model(nodes, feeds, [each.output[0] for each in nodes], opset=24)
+    actual, expected = run(model, feeds, **ON_GPU), run(model, feeds)
+    for name, wanted in expected.items():
+        np.testing.assert_allclose(actual[name], wanted, rtol=1e-5, atol=1e-7, err_msg=name)
+        if wanted.dtype.kind != "f":
+            assert_close(actual[name], wanted, name=name)
+
+
+def dense_layer(channels):
+    """What DenseNet does before each convolution."""
+    parts = {f"x{i}": ["batch", count, 7, 5] for i, count in enumerate(channels)}
+    total = sum(channels)
+    nodes = [
+        node("Concat", list(parts), "all", axis=1),
+        node("BatchNormalization", "all scale shift mean variance", "normal"),
+        node("Relu", "normal", "y"),
+    ]
+    constants = {name: randn(total) for name in ["scale", "shift", "mean"]}
+    return make_model(nodes, parts, constants=constants | {"variance": randn(total) ** 2 + 0.1})
+
+
+def shifted_windows():
+    """What Swin does before each attention."""
+    nodes = [
+        node("LayerNormalization", "x gain shift", "normal"),
+        node("Pad", "normal pads", "padded"),
+        node("Slice", "padded two end one", "tail"),
+        node("Slice", "padded zero two one", "head"),
+        node("Concat", "tail head", "rolled", axis=1),
+        node("Reshape", "rolled split", "grid"),
+        node("Transpose", "grid", "windows", perm=[0, 1, 3, 2, 4, 5]),
+        node("Reshape", "windows tokens", "y"),
+    ]
+    lists = {"zero": [0], "one": [1], "two": [2], "end": [99], "pads": [0, 0, 0, 0, 0, 1, 2, 0]}
+    lists |= {"split": [0, 2, 4, 2, 4, 96], "tokens": [-1, 16, 96]}
+    constants = {name: ints(values) for name, values in lists.items()}
+    constants |= {"gain": randn(96), "shift": randn(96)}
+    return make_model(nodes, {"x": ["batch", 7, 6, 96]}, constants=constants)
+
+
+def residual_norm():
+    """The sum is an output too."""
+    nodes = [
+        node("Add", "x0 x1", "sum"),
+        node("LayerNormalization", "sum gain", "normal"),
+        node("Gelu", "normal", "y"),
+    ]
+    inputs = {"x0": ["batch", 5, 1000], "x1": ["batch", 5, 1000]}
+    return make_model(nodes, inputs, "y sum", constants={"gain": randn(1000)})
+
+
+def feeds_for(model, batch):
+    shapes = {x.name: x.type.tensor_type.shape.dim for x in model.graph.input}
+    return {name: randn(*(dim.dim_value or batch for dim in dims)) for name, dims in shapes.items()}
+
+
+@pytest.mark.parametrize("build", [lambda: dense_layer([16, 8, 3]), shifted_windows, residual_norm])
+def test_a_whole_block_is_one_step_at_every_batch(build):
+    model = build()
+    assert operators(model, precision="fp16", **ON_GPU) == ["Formula"]
+    check(
+        model, [feeds_for(model, 1), feeds_for(model, 19)], peer="ort", precision="fp16", **ON_GPU
+    )
+
+
+def test_open_sizes_may_be_odd_or_one():
+    nodes = [
+        node("Add", "a b", "sum"),
+        node("Transpose", "sum", "turned"),
+        node("Abs", "turned", "y"),
+    ]
+    model = make_model(nodes, {"a": ["rows", "columns"], "b": ["few", "some"]})
+    shapes = [((16, 24), (16, 24)), ((16, 24), (1, 24)), ((7, 1), (7, 9)), ((40, 8), (40, 1))]
+    check(model, [{"a": randn(*a), "b": randn(*b)} for a, b in shapes], **ON_GPU)
+
+
+def test_a_value_that_a_group_would_wait_for_stays_apart():
+    nodes = [node("Abs", "x", "a"), node("CumSum", "a axis", "b"), node("Mul", "a b", "y")]
+    feeds = {"x": randn(4, 8)}
+    check(make_model(nodes, feeds, constants={"axis": np.int64(1)}), feeds, **ON_GPU)
+
+
+def test_a_result_that_grows_stays_in_float32():
+    nodes = [node("Add", "x x", "a"), node("Exp", "a", "b"), node("CumSum", "b axis", "c")]
+    nodes += [node("Log", "c", "y")]
+    feeds = {"x": randn(4, 8) + 10}
+    model = make_model(nodes, feeds, constants={"axis": np.int64(1)})
+    check(model, feeds, precision="fp16", **ON_GPU)
+
+
+def test_a_cast_within_a_formula_rounds():
+    nodes = [node("Cast", "x", "half", to=TensorProto.FLOAT16)]
+    nodes += [node("Cast", "half", "back", to=TensorProto.FLOAT), node("Sub", "back x", "y")]
+    feeds = {"x": np.float32([1 + 2**-12, 1e6, 0.1])}
+    expected = np.float32([-(2**-12), np.inf, np.float32(np.float16(0.1)) - np.float32(0.1)])
+    check(make_model(nodes, feeds), feeds, expected={"y": expected}, **ON_GPU)
+
+
+def test_a_fused_gather_reports_an_index_out_of_range():
+    feeds = {"ids": ints([1, 77])}
+    nodes = [node("Gather", "table ids", "rows"), node("Abs", "rows", "y")]
+    message = refusal(make_model(nodes, feeds, constants={"table": randn(9, 4)}), feeds, **ON_GPU)
+    assert "index 77" in message and "size 9" in message
+
+
+def test_a_formula_from_a_file_cannot_read_past_its_input():
+    def term(kind, operands, steps, size, starts):
+        lists = [operands, steps]
+        codes = [kind, TensorProto.FLOAT, 0, 0, *(n for each in lists for n in [len(each), *each])]
+        return [*codes, 1, size, 0, len(starts), *(n for start in starts for n in [start, 0])]
+
+    def sliced(start):
+        codes = [1, 0, 2, *term(0, [], [], 8, []), *term(5, [0], [1], 4, [start]), 1, 1]
+        step = helper.make_node("Formula", ["x"], ["y"], domain="mini_infer.cuda", codes=codes)
+        step.attribute.append(helper.make_attribute("functions", ["", ""]))
+        return make_model(step, feeds)
+
+    feeds = {"x": randn(8)}
+    check(sliced(4), feeds, expected={"y": feeds["x"][4:]}, **ON_GPU)
+    assert "does not fit its operands" in refusal(sliced(5), feeds, **ON_GPU)
+
+
+def test_layers_that_differ_in_size_share_a_kernel_and_a_later_process_finds_it(tmp_path):
+    def kernels_after(channels):
+        model = dense_layer(channels)
+        env = {"MINI_INFER_KERNEL_CACHE": str(tmp_path)}
+        check(model, feeds_for(model, 2), peer="ort", env=env, **ON_GPU)
+        return {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()}
+
+    first = kernels_after([64, 32])
+    assert first and kernels_after([128, 16]) == first
