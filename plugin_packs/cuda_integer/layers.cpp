@@ -1,5 +1,5 @@
 // Quantised convolutions and linear layers. What this declines runs in floating point.
-#include "kernels/cuda/integer/layer.h"
+#include "kernels/cuda/integer/grouped.h"
 #include "mini_infer/sdk/tactics.h"
 #include "plugin_packs/common/cuda/workspace.h"
 #include "plugin_packs/common/fusion/integer_layer.h"
@@ -41,9 +41,13 @@ class Layer : public CUDAPlugin<Layer, fusion::LayerParam> {
 
     const Value zero_point = node.input(kInputZeroPoint);
     input_zero_is_zero_ = !zero_point || onnx_ops::is_scalar(zero_point, 0);
-    reads_any_layout_ =
-        convolves_ && cuda::IntegerLayer{.input_channels = dims[1]}.needs_row_pass();
-    return (!convolves_ || has_image_rank(weights)) && param().group == 1 && is_symmetric(node) &&
+    reads_any_layout_ = convolves_ && !is_grouped() &&
+                        cuda::IntegerLayer{.input_channels = dims[1]}.needs_row_pass();
+    if (is_grouped() &&
+        !grouped({.input_channels = dims[1], .output_channels = dims[0]}).has_kernel()) {
+      return false;
+    }
+    return (!convolves_ || has_image_rank(weights)) && is_symmetric(node) &&
            count / dims[filters_are_last() ? 1 : 0] <= cuda::IntegerLayer::kMostDepth;
   }
 
@@ -62,29 +66,34 @@ class Layer : public CUDAPlugin<Layer, fusion::LayerParam> {
   }
 
   std::vector<std::string> tactics(const Call& call) const {
-    return cuda::integer_tactics(describe(call));
+    return is_grouped() ? std::vector<std::string>() : cuda::integer_tactics(describe(call));
   }
 
   void initialize(const Setup& setup) {
     choose_tactic_for_each_shape(setup);
     const cuda::IntegerLayer layer = describe_filters(setup.input(kWeights));
-    packed_weights_ = setup.pack<std::byte>(
-        MI_WHOLE_NODE, "integer", cuda::IntegerPacking(layer).bytes, [&](std::byte* packed) {
+    const size_t bytes =
+        is_grouped() ? grouped(layer).packed_bytes() : cuda::IntegerPacking(layer).bytes;
+    packed_weights_ =
+        setup.pack<std::byte>(MI_WHOLE_NODE, "integer", bytes, [&](std::byte* packed) {
           const Tensor stored = setup.original(kWeights);
-          cuda::pack_integer_weights(
-              layer,
-              {stored.raw(), filters_are_last(), stored.dtype() == DataType::kInt8,
-               setup.original(kWeightScale).to_vector<float>()},
-              packed);
+          const cuda::IntegerWeights weights{stored.raw(), filters_are_last(),
+                                             stored.dtype() == DataType::kInt8,
+                                             setup.original(kWeightScale).to_vector<float>()};
+          is_grouped() ? cuda::pack_grouped_weights(grouped(layer), weights, packed)
+                       : cuda::pack_integer_weights(layer, weights, packed);
         });
   }
 
   cuda::IntegerPlan configure(const Setup& setup) const {
     const cuda::IntegerLayer layer = describe(setup);
-    setup.reserve_workspace(layer.workspace_bytes());
     if (setup.has_input(kResidual) && setup.input(kResidual).dtype() == setup.output().dtype()) {
       setup.offer_in_place(kResidual);
     }
+    if (is_grouped()) {
+      return std::bind_front(cuda::run_grouped_layer, grouped(layer));
+    }
+    setup.reserve_workspace(layer.workspace_bytes());
     return cuda::plan_integer_layer(layer, std::string(setup.tactic()));
   }
 
@@ -103,6 +112,12 @@ class Layer : public CUDAPlugin<Layer, fusion::LayerParam> {
   }
 
  private:
+  bool is_grouped() const { return convolves_ && param().group > 1; }
+
+  cuda::GroupedIntegerLayer grouped(const cuda::IntegerLayer& layer) const {
+    return {layer, param().group};
+  }
+
   bool filters_are_last() const { return !convolves_ && !param().transposed; }
 
   // All that the packing depends on.

@@ -68,7 +68,28 @@ def test_qlinear_layers_among_floats(tmp_path):
     assert_rounds_alike(model, quantized, sets, **ON_GPU)
 
 
-def test_a_grouped_layer_runs_in_floats(tmp_path):
+@pytest.mark.parametrize("activations", [QuantType.QUInt8, QuantType.QInt8])
+def test_depthwise_layers_and_narrow_groups_stay_in_bytes(activations, tmp_path):
+    nodes = [
+        node("Conv", "x w1 b1", "a", pads=[1, 1, 1, 1]),
+        node("Conv", "a w2 b2", "b", pads=[1, 1, 1, 1], group=48),
+        node("Add", "a b", "c"),
+        node("Conv", "c w3", "d", pads=[1, 0, 2, 1], strides=[2, 1], group=6),
+        node("Relu", "d", "e"),
+        node("Conv", "e w4", "f", pads=[2, 2, 2, 2], dilations=[1, 2], group=24),
+        node("Conv", "f w5 b5", "y", group=2),
+    ]
+    shapes = {"w1": (48, 3, 3, 3), "w2": (48, 1, 3, 3), "w3": (24, 8, 3, 3), "w4": (24, 1, 5, 3)}
+    shapes |= {"w5": (32, 12, 1, 1), "b1": (48,), "b2": (48,), "b5": (32,)}
+    constants = {name: randn(*shape) / 4 for name, shape in shapes.items()}
+    model, sets = make_model(nodes, {"x": ["n", 3, "h", "w"]}, constants=constants), images()
+    quantized = quantize(model, tmp_path, sets, activation_type=activations, per_channel=True)
+
+    assert operators(quantized, **ON_GPU).count("QuantizedConv") == 5
+    assert_rounds_alike(model, quantized, sets, **ON_GPU)
+
+
+def test_groups_of_six_filters_run_in_floats(tmp_path):
     model, sets = network(groups=4), images()
     quantized = quantize(model, tmp_path, sets)
     assert operators(quantized, **ON_GPU).count("FusedConv") == 1

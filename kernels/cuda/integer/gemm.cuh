@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cuda/integer/byte_codec.cuh"
+#include "kernels/cuda/integer/runs.cuh"
 #include "kernels/cuda/products/tile_loader.cuh"
 
 // Any integer layer, on any GPU. Two bytes travel as one of the loader's words.
@@ -54,7 +54,7 @@ class Finisher {
         first_column_(first_column) {
     if (problem.residual) {
       for_each_run([&](int half, int group, int offset, int count) {
-        const Bytes bytes = read_run<uint8_t>(problem.buffers.residual, offset, count);
+        const Bytes bytes = read_run<uint8_t>(problem, problem.buffers.residual, offset, count);
         residuals_[half][group] = reinterpret_cast<const uint4&>(bytes);
       });
     }
@@ -69,7 +69,7 @@ class Finisher {
         const int sum = sums[group * 8 + lane / 2][half * 2 + lane % 2] + terms.start[column];
         values[lane] = fmaf(sum, terms.scale[column], terms.bias[column]);
       }
-      finish(values, residuals_[half][group], offset, count);
+      finish_run(problem_, values, residuals_[half][group], offset, count);
     });
   }
 
@@ -90,53 +90,6 @@ class Finisher {
           function(half, group, row * problem_.output_channels + column,
                    problem_.output_channels - column);
         }
-      }
-    }
-  }
-
-  __device__ void finish(Values& values, const uint4& residual, int offset, int count) const {
-    if (problem_.rounding) {
-      problem_.rounding.round(values);
-    }
-    if (problem_.residual) {
-      problem_.residual.add_decoded(values, residual);
-    } else if (problem_.buffers.residual != nullptr) {
-      values += read_run<float>(problem_.buffers.residual, offset, count);
-    }
-    activate<float>(problem_.activation, values);
-    if (problem_.output) {
-      write_run(problem_.output.encode(values), offset, count);
-    } else {
-      write_run(values, offset, count);
-    }
-  }
-
-  __device__ bool has_whole_runs() const { return problem_.output_channels % kLaneFilters == 0; }
-
-  template <typename T>
-  __device__ Vector<T, kLaneFilters> read_run(const void* data, int offset, int count) const {
-    const T* source = static_cast<const T*>(data) + offset;
-    if (has_whole_runs()) {
-      return load_raw<kLaneFilters>(source);
-    }
-    Vector<T, kLaneFilters> run;
-#pragma unroll
-    for (int lane = 0; lane < kLaneFilters; ++lane) {
-      run[lane] = lane < count ? source[lane] : T{};
-    }
-    return run;
-  }
-
-  template <typename T>
-  __device__ void write_run(const Vector<T, kLaneFilters>& run, int offset, int count) const {
-    T* destination = static_cast<T*>(problem_.buffers.y) + offset;
-    if (has_whole_runs()) {
-      return cuda::store(destination, run);
-    }
-#pragma unroll
-    for (int lane = 0; lane < kLaneFilters; ++lane) {
-      if (lane < count) {
-        destination[lane] = run[lane];
       }
     }
   }
