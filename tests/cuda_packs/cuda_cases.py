@@ -137,7 +137,26 @@ def resampling():
             coordinate_transformation_mode="align_corners",
         )
         yield after_convolution("Resize", [np.float32([]), np.float32([1, 1, 3, 2])], mode=mode)
+    as_in_pytorch = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    for scales in [[1, 1, 2, 2], [1, 2, 1, 3], [1, 1, 2.1, 2]]:
+        yield after_convolution("Resize", [np.float32([]), np.float32(scales)], **as_in_pytorch)
     yield single("Resize", x, constants=[None, np.float32([1, 1, 1, 1])])
+
+
+def exported_group_norm(x, groups):
+    """As PyTorch writes it, after a pooling of one pixel that only changes the layout."""
+    nodes = [
+        node("MaxPool", "x", "image", kernel_shape=[1] * (x.ndim - 2)),
+        node("Reshape", "image grouped", "rows"),
+        node("InstanceNormalization", "rows ones zeros", "normal"),
+        node("Reshape", "normal shape", "back"),
+        node("Mul", "back gain", "scaled"),
+        node("Relu", "scaled", "y"),
+    ]
+    constants = {"grouped": ints([0, groups, -1]), "shape": ints(x.shape)}
+    constants |= {"ones": np.ones(groups, x.dtype), "zeros": np.zeros(groups, x.dtype)}
+    constants["gain"] = randn(x.shape[1], *[1] * (x.ndim - 2), dtype=x.dtype)
+    return make_model(nodes, {"x": x}, constants=constants), {"x": x}
 
 
 def statistics():
@@ -171,6 +190,11 @@ def statistics():
     yield single("LayerNormalization", randn(3, 77), constants=[randn(77)])
     yield single("InstanceNormalization", x, constants=[randn(5), randn(5)])
     yield single("GroupNormalization", randn(2, 6, 7), constants=[randn(6), randn(6)], num_groups=2)
+    yield after_convolution("InstanceNormalization", [randn(8), randn(8)])
+    yield after_convolution("GroupNormalization", [randn(8), randn(8)], num_groups=2)
+    yield exported_group_norm(randn(1, 96, 50, 47) + 3, groups=32)
+    yield exported_group_norm(randn(3, 10, 700), groups=5)
+    yield exported_group_norm(randn(2, 16, 9, 9, dtype=np.float16), groups=4)
     yield single("ArgMax", whole_numbers(3, 500, dtype=np.float32), axis=1)
     yield single("ArgMin", whole_numbers(9, 4, dtype=np.int32), keepdims=0, select_last_index=1)
     yield single("CumSum", whole_numbers(3, 70), constants=[np.int64(-1)])

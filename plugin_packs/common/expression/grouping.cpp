@@ -208,7 +208,10 @@ class Group {
     if (node.is(kFormula, settings_.target.domain)) {
       return nodes_.size() == 1 ? 1 : 2;
     }
-    return onnx_ops::is_reshape(node) ? 0 : node.is("Pad") ? 2 : 1;
+    if (node.is("Pad") || node.is("Resize") || node.is("Upsample")) {
+      return 2;
+    }
+    return onnx_ops::is_reshape(node) ? 0 : 1;
   }
 
   // The kernels that are built ahead give each row a whole block, which a short one leaves idle.

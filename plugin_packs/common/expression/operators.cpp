@@ -8,6 +8,7 @@
 #include "plugin_packs/common/onnx/known_slice.h"
 #include "plugin_packs/common/onnx/normalization.h"
 #include "plugin_packs/common/onnx/reduction.h"
+#include "plugin_packs/common/onnx/resize.h"
 
 namespace mini_infer::expression {
 namespace {
@@ -238,6 +239,54 @@ int add_gather(const Operator& op) {
   return op.terms.add(term);
 }
 
+// Whether a Resize by whole factors would only repeat each element.
+bool repeats_elements(Node node) {
+  using enum CoordinateMode;
+  const Resizing resizing(node);
+  const Value listed = node.input(resizing.scales_input);
+  if (!fixed_by_shapes(node, 1) || resizing.mode != ResizeMode::kNearest ||
+      resizing.policy != AspectPolicy::kStretch) {
+    return false;
+  }
+  for (const float scale : listed ? listed.constant().to_vector<float>() : resizing.param.scales) {
+    if (scale != std::floor(scale)) {
+      return false;
+    }
+  }
+
+  const bool floors = resizing.is_early || resizing.nearest == NearestMode::kFloor;
+  const bool rounds = !floors && resizing.nearest != NearestMode::kCeil;
+  return resizing.coordinates == kAsymmetric
+             ? floors
+             : rounds && (resizing.coordinates == kHalfPixel ||
+                          resizing.coordinates == kPytorchHalfPixel);
+}
+
+// Each axis gets a new one behind it, along which the input is broadcast.
+int add_upsampling(const Operator& op) {
+  constexpr int64_t kLargestFactor = 32;
+  expect(repeats_elements(op.node));
+
+  Sizes narrow;
+  Sizes wide;
+  for (int axis = 0; axis < op.output.rank(); ++axis) {
+    const Dim size = op.node.input(0).dim(axis);
+    int64_t factor = 1;
+    while (!op.output.dim(axis).is(size * factor)) {
+      expect(++factor <= kLargestFactor);
+    }
+    narrow.push_back(op.terms.size(size));
+    wide.push_back(narrow.back());
+    if (factor > 1) {
+      narrow.push_back({1});
+      wide.push_back({factor});
+    }
+  }
+  const int spread = op.terms.reshape(op.input(0), narrow);
+  return op.reshaped(
+      op.terms.add({Term::kFunction, op.output.dtype(), wide, {spread}, "Identity"}));
+}
+
 // Reductions
 
 // A term whose axes from `first` on have become one row, of a fixed length.
@@ -366,6 +415,7 @@ const std::vector<Spelling>& other_spellings() {
       {{"Expand"}, add_expand},
       {{"Gather"}, add_gather},
       {{"Pad"}, add_pad},
+      {{"Resize", "Upsample"}, add_upsampling},
       {{"Slice"}, add_slice},
       {{"Split"}, add_split},
       {{"Transpose"}, add_permuted},

@@ -61,7 +61,8 @@ int TermList::add_formula(Node node, Value wanted) {
         each = size(as_dim(each, symbols));
       }
     }
-    places.push_back(add(std::move(term)));
+    const bool only_reshapes = term.kind == Term::kReshape && term.range == Term::kLikeOperands;
+    places.push_back(only_reshapes ? reshape(term.operands[0], term.shape) : add(std::move(term)));
   }
 
   for (int index = 0; index < node.output_count(); ++index) {
@@ -109,6 +110,9 @@ int TermList::function(const char* name, std::vector<int> operands) {
 }
 
 int TermList::reshape(int operand, Sizes shape) {
+  if ((*this)[operand].kind == Term::kReshape && (*this)[operand].range == Term::kLikeOperands) {
+    operand = (*this)[operand].operands.front();
+  }
   const Term& from = (*this)[operand];
   return from.shape == shape ? operand
                              : add({Term::kReshape, from.type, std::move(shape), {operand}});

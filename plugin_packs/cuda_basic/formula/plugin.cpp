@@ -6,6 +6,7 @@
 #include "plugin_packs/common/cuda/workspace.h"
 #include "plugin_packs/common/expression/grouping.h"
 #include "plugin_packs/cuda_basic/formula/scheduler.h"
+#include "plugin_packs/cuda_basic/group_moments.h"
 
 namespace mini_infer::cuda_packs::formula {
 namespace {
@@ -68,6 +69,12 @@ struct KernelSize {
 int64_t value_of(const SizeArgument& argument, const Integers& symbols) {
   const int64_t size = argument.size.at(symbols);
   return argument.piece == 1 ? size : cuda::ceil_div(size, argument.piece);
+}
+
+// At any precision. Reading it as it comes saves a conversion.
+bool comes_in_float32(Value value) {
+  const bool is_given = !value.producer() && !value.is_constant();
+  return is_given || value.producer().is(kGroupMoments, fusion::kCuda.domain);
 }
 
 struct Variant {
@@ -279,15 +286,15 @@ class FormulaPlugin : public SimpleCUDAPlugin<FormulaPlugin> {
     }
   }
 
-  // In the precision's type, and in the model's. The model's own inputs are read as they come.
+  // In the precision's type, and in the model's.
   void add_types(Formats& formats, const std::vector<bool>& reads_channels_last,
                  bool writes_channels_last, float cost) const {
     const Node node = formats.node();
     const DataType narrow = storage_type(node.precision());
     for (const DataType for_float32 : {narrow, DataType::kFloat32}) {
       const auto stored = [&](Value value) {
-        const bool is_given = !value.producer() && !value.is_constant();
-        return value.dtype() == DataType::kFloat32 && !is_given ? for_float32 : value.dtype();
+        return value.dtype() == DataType::kFloat32 && !comes_in_float32(value) ? for_float32
+                                                                               : value.dtype();
       };
 
       Format& format = formats.add().cost(cost).on_host(sizes_port_.value_or(-1));
