@@ -70,13 +70,13 @@ class LayerNorm : public CUDAPlugin<LayerNorm, onnx_ops::LayerNormParam> {
   }
 
  private:
-  // Leading axes of one change nothing.
+  // Leading axes of one change nothing. A longer axis cannot broadcast, so it must be the row's.
   static bool is_row(const Shape& shape, const Shape& row) {
     const size_t rank = std::max(shape.size(), row.size());
     for (size_t back = 1; back <= rank; ++back) {
       const Dim own = back <= shape.size() ? shape[shape.size() - back] : Dim(1);
       const Dim wanted = back <= row.size() ? row[row.size() - back] : Dim(1);
-      if (!(own - wanted).is(0)) {
+      if (!(own - wanted).is(0) && own.lowest() <= 1) {
         return false;
       }
     }

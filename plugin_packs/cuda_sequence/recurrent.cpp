@@ -116,10 +116,13 @@ class Recurrent : public CUDAPlugin<Recurrent, RecurrentParam> {
       return false;
     }
 
+    layer_.has_usual_functions = true;
     for (int index = 0; index < count; ++index) {
       const bool is_gate = each > 1 && index % each == 0;
       const Activation usual{is_gate ? Activation::kSigmoid : Activation::kTanh};
-      layer_.functions[index / each][index % each] = named->empty() ? usual : (*named)[index];
+      const Activation chosen = named->empty() ? usual : (*named)[index];
+      layer_.functions[index / each][index % each] = chosen;
+      layer_.has_usual_functions = layer_.has_usual_functions && chosen == usual;
     }
     return true;
   }
@@ -140,7 +143,7 @@ class Recurrent : public CUDAPlugin<Recurrent, RecurrentParam> {
     const auto output = [&](int index) {
       return call.has_output(index) ? call.output(index).raw() : nullptr;
     };
-    require_aligned({input(Param::kData), input(Param::kWeights), input(Param::kRecurrence)});
+    require_aligned({input(Param::kData), input(Param::kWeights)});
 
     state.projection->run({.a = input(Param::kData),
                            .b = input(Param::kWeights),

@@ -196,3 +196,21 @@ def test_layers_that_differ_in_size_share_a_kernel_and_a_later_process_finds_it(
 
     first = kernels_after([64, 32])
     assert first and kernels_after([128, 16]) == first
+
+
+def test_attention_takes_in_a_bias_and_a_mask_for_each_window():
+    nodes = [
+        node("MatMul", "q k", "scores"),
+        node("Add", "scores bias", "biased"),
+        node("Reshape", "biased by_window", "windows"),
+        node("Add", "windows mask", "masked"),
+        node("Reshape", "masked flat", "logits"),
+        node("Softmax", "logits", "weights"),
+        node("MatMul", "weights v", "y"),
+    ]
+    feeds = {"q": randn(12, 3, 9, 16) / 4, "k": randn(12, 3, 16, 9), "v": randn(12, 3, 9, 16)}
+    constants = {"bias": randn(1, 3, 9, 9), "mask": np.float32(-100) * (randn(1, 4, 1, 9, 9) > 1)}
+    constants |= {"by_window": ints([-1, 4, 3, 9, 9]), "flat": ints([-1, 3, 9, 9])}
+    model = make_model(nodes, feeds, constants=constants)
+    assert "FusedAttention" in operators(model, **ON_GPU)
+    check(model, feeds, **ON_GPU)

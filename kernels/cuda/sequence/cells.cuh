@@ -34,39 +34,44 @@ struct Gates {
   __device__ Pair sum(int gate) const { return of_input[gate] + of_state[gate]; }
 };
 
+enum GruGate { kUpdate, kReset, kCandidate };
+
 struct State {
   Pair h;
   Pair c;  // Between the two rounds of a GRU's step, its update gate.
 };
 
-template <typename T>
+// With kIsUsual, the functions are ONNX's defaults, and nothing is clipped. Such a step has no
+// branches, so its gates overlap.
+template <typename T, bool kIsUsual>
 struct Cell {
   const Recurrence& layer;
   int direction;
-  float peepholes[3];
+  const float (&peepholes)[3];
   bool has_peepholes;
 
-  __device__ State plain(const Gates& gates) const { return {gate(0, gates.sum(0))}; }
+  __device__ State plain(const Gates& gates) const {
+    return {gate(kIsUsual ? 1 : 0, gates.sum(0))};
+  }
 
   __device__ State lstm(const Gates& gates, const State& state) const {
     enum Gate { kInput, kOutput, kForget, kCandidate };
     const auto peeping = [&](Gate index, Pair c) {
-      return has_peepholes ? gates.sum(index) + both(peepholes[index]) * c : gates.sum(index);
+      return !kIsUsual && has_peepholes ? gates.sum(index) + both(peepholes[index]) * c
+                                        : gates.sum(index);
     };
 
     Pair opened[] = {clipped(peeping(kInput, state.c)), clipped(peeping(kForget, state.c))};
-    activate_all<T>(layer.functions[direction][0], opened);
-    const Pair kept = layer.input_forget ? both(1) - opened[0] : opened[1];
+    activate_all<T>(activation(0), opened);
+    const Pair kept = !kIsUsual && layer.input_forget ? both(1) - opened[0] : opened[1];
     const Pair c = kept * state.c + opened[0] * gate(1, gates.sum(kCandidate));
     return {gate(0, peeping(kOutput, c)) * function(2, c), c};
   }
 
-  enum GruGate { kUpdate, kReset, kCandidate };
-
   // With linear_before_reset.
   __device__ State gru(const Gates& gates, const State& state) const {
     Pair opened[] = {clipped(gates.sum(kUpdate)), clipped(gates.sum(kReset))};
-    activate_all<T>(layer.functions[direction][0], opened);
+    activate_all<T>(activation(0), opened);
     const Pair candidate = gates.of_input[kCandidate] + opened[kReset] * gates.of_state[kCandidate];
     return finish_gru(candidate, {state.h, opened[kUpdate]});
   }
@@ -79,13 +84,20 @@ struct Cell {
   __device__ Pair gate(int index, Pair sum) const { return function(index, clipped(sum)); }
 
   __device__ Pair function(int index, Pair values) const {
-    activate<T>(layer.functions[direction][index], values);
+    activate<T>(activation(index), values);
     return values;
   }
 
   __device__ Pair clipped(Pair sum) const {
-    transform(sum, [&](float x) { return clip(x, -layer.clip, layer.clip); });
+    if constexpr (!kIsUsual) {
+      transform(sum, [&](float x) { return clip(x, -layer.clip, layer.clip); });
+    }
     return sum;
+  }
+
+  __device__ Activation activation(int index) const {
+    const Activation usual{index == 0 ? Activation::kSigmoid : Activation::kTanh};
+    return kIsUsual ? usual : layer.functions[direction][index];
   }
 };
 

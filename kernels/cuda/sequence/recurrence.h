@@ -27,12 +27,13 @@ struct Recurrence {
   bool input_forget = false;
   float clip = INFINITY;
   Activation functions[2][3];  // for each direction
+  bool has_usual_functions = false;
 };
 
 // The tensors have ONNX's shapes. All from the bias to the final states may be null.
 struct RecurrenceBuffers {
   const void* projected = nullptr;  // for each row of the input: [direction, gate, unit]
-  const void* weights = nullptr;    // aligned to 16 bytes
+  const void* weights = nullptr;
   const void* bias = nullptr;
   const int32_t* lengths = nullptr;
   const void* initial_h = nullptr;
