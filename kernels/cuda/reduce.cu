@@ -14,6 +14,7 @@ T identity_of(Reduction reduction) {
   using Limits = std::numeric_limits<T>;
   switch (reduction) {
     case Reduction::kMax:
+    case Reduction::kLogSumExp:
       return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
     case Reduction::kMin:
       return Limits::has_infinity ? Limits::infinity() : Limits::max();
@@ -32,6 +33,11 @@ __device__ T term_of(Reduction reduction, T x) {
   return reduction == Reduction::kL1 && x < 0 ? -x : x;
 }
 
+// log(exp(a) + exp(b)). Equal infinities have no difference.
+__device__ __noinline__ float add_exponents(float a, float b) {
+  return maximum(a, b) + log1pf(a == b ? 1 : expf(-fabsf(a - b)));
+}
+
 template <typename T>
 __device__ T merge(Reduction reduction, T a, T b) {
   switch (reduction) {
@@ -41,6 +47,8 @@ __device__ T merge(Reduction reduction, T a, T b) {
       return minimum(a, b);
     case Reduction::kProduct:
       return a * b;
+    case Reduction::kLogSumExp:
+      return add_exponents(a, b);
     default:
       return a + b;
   }
@@ -50,6 +58,9 @@ template <typename T>
 __device__ T finish(Reduction reduction, T total, int terms) {
   if (reduction == Reduction::kMean) {
     return std::is_integral_v<T> && terms == 0 ? T{0} : total / static_cast<T>(terms);
+  }
+  if (reduction == Reduction::kLogSum) {
+    return logf(total);
   }
   using Real = std::conditional_t<std::is_integral_v<T>, double, float>;
   return reduction == Reduction::kL2 ? static_cast<T>(sqrt(static_cast<Real>(total))) : total;

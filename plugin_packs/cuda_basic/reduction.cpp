@@ -25,6 +25,8 @@ constexpr Named<Reduction> kReductions[] = {{"ReduceSum", Reduction::kSum},
                                             {"ReduceSumSquare", Reduction::kSumOfSquares},
                                             {"ReduceL1", Reduction::kL1},
                                             {"ReduceL2", Reduction::kL2},
+                                            {"ReduceLogSum", Reduction::kLogSum},
+                                            {"ReduceLogSumExp", Reduction::kLogSumExp},
                                             {"GlobalAveragePool", Reduction::kMean},
                                             {"GlobalMaxPool", Reduction::kMax}};
 
@@ -40,7 +42,7 @@ class Reduce : public CUDAPlugin<Reduce, onnx_ops::ReduceParam> {
     } else {
       known_axes_ = onnx_ops::known_reduced_axes(node);
     }
-    return true;
+    return is_float(node.input(0).dtype()) || !node.op_type().starts_with("ReduceLog");
   }
 
   void formats(Formats& formats) const {

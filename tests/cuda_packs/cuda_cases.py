@@ -164,6 +164,8 @@ def statistics():
     for kind in ["Sum", "Mean", "Max", "Min", "Prod", "SumSquare", "L1", "L2"]:
         yield single(f"Reduce{kind}", x + 1, constants=[ints([1])], keepdims=0)
     yield single("ReduceSum", whole_numbers(300, 7))
+    yield single("ReduceLogSum", np.abs(x), constants=[ints([1, 3])])
+    yield single("ReduceLogSumExp", randn(3, 5000) * 30, constants=[ints([1])])
     for axes in [[1], [2], [2, 3], [0, 3]]:
         for keepdims in [0, 1]:
             yield after_convolution("ReduceMean", [ints(axes)], keepdims=keepdims)

@@ -121,11 +121,18 @@ class Group {
     return false;
   }
 
+  // It asks for one reader at a time, since a value may have thousands.
   bool is_read_outside(Value value) const {
-    return value &&
-           (value.is_graph_output() || std::ranges::any_of(value.consumers(), [&](Node reader) {
-              return !contains(reader) || stays(reader);
-            }));
+    for (int index = 0; value; ++index) {
+      const Node reader(sdk::detail::host->graph->consumer(value.raw(), index));
+      if (!reader) {
+        return value.is_graph_output();
+      }
+      if (!contains(reader) || stays(reader)) {
+        return true;
+      }
+    }
+    return false;
   }
 
   // The last node's come first.
