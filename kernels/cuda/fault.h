@@ -7,7 +7,14 @@ namespace mini_infer::cuda {
 // A kernel cannot fail, so one that meets an index out of range leaves the evidence here, in mapped
 // host memory, for the back end to report.
 struct IndexFault {
-  enum Cause : int32_t { kNone, kGatherIndex, kImageOfBox, kSizeOfBox, kLevelOfValues };
+  enum Cause : int32_t {
+    kNone,
+    kGatherIndex,
+    kImageOfBox,
+    kSizeOfBox,
+    kLevelOfValues,
+    kSequenceLength
+  };
 
   int32_t raised;  // a Cause
   int32_t axis_size;

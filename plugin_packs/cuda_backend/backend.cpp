@@ -26,6 +26,8 @@ void report(const cuda::IndexFault& fault) {
                " is not finite, or its bins are too large to sample");
   sdk::require(fault.raised != kLevelOfValues, "deformable attention on the GPU found that level ",
                fault.index, " does not lie within the values");
+  sdk::require(fault.raised != kSequenceLength, "a sequence's length on the GPU is ", fault.index,
+               ", but must be from 0 to ", fault.axis_size);
   sdk::require(fault.raised == kNone, "a gather or a scatter on the GPU met the index ",
                fault.index, ", which is outside an axis of size ", fault.axis_size);
 }

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cuda_cases import FAMILIES, chain
+from cuda_cases import FAMILIES, chain, recurrent_layer
 from onnx import TensorProto
 from support import (
     PACK_DIR,
@@ -193,6 +193,14 @@ def test_an_index_out_of_range_is_an_error():
     model = make_model(node("Gather", "table ids", "y"), feeds, constants={"table": randn(9, 4)})
     message = refusal(model, feeds, device="cuda")
     assert "index 77" in message and "size 9" in message
+
+
+@needs_gpu
+def test_a_sequence_may_be_empty_but_not_longer_than_its_input():
+    model, feeds = recurrent_layer("LSTM", 5, 3, 12, whole=True, direction="bidirectional")
+    check(model, feeds | {"lengths": np.int32([5, 0, 2])}, peer="ort", device="cuda")
+    message = refusal(model, feeds | {"lengths": np.int32([5, 6, 2])}, device="cuda")
+    assert "length on the GPU is 6" in message
 
 
 @needs_gpu

@@ -39,7 +39,7 @@ class Unit {
 
       lengths_[slot] = buffers.lengths != nullptr ? buffers.lengths[item] : layer_.steps;
       if (lengths_[slot] < 0 || lengths_[slot] > layer_.steps) {
-        *buffers.fault = {1, layer_.steps, lengths_[slot]};
+        *buffers.fault = {IndexFault::kSequenceLength, layer_.steps, lengths_[slot]};
         lengths_[slot] = 0;
       }
     });

@@ -37,6 +37,10 @@ double reference_reduce(Reduction reduction, const Values& terms) {
       return sum_of(terms, std::fabs);
     case Reduction::kL2:
       return std::sqrt(sum_of(terms, square));
+    case Reduction::kLogSum:
+      return std::log(sum_of(terms));
+    case Reduction::kLogSumExp:
+      return std::log(sum_of(terms, std::exp));
   }
   return 0;
 }
@@ -56,7 +60,7 @@ Values reference_softmax(Values scores) {
 TEST_F(CudaStatistics, ReducesAnyAxes) {
   for (int round = 0; round < 240; ++round) {
     const Type type = kFloatTypes[round % 3];
-    const auto reduction = static_cast<Reduction>(round % 8);
+    const auto reduction = static_cast<Reduction>(round % 10);
     const Shape shape = random_shape(between(1, 4));
     Shape kept = shape;
     std::vector<bool> reduced(shape.size());
@@ -64,8 +68,8 @@ TEST_F(CudaStatistics, ReducesAnyAxes) {
       reduced[axis] = coin();
       kept[axis] = reduced[axis] ? 1 : shape[axis];
     }
-    const bool is_product = reduction == Reduction::kProduct;
-    const DeviceArray x = normal(type, element_count(shape), is_product ? 0.01 : 0.7, 1);
+    const bool stays_near_one = reduction == Reduction::kProduct || reduction == Reduction::kLogSum;
+    const DeviceArray x = normal(type, element_count(shape), stays_near_one ? 0.01 : 0.7, 1);
     const DeviceArray y = DeviceArray::poisoned(type, element_count(kept));
     reduce(reduction, type, shape, reduced, x.data(), y.data(), stream());
 
