@@ -30,6 +30,6 @@ sdk::Dim as_dim(const Size& size, const sdk::Shape& symbols);
 
 // The standard operators that an expression can hold.
 std::vector<const char*> elementwise_operators();
-std::vector<const char*> other_operators();
+std::vector<const char*> all_operators();
 
 }  // namespace mini_infer::expression

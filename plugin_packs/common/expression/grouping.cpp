@@ -39,6 +39,7 @@ int work_of(const Term& term) {
 // What is repeated along a row that is reduced anyway costs little: once for each thread's share.
 int repeated_work(const Expression& expression) {
   std::vector<bool> follows_reduction;
+  follows_reduction.reserve(expression.terms.size());
   for (const Term& term : expression.terms) {
     follows_reduction.push_back(
         term.kind == Term::kReduce || std::ranges::any_of(term.operands, [&](int operand) {
@@ -278,10 +279,8 @@ void register_formulas(const fusion::Target& target, KernelTest fits_one_kernel)
 
     start_from(target.domain, kFormula);
     start_from(target.domain, fusion::kAddLayerNorm);
-    for (const std::vector<const char*>& op_types : {elementwise_operators(), other_operators()}) {
-      for (const char* op_type : op_types) {
-        start_from("", op_type);
-      }
+    for (const char* op_type : all_operators()) {
+      start_from("", op_type);
     }
   }
 }

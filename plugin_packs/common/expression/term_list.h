@@ -1,7 +1,6 @@
 // The expression that is being built, with a function to add each kind of term.
 #pragma once
 
-#include <functional>
 #include <map>
 
 #include "plugin_packs/common/expression/builder.h"
@@ -9,7 +8,7 @@
 namespace mini_infer::expression {
 
 // Thrown for a node that no expression can hold.
-struct Inexpressible {};
+struct Inexpressible : std::exception {};
 
 class TermList {
  public:

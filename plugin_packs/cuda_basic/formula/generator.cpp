@@ -42,6 +42,7 @@ class Generator {
     const Coordinates place = tiling_.rows ? place_in_rows() : place_in_order();
 
     std::vector<Code> offsets;
+    offsets.reserve(expression_.outputs.size());
     for (size_t index = 0; index < expression_.outputs.size(); ++index) {
       offsets.push_back(offset_in(output_storage(index), expression_.shape(), place));
     }
@@ -50,6 +51,7 @@ class Generator {
 
     // Every load comes before the first store, since an output may overwrite an input.
     std::vector<Code> results;
+    results.reserve(offsets.size());
     for (const int output : expression_.outputs) {
       results.push_back(writer_.loaded(element(output, place)));
     }

@@ -64,7 +64,7 @@ Code IndexWriter::quotient(const Code& source, const Size& divisor) {
 }
 
 Code IndexWriter::value_of(const Coordinate& coordinate) {
-  const Code whole = quotient(coordinate.source, coordinate.divisor);
+  Code whole = quotient(coordinate.source, coordinate.divisor);
   if (!coordinate.modulus) {
     return whole;
   }

@@ -1,12 +1,11 @@
 // Runs a Formula, or an elementwise operator by itself, as a kernel that is compiled for it.
-#include <atomic>
 #include <bit>
+#include <numeric>
 
-#include "kernels/cuda/compiler/source_kernel.h"
 #include "plugin_packs/common/cuda/workspace.h"
 #include "plugin_packs/common/expression/grouping.h"
-#include "plugin_packs/cuda_basic/formula/scheduler.h"
-#include "plugin_packs/cuda_basic/group_moments.h"
+#include "plugin_packs/cuda_basic/formula/backlog.h"
+#include "plugin_packs/cuda_basic/formula/formats.h"
 
 namespace mini_infer::cuda_packs::formula {
 namespace {
@@ -15,41 +14,6 @@ using expression::Integers;
 
 // The kernels count in 32 bits, and a block may reach this far past the end.
 constexpr int64_t kMostElements = INT32_MAX - 2048;
-
-// The kernels that a plan needs. The host makes all of a plan's plugins before it initialises any,
-// so the last to be initialised can compile them side by side.
-class Backlog {
- public:
-  static std::shared_ptr<Backlog> of_this_thread() {
-    thread_local std::weak_ptr<Backlog> current;
-    std::shared_ptr<Backlog> backlog = current.lock();
-    current = backlog = backlog ? backlog : std::make_shared<Backlog>();
-    return backlog;
-  }
-
-  void add(cuda::SourceKernel* kernel) {
-    if (std::ranges::find(kernels_, kernel) == kernels_.end()) {
-      kernels_.push_back(kernel);
-    }
-  }
-
-  void compile(const Setup& setup) const {
-    const std::filesystem::path folder = cuda::KernelCache::usual_folder();
-    const cuda::KernelCache cache(folder);
-    std::atomic<int> compiled = 0;
-    setup.parallel_for(std::ssize(kernels_), [&](int64_t index, int /*worker*/) {
-      compiled += kernels_[index]->compile(cache) ? 1 : 0;
-    });
-
-    if (compiled > 0 && !cache.is_usable() && !folder.empty()) {
-      log(MI_LOG_INFO, "compiled kernels are not kept, since ", folder.string(),
-          " is not a folder that only this user can write to");
-    }
-  }
-
- private:
-  std::vector<cuda::SourceKernel*> kernels_;
-};
 
 // The prelude's Size, which divides an index by a multiplication.
 struct KernelSize {
@@ -69,12 +33,6 @@ struct KernelSize {
 int64_t value_of(const SizeArgument& argument, const Integers& symbols) {
   const int64_t size = argument.size.at(symbols);
   return argument.piece == 1 ? size : cuda::ceil_div(size, argument.piece);
-}
-
-// At any precision. Reading it as it comes saves a conversion.
-bool comes_in_float32(Value value) {
-  const bool is_given = !value.producer() && !value.is_constant();
-  return is_given || value.producer().is(kGroupMoments, fusion::kCuda.domain);
 }
 
 struct Variant {
@@ -108,13 +66,8 @@ class FormulaPlugin : public SimpleCUDAPlugin<FormulaPlugin> {
 
   // All are listed in the call for the model's own type.
   void formats(Formats& formats) const {
-    if (formats.dtype() != formats.node().output().dtype()) {
-      return;
-    }
-    for (const bool channels_last : {false, true}) {
-      if (scheduler_->can_write(channels_last)) {
-        add_formats(formats, channels_last);
-      }
+    if (formats.dtype() == formats.node().output().dtype()) {
+      add_formats(formats, *scheduler_, ports_);
     }
   }
 
@@ -123,7 +76,7 @@ class FormulaPlugin : public SimpleCUDAPlugin<FormulaPlugin> {
     const auto add_storage = [&](const Tensor& tensor) {
       storages.push_back({tensor.dtype(), tensor.layout() == kChannelsLast});
     };
-    for (const int port : ports_) {
+    for (const int port : ports_.inputs) {
       add_storage(setup.input(port));
     }
     for (int index = 0; index < setup.output_count(); ++index) {
@@ -165,11 +118,11 @@ class FormulaPlugin : public SimpleCUDAPlugin<FormulaPlugin> {
     for (const SizeArgument& argument : source.sizes) {
       state.sizes.emplace_back(value_of(argument, symbols));
     }
-    for (size_t input = 0; input < ports_.size(); ++input) {
-      const Tensor x = setup.input(ports_[input]);
+    for (size_t input = 0; input < ports_.inputs.size(); ++input) {
+      const Tensor x = setup.input(ports_.inputs[input]);
       if (source.readings[input].is_in_place && x.dtype() == setup.output().dtype() &&
           x.size() == setup.output().size()) {
-        setup.offer_in_place(ports_[input]);
+        setup.offer_in_place(ports_.inputs[input]);
       }
     }
     return state;
@@ -177,8 +130,8 @@ class FormulaPlugin : public SimpleCUDAPlugin<FormulaPlugin> {
 
   void enqueue(const Call& call, State& state) const {
     std::vector<const void*> pointers;
-    pointers.reserve(ports_.size() + call.output_count() + 1);
-    for (const int port : ports_) {
+    pointers.reserve(ports_.inputs.size() + call.output_count() + 1);
+    for (const int port : ports_.inputs) {
       pointers.push_back(call.input(port).raw());
     }
     for (int index = 0; index < call.output_count(); ++index) {
@@ -208,10 +161,10 @@ class FormulaPlugin : public SimpleCUDAPlugin<FormulaPlugin> {
 
   Expression read_formula(Node node) {
     Expression expression = node.param<expression::FormulaParam>().get();
-    ports_.resize(expression.input_count);
-    std::iota(ports_.begin(), ports_.end(), 0);
+    ports_.inputs.resize(expression.input_count);
+    std::iota(ports_.inputs.begin(), ports_.inputs.end(), 0);
     if (expression.symbol_count > 0) {
-      sizes_port_ = expression.input_count;
+      ports_.sizes = expression.input_count;
     }
     return expression;
   }
@@ -223,9 +176,9 @@ class FormulaPlugin : public SimpleCUDAPlugin<FormulaPlugin> {
       return std::nullopt;
     }
     for (const Value input : formula->inputs) {
-      ports_.push_back(0);
-      while (node.input(ports_.back()) != input) {
-        ++ports_.back();
+      ports_.inputs.push_back(0);
+      while (node.input(ports_.inputs.back()) != input) {
+        ++ports_.inputs.back();
       }
     }
 
@@ -244,8 +197,8 @@ class FormulaPlugin : public SimpleCUDAPlugin<FormulaPlugin> {
   }
 
   Integers symbol_values(const Call& call) const {
-    if (sizes_port_) {
-      return call.input(*sizes_port_).to_vector<int64_t>();
+    if (ports_.sizes) {
+      return call.input(*ports_.sizes).to_vector<int64_t>();
     }
     Integers values;
     for (const auto [port, axis] : symbol_axes_) {
@@ -254,72 +207,8 @@ class FormulaPlugin : public SimpleCUDAPlugin<FormulaPlugin> {
     return values;
   }
 
-  // The best layouts for this output's. Without rows, reading against an input's layout still
-  // costs less than converting it first, so those formats follow.
-  void add_formats(Formats& formats, bool writes_channels_last) const {
-    constexpr float kCostOfCrossing = 0.4F;
-    constexpr size_t kMostCrossedAlone = 3;
-
-    const std::vector<std::optional<bool>> best = scheduler_->best_layouts(writes_channels_last);
-    std::vector<bool> layouts;
-    std::vector<size_t> crossable;
-    for (size_t input = 0; input < best.size(); ++input) {
-      layouts.push_back(best[input].value_or(writes_channels_last));
-      if (best[input] && !scheduler_->reduces() &&
-          !formats.node().input(ports_[input]).is_constant()) {
-        crossable.push_back(input);
-      }
-    }
-    add_types(formats, layouts, writes_channels_last, 0);
-
-    std::vector<bool> all_crossed = layouts;
-    for (const size_t input : crossable) {
-      all_crossed[input].flip();
-      if (crossable.size() > 1 && crossable.size() <= kMostCrossedAlone) {
-        std::vector<bool> one_crossed = layouts;
-        one_crossed[input].flip();
-        add_types(formats, one_crossed, writes_channels_last, kCostOfCrossing / 2);
-      }
-    }
-    if (!crossable.empty()) {
-      add_types(formats, all_crossed, writes_channels_last, kCostOfCrossing);
-    }
-  }
-
-  // In the precision's type, and in the model's.
-  void add_types(Formats& formats, const std::vector<bool>& reads_channels_last,
-                 bool writes_channels_last, float cost) const {
-    const Node node = formats.node();
-    const DataType narrow = storage_type(node.precision());
-    for (const DataType for_float32 : {narrow, DataType::kFloat32}) {
-      const auto stored = [&](Value value) {
-        return value.dtype() == DataType::kFloat32 && !comes_in_float32(value) ? for_float32
-                                                                               : value.dtype();
-      };
-
-      Format& format = formats.add().cost(cost).on_host(sizes_port_.value_or(-1));
-      for (size_t input = 0; input < ports_.size(); ++input) {
-        const Value value = node.input(ports_[input]);
-        const bool channels_last = reads_channels_last[input] && value.rank() >= 3;
-        for (int port = 0; port < node.input_count(); ++port) {
-          if (node.input(port) == value) {
-            format.input(port, stored(value)).input(port, channels_last ? kChannelsLast : kLinear);
-          }
-        }
-      }
-      for (int index = 0; index < node.output_count(); ++index) {
-        format.output(index, stored(node.output(index)))
-            .output(index, writes_channels_last ? kChannelsLast : kLinear);
-      }
-      if (narrow == DataType::kFloat32) {
-        break;
-      }
-    }
-  }
-
   std::shared_ptr<const Scheduler> scheduler_;
-  std::vector<int> ports_;  // Of the expression's inputs, which leave out numbers.
-  std::optional<int> sizes_port_;
+  Ports ports_;
   std::vector<Axis> symbol_axes_;
   std::shared_ptr<Backlog> backlog_;
   std::shared_ptr<const std::vector<Variant>> variants_;

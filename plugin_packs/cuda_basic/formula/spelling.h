@@ -9,7 +9,9 @@ using expression::Term;
 using sdk::DataType;
 
 // Thrown for an expression of which no kernel can be made.
-struct NoKernel {};
+struct NoKernel : std::runtime_error {
+  NoKernel() : std::runtime_error("no kernel can be made of this formula") {}
+};
 
 std::string stored_type(DataType type);
 
