@@ -137,6 +137,9 @@ def resampling():
             coordinate_transformation_mode="align_corners",
         )
         yield after_convolution("Resize", [np.float32([]), np.float32([1, 1, 3, 2])], mode=mode)
+    for scales in [[1, 1, 0.6, 1], [1, 1, 1.7, 0.5]]:
+        for mode in ["nearest", "linear"]:
+            yield after_convolution("Resize", [np.float32([]), np.float32(scales)], mode=mode)
     as_in_pytorch = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     for scales in [[1, 1, 2, 2], [1, 2, 1, 3], [1, 1, 2.1, 2]]:
         yield after_convolution("Resize", [np.float32([]), np.float32(scales)], **as_in_pytorch)
@@ -225,6 +228,8 @@ def convolutions():
     yield single("ConvTranspose", x, constants=[randn(16, 8, 3, 4), randn(8)], **up)
     yield single("ConvTranspose", x, constants=[randn(16, 3, 2, 2)], group=2, dilations=[2, 1])
     yield single("ConvTranspose", x, constants=[randn(16, 1, 4, 4)], group=16, strides=[2, 2])
+    yield single("ConvTranspose", x, constants=[randn(16, 8, 2, 3), randn(8)], strides=[2, 3])
+    yield single("ConvTranspose", randn(2, 8, 9), constants=[randn(8, 3, 4)], strides=[4])
     yield single("ConvTranspose", randn(1, 8, 20), constants=[randn(8, 8, 16)], strides=[8])
 
 

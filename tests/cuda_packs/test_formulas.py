@@ -214,3 +214,14 @@ def test_attention_takes_in_a_bias_and_a_mask_for_each_window():
     model = make_model(nodes, feeds, constants=constants)
     assert "FusedAttention" in operators(model, **ON_GPU)
     check(model, feeds, **ON_GPU)
+
+
+def test_a_linear_resize_is_one_step_and_keeps_an_infinity_to_itself():
+    step = node(
+        "Resize", "x _ _ sizes", "y", mode="linear", coordinate_transformation_mode="align_corners"
+    )
+    feeds = {"x": np.float32([[[[1, np.inf, 3], [5, 6, 7]]]])}
+    model = make_model(step, feeds, constants={"sizes": ints([1, 1, 3, 5])})
+    expected = [[1, np.inf, np.inf, np.inf, 3], [3, np.inf, np.inf, np.inf, 5], [5, 5.5, 6, 6.5, 7]]
+    assert operators(model, **ON_GPU) == ["Formula"]
+    check(model, feeds, expected={"y": np.float32([[expected]])}, **ON_GPU)

@@ -6,10 +6,11 @@
 namespace mini_infer::cuda_packs::formula {
 namespace {
 
-// At any precision. Reading it as it comes saves a conversion.
-bool comes_in_float32(Value value) {
+// At any precision. Reading or writing it so saves a conversion.
+bool stays_in_float32(Value value) {
   const bool is_given = !value.producer() && !value.is_constant();
-  return is_given || value.producer().is(kGroupMoments, fusion::kCuda.domain);
+  const bool is_only_returned = value.is_graph_output() && value.consumers().empty();
+  return is_given || is_only_returned || value.producer().is(kGroupMoments, fusion::kCuda.domain);
 }
 
 // In the precision's type, and in the model's.
@@ -19,7 +20,7 @@ void add_types(Formats& formats, const Ports& ports, const std::vector<bool>& re
   const DataType narrow = storage_type(node.precision());
   for (const DataType for_float32 : {narrow, DataType::kFloat32}) {
     const auto stored = [&](Value value) {
-      return value.dtype() == DataType::kFloat32 && !comes_in_float32(value) ? for_float32
+      return value.dtype() == DataType::kFloat32 && !stays_in_float32(value) ? for_float32
                                                                              : value.dtype();
     };
 
