@@ -14,6 +14,9 @@ constexpr int kWarpThreads = 32;
 constexpr int kUsualBlockThreads = 256;
 constexpr int kMostBlockThreads = 1024;
 
+// More would take too many registers.
+constexpr int kMostEarlyLoads = 6;
+
 // Branches within branches could multiply a formula's code without end.
 constexpr int kMostVisitedTerms = 4096;
 
@@ -261,11 +264,21 @@ class Generator {
   }
 
   Code write_function(const Term& term, const Coordinates& place) {
-    LaneWriter::Operands operands;
+    const auto element_of = [&](int operand) {
+      return element(operand,
+                     indices_.broadcast(place, term.shape, expression_.terms[operand].shape));
+    };
+
+    // A norm's scale and bias then arrive while its row is reduced.
     for (const int operand : term.operands) {
-      const Sizes& shape = expression_.terms[operand].shape;
-      operands.push_back(element(operand, indices_.broadcast(place, term.shape, shape)));
+      if (tiling_.rows && expression_.input_count <= kMostEarlyLoads &&
+          expression_.terms[operand].kind == Term::kInput) {
+        writer_.loaded(element_of(operand));
+      }
     }
+
+    LaneWriter::Operands operands;
+    std::ranges::transform(term.operands, std::back_inserter(operands), element_of);
     if (term.function == "Identity") {
       return operands.front();
     }
@@ -302,19 +315,21 @@ class Generator {
 
   Code write_pad(const Term& term, Coordinates place) {
     const Sizes& shape = expression_.operand(term).shape;
-    Code is_inside{"true"};
+    std::optional<Code> is_inside;
     for (int axis = 0; axis < term.rank(); ++axis) {
       if (!term.starts[axis].is(0) || shape[axis] != term.shape[axis]) {
         place[axis] = indices_.rewind(place[axis], term.starts[axis]);
-        is_inside = writer_.define("bool", "$0 && $1",
-                                   {is_inside, indices_.is_below(place[axis], shape[axis])});
+        const Code here = indices_.is_below(place[axis], shape[axis]);
+        is_inside = is_inside ? writer_.define("bool", "$0 && $1", {*is_inside, here}) : here;
       }
     }
-    return writer_.choose(
-        is_inside, computed_type(term.type), [&] { return element(term.operands[0], place); },
-        [&] {
-          return element(term.operands[1], Coordinates(expression_.operand(term, 1).rank()));
-        });
+
+    const auto inner = [&] { return element(term.operands[0], place); };
+    const auto filler = [&] {
+      return element(term.operands[1], Coordinates(expression_.operand(term, 1).rank()));
+    };
+    return is_inside ? writer_.choose(*is_inside, computed_type(term.type), inner, filler)
+                     : inner();
   }
 
   Code write_gather(const Term& term, Coordinates place) {
