@@ -217,6 +217,7 @@ def convolutions():
     yield single("Conv", x, constants=[randn(16, 1, 3, 3), randn(16)], group=16, pads=[1] * 4)
     yield single("Conv", x, constants=[randn(32, 1, 3, 3)], group=16)
     yield single("Conv", x, constants=[randn(8, 4, 3, 3)], group=4, auto_pad="SAME_LOWER")
+    yield single("Conv", x, constants=[randn(48, 8, 3, 3), randn(48)], group=2, pads=[1] * 4)
     yield single("Conv", randn(1, 3, 40, 40), constants=[randn(16, 3, 7, 7)], strides=[2, 2])
     yield single("Conv", randn(1, 1, 6, 6), constants=[randn(1, 1, 3, 3)])
     yield single("Conv", randn(2, 8, 30), constants=[randn(16, 8, 5)], strides=[2])

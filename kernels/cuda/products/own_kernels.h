@@ -17,11 +17,11 @@ struct OwnKernel {
 using OwnKernels = std::vector<OwnKernel>;
 
 // Tensor cores, made for latency: the depth of a small product is split among the blocks of a
-// cluster. For 16-bit floats, one group, and output channels in multiples of 8.
+// cluster. For 16-bit floats, and groups whose output channels are multiples of 8.
 OwnKernels split_gemm_kernels(const Convolution& convolution);
 
 // Hopper's tensor cores, made for throughput: the copy engine streams tiles through one block on
-// each multiprocessor. The input channels, too, are a multiple of 8.
+// each multiprocessor. For one group, whose input channels, too, are a multiple of 8.
 OwnKernels streaming_gemm_kernels(const Convolution& convolution);
 
 // Tensor cores, for a network's first layer: images of at most four channels.

@@ -28,10 +28,18 @@ Variant variant() {
   return {kRows, kColumns, split::split_gemm_kernel<split::Config<T, kRows, kColumns, kChunked>>};
 }
 
+int64_t group_channels(const Convolution& convolution) {
+  return convolution.input_channels / convolution.groups;
+}
+
+int64_t group_filters(const Convolution& convolution) {
+  return convolution.output_channels / convolution.groups;
+}
+
 std::vector<Variant> variants_for(const Convolution& convolution) {
   std::vector<Variant> variants;
   dispatch_16_bit_float(convolution.type, [&]<typename T>(T) {
-    if (convolution.input_channels % kChunkLength == 0) {
+    if (group_channels(convolution) % kChunkLength == 0) {
       variants = {variant<T, 64, 32, true>(), variant<T, 64, 64, true>(),
                   variant<T, 128, 64, true>(), variant<T, 128, 128, true>()};
     } else {
@@ -43,7 +51,7 @@ std::vector<Variant> variants_for(const Convolution& convolution) {
 
 int64_t tile_count(const Convolution& convolution, const Tiling& tiling) {
   return ceil_div(convolution.output_pixels(), tiling.rows) *
-         ceil_div(convolution.output_channels, tiling.columns);
+         ceil_div(group_filters(convolution), tiling.columns) * convolution.groups;
 }
 
 int64_t steps_per_split(const Convolution& convolution, const Tiling& tiling) {
@@ -96,14 +104,14 @@ void run(const Convolution& convolution, const Tiling& tiling, const Convolution
   const int sums_bytes = tiling.rows * split::sums_pitch(tiling.columns) * sizeof(float);
   const split::Problem problem{
       .operands = {.windows = WindowLocator(convolution.height, convolution.width),
-                   .channels = Divisor(convolution.input_channels),
+                   .channels = Divisor(group_channels(convolution)),
                    .filter_width = Divisor(convolution.width.size),
                    .rows = to_index(convolution.output_pixels()),
-                   .columns = to_index(convolution.output_channels),
+                   .columns = to_index(group_filters(convolution)),
                    .depth = to_index(convolution.filter_length()),
                    .x = buffers.x,
                    .weights = buffers.weights},
-      .column_tiles = Divisor(ceil_div(convolution.output_channels, tiling.columns)),
+      .column_tiles = Divisor(ceil_div(group_filters(convolution), tiling.columns)),
       .steps_per_split = steps,
       .splits_log2 = std::countr_zero<unsigned>(tiling.splits),
       .sums_offset = tiling.splits > 1 ? tile_bytes : 0,
@@ -111,7 +119,8 @@ void run(const Convolution& convolution, const Tiling& tiling, const Convolution
       .activation = convolution.activation,
       .buffers = buffers};
 
-  const Grid grid{.blocks = dim3(tile_count(convolution, tiling), 1, tiling.splits),
+  const Grid grid{.blocks = dim3(tile_count(convolution, tiling) / convolution.groups,
+                                 convolution.groups, tiling.splits),
                   .threads = dim3(threads_for(tiling.rows)),
                   .shared_bytes = std::max<size_t>(tile_bytes, problem.sums_offset + sums_bytes),
                   .cluster_depth = static_cast<unsigned>(tiling.splits)};
@@ -121,8 +130,9 @@ void run(const Convolution& convolution, const Tiling& tiling, const Convolution
 }  // namespace
 
 OwnKernels split_gemm_kernels(const Convolution& convolution) {
-  if (!is_16_bit_float(convolution.type) || convolution.groups != 1 ||
-      convolution.output_channels % kChunkLength != 0 || convolution.filter_length() == 0) {
+  constexpr int64_t kLargestGridHeight = 65535;
+  if (!is_16_bit_float(convolution.type) || convolution.groups > kLargestGridHeight ||
+      group_filters(convolution) % kChunkLength != 0 || convolution.filter_length() == 0) {
     return {};
   }
   OwnKernels kernels;

@@ -54,7 +54,7 @@ class Finisher {
     const T* bias = static_cast<const T*>(problem.buffers.bias);
     const T* residual = static_cast<const T*>(problem.buffers.residual);
     if (bias != nullptr && column_ < problem.operands.columns) {
-      bias_ = *reinterpret_cast<const uint4*>(bias + column_);
+      bias_ = *reinterpret_cast<const uint4*>(bias + channel());
     }
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
@@ -131,8 +131,10 @@ class Finisher {
 
   __device__ static int row(int pass) { return threadIdx.x / kThreadsPerRow + pass * kRowsPerPass; }
 
+  __device__ int channel() const { return blockIdx.y * problem_.operands.columns + column_; }
+
   __device__ int offset(int pass) const {
-    return (first_row_ + row(pass)) * problem_.operands.columns + column_;
+    return (first_row_ + row(pass)) * (problem_.operands.columns * gridDim.y) + channel();
   }
 
   __device__ bool is_stored(int pass) const {

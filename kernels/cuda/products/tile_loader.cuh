@@ -5,7 +5,8 @@
 
 namespace mini_infer::cuda {
 
-// A convolution as one matrix product. Channels and depth count 16-bit words.
+// A convolution as one matrix product for each group, of which the grid has one along y. Channels
+// and columns are those of one group. Channels and depth count 16-bit words.
 struct TiledOperands {
   WindowLocator windows;
   Divisor channels;
@@ -49,8 +50,9 @@ class TileLoader {
       const WindowCorner corner = operands.windows(min(pixel, operands.rows - 1));
       tops_[pass] = corner.top;
       lefts_[pass] = corner.left;
-      corners_[pass] = operands.windows.input_pixel(corner.image, corner.top, corner.left) *
-                       operands.channels.value();
+      corners_[pass] =
+          operands.windows.input_pixel(corner.image, corner.top, corner.left) * pixel_stride() +
+          static_cast<int>(blockIdx.y) * operands.channels.value();
     }
   }
 
@@ -133,14 +135,15 @@ class TileLoader {
     return tile + swizzled_offset(row(pass), chunk());
   }
 
+  __device__ int pixel_stride() const { return operands_.channels.value() * gridDim.y; }
+
   __device__ Tap tap_at(int k) const {
     const WindowLocator& windows = operands_.windows;
     const bool exists = k < operands_.depth;
     const int channel = operands_.channels.split(k);
     const int right = operands_.filter_width.split(k) * windows.width.dilation;
     const int down = k * windows.height.dilation;
-    return {exists, down, right,
-            (down * windows.width.input + right) * operands_.channels.value() + channel};
+    return {exists, down, right, (down * windows.width.input + right) * pixel_stride() + channel};
   }
 
   __device__ bool is_present(const Tap& tap, int pass) const {
@@ -150,8 +153,9 @@ class TileLoader {
 
   // Like rows past the last pixel, those past the last filter repeat it, and are never stored.
   __device__ const T* filter(int tile_row) const {
+    const int first_filter = blockIdx.y * operands_.columns;
     return static_cast<const T*>(operands_.weights) +
-           min(first_column_ + tile_row, operands_.columns - 1) * operands_.depth;
+           (first_filter + min(first_column_ + tile_row, operands_.columns - 1)) * operands_.depth;
   }
 
   const TiledOperands& operands_;

@@ -254,6 +254,21 @@ TEST_F(CudaProducts, GroupedAndDepthwiseConvolutions) {
   expect_to_have_run({"depthwise_pixels", "depthwise_strips"});
 }
 
+TEST_F(CudaProducts, GroupsThatFillTensorCores) {
+  for (int round = 0; round < 16 && !HasFailure(); ++round) {
+    SCOPED_TRACE(round);
+    const int groups = one_of({2, 3, 5});
+    check_all_tactics(Convolution{.type = kFloatTypes[1 + round % 2],
+                                  .batch = between(1, 3),
+                                  .input_channels = groups * one_of({3, 8, 48}),
+                                  .output_channels = groups * one_of({8, 48, 72}),
+                                  .groups = groups,
+                                  .height = random_window(9),
+                                  .width = random_window(20)});
+  }
+  expect_to_have_run({"split_64x32", "split_64x64", "split_128x128"});
+}
+
 // An engine that mixes pixels or groups spreads a NaN, and a careless ReLU makes it 0.
 TEST_F(CudaProducts, ANanReachesJustTheOutputsThatDependOnIt) {
   input_has_nan_ = true;
