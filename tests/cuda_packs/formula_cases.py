@@ -1,10 +1,10 @@
-"""Random graphs of everything that a formula can hold, with the answers that NumPy gives."""
+"""Models for general fusion: random ones with NumPy's answers, real blocks, and bare formulas."""
 
 import math
 
 import numpy as np
 from onnx import TensorProto
-from support import ints, make_model, node
+from support import ints, make_model, node, randn
 
 SIZES = [1, 2, 3, 4, 5, 8, 8, 12, 16, 16, 24, 33]
 MOST_ELEMENTS = 40_000
@@ -200,3 +200,69 @@ class RandomFormula:
 
 STEP_NAMES = """function arithmetic arithmetic mask transpose transpose reshape reshape slice roll
     concat gate pad gather expand reduce softmax normalize"""
+
+
+def dense_layer(channels):
+    """What DenseNet does before each convolution."""
+    parts = {f"x{i}": ["batch", count, 7, 5] for i, count in enumerate(channels)}
+    total = sum(channels)
+    nodes = [
+        node("Concat", list(parts), "all", axis=1),
+        node("BatchNormalization", "all scale shift mean variance", "normal"),
+        node("Relu", "normal", "y"),
+    ]
+    constants = {name: randn(total) for name in ["scale", "shift", "mean"]}
+    return make_model(nodes, parts, constants=constants | {"variance": randn(total) ** 2 + 0.1})
+
+
+def shifted_windows():
+    """What Swin does before each attention."""
+    nodes = [
+        node("LayerNormalization", "x gain shift", "normal"),
+        node("Pad", "normal pads", "padded"),
+        node("Slice", "padded two end one", "tail"),
+        node("Slice", "padded zero two one", "head"),
+        node("Concat", "tail head", "rolled", axis=1),
+        node("Reshape", "rolled split", "grid"),
+        node("Transpose", "grid", "windows", perm=[0, 1, 3, 2, 4, 5]),
+        node("Reshape", "windows tokens", "y"),
+    ]
+    lists = {"zero": [0], "one": [1], "two": [2], "end": [99], "pads": [0, 0, 0, 0, 0, 1, 2, 0]}
+    lists |= {"split": [0, 2, 4, 2, 4, 96], "tokens": [-1, 16, 96]}
+    constants = {name: ints(values) for name, values in lists.items()}
+    constants |= {"gain": randn(96), "shift": randn(96)}
+    return make_model(nodes, {"x": ["batch", 7, 6, 96]}, constants=constants)
+
+
+def residual_norm():
+    """The sum is an output too."""
+    nodes = [
+        node("Add", "x0 x1", "sum"),
+        node("LayerNormalization", "sum gain", "normal"),
+        node("Gelu", "normal", "y"),
+    ]
+    inputs = {"x0": ["batch", 5, 1000], "x1": ["batch", 5, 1000]}
+    return make_model(nodes, inputs, "y sum", constants={"gain": randn(1000)})
+
+
+INPUT, NUMBER, FUNCTION, RESHAPE, TRANSPOSE, SLICE, CONCAT, PAD, GATHER, REDUCE = range(10)
+
+
+def term(kind, shape, *, function="", code=0, operands=(), steps=(), starts=()):
+    """A float32 term as a Formula's fields hold it."""
+
+    def sizes(numbers):
+        return [len(numbers), *(part for number in numbers for part in (number, 0))]
+
+    lists = [len(operands), *operands, len(steps), *steps, *sizes(shape), *sizes(starts)]
+    return [kind, TensorProto.FLOAT, 0, code, *lists], function
+
+
+def formula_model(terms, feeds):
+    """Its output is the last term."""
+    numbers = [number for codes, _ in terms for number in codes]
+    fields = {
+        "codes": [len(feeds), 0, len(terms), *numbers, 1, len(terms) - 1],
+        "functions": [function for _, function in terms],
+    }
+    return make_model(node("Formula", list(feeds), "y", domain="mini_infer.cuda", **fields), feeds)
