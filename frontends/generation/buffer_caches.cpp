@@ -65,7 +65,12 @@ class BufferCaches : public Caches {
   void reserve(int64_t length) {
     const int64_t capacity =
         length <= capacity_ ? capacity_ : std::max(length, rounded_length(capacity_ * 5 / 4));
+    if (capacity == capacity_ && reserved_rows_ == rows_.size()) {
+      return;
+    }
 
+    // After a failure the buffers differ, and all must be looked at again.
+    reserved_rows_ = 0;
     Storage slab;
     for (size_t index = 0; index < buffers_.size(); ++index) {
       const CacheTensor& cache = caches()[index];
@@ -83,8 +88,10 @@ class BufferCaches : public Caches {
       }
       backend_->synchronize().check();
       buffers_[index] = moved;
+      bound_.reset();
     }
     capacity_ = capacity;
+    reserved_rows_ = rows_.size();
   }
 
   // Buffers share slabs, which are large enough to lie in huge pages. A capacity is a multiple of
@@ -155,6 +162,11 @@ class BufferCaches : public Caches {
   }
 
   void bind(int64_t first_row, int64_t rows) {
+    if (bound_ == std::pair(first_row, rows)) {
+      return;
+    }
+    bound_.reset();
+
     for (size_t index = 0; index < buffers_.size(); ++index) {
       const CacheTensor& cache = caches()[index];
       const size_t row_bytes = buffers_[index].bytes() / rows_.size();
@@ -168,13 +180,16 @@ class BufferCaches : public Caches {
       decoder_.feed(cache.past, part);
       decoder_.context().bind_output(cache.present, part).check();
     }
+    bound_ = {first_row, rows};
   }
 
   Decoder decoder_;
   std::shared_ptr<Backend> backend_;
   std::vector<Tensor> buffers_;  // One for each cache.
   std::vector<Row> rows_;
+  size_t reserved_rows_ = 0;
   int64_t capacity_ = 0;
+  std::optional<std::pair<int64_t, int64_t>> bound_;  // The first row and the number of rows.
 };
 
 }  // namespace

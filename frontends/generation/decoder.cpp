@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "host/backends/device_backend.h"
+
 namespace mini_infer::generation {
 namespace {
 
@@ -21,6 +23,13 @@ std::vector<int64_t> banned_tokens(const Sequence& sequence) {
   return banned;
 }
 
+// A device writes to pinned memory without a second copy.
+Tensor pinned_tokens(const Shape& shape, DeviceBackend& backend) {
+  const auto allocator = backend.device().is_cpu() ? Allocator::host() : backend.pinned_allocator();
+  const Storage storage = Storage::allocate(shape[0] * sizeof(int64_t), allocator).value();
+  return Tensor::create(DataType::kInt64, shape, storage).value();
+}
+
 }  // namespace
 
 Decoder::Decoder(const DecoderGraph& graph, const EngineConfig& config,
@@ -32,7 +41,7 @@ std::vector<int64_t> Decoder::choose(const Turn& turn, int64_t mask_width, State
   feed_sampling(turn.sequences);
 
   if (const Shape shape = {std::ssize(turn.sequences)}; chosen_.shape() != shape) {
-    chosen_ = Tensor::create(DataType::kInt64, shape).value();
+    chosen_ = pinned_tokens(shape, static_cast<DeviceBackend&>(*plan().backend()));
   }
   context().bind_output(kTokenOutput, chosen_).check();
   run(state, turn.is_cancelled);

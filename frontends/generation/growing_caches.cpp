@@ -96,6 +96,7 @@ class GrowingCaches : public Caches {
     feed_encoded(slot, decoder);
     std::vector<int64_t> chosen =
         decoder.choose(turn, sequence.cached + turn.count, is_first ? nullptr : &slot.state);
+    decoder.context().reset_inputs();
     if (is_first) {
       take_first_caches(slot);
     }

@@ -56,7 +56,6 @@ void PlannedGraph::run(State* state, const Cancellation& is_cancelled) {
   context_.set_cancellation(is_cancelled);
   const Status status = state != nullptr ? context_.execute(*state) : context_.execute();
   context_.set_cancellation({});
-  context_.reset_inputs();
   status.check();
 }
 

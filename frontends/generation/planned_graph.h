@@ -21,7 +21,7 @@ class PlannedGraph {
   void feed_integers(const std::string& name, const Shape& shape,
                      const std::function<int64_t(int64_t row, int64_t column)>& value);
 
-  // It forgets its inputs afterwards, so that none is kept alive.
+  // Inputs stay as they were fed.
   void run(State* state, const Cancellation& is_cancelled);
 
  private:

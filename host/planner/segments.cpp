@@ -3,14 +3,20 @@
 #include <set>
 #include <unordered_map>
 
+#include "host/planner/growing_steps.h"
+
 namespace mini_infer {
 namespace {
 
-void cut_at_late_steps(Program& program) {
+void cut_steps(Program& program) {
+  const int hoisted = hoist_steps_that_see_lengths(program);
   std::vector<Segment>& segments = program.segments;
-  segments.emplace_back();
+  if (hoisted > 0) {
+    segments.push_back({.step_count = hoisted});
+  }
+  segments.push_back({.first_step = hoisted});
 
-  for (int index = 0; index < std::ssize(program.steps); ++index) {
+  for (int index = hoisted; index < std::ssize(program.steps); ++index) {
     if (program.steps[index].late) {
       segments.push_back({.first_step = index, .step_count = 1, .is_late = true});
       segments.push_back({.first_step = index + 1});
@@ -114,7 +120,7 @@ void collect_symbols(const Program& program, Segment& segment) {
 }  // namespace
 
 void cut_into_segments(const std::vector<Guard>& guards, Program& program) {
-  cut_at_late_steps(program);
+  cut_steps(program);
   distribute_guards(guards, program);
 
   const std::vector<int> last_readers = find_last_readers(program);

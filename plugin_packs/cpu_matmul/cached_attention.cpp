@@ -77,13 +77,7 @@ struct CachedAttention : sdk::CPUPlugin<CachedAttention, Cached> {
   // Any other type would be converted on its way, the whole cache with it.
   static bool accept(sdk::Node node) { return node.output().dtype() == sdk::DataType::kFloat32; }
 
-  // With starts it may overwrite entries, which a state could not undo after a failure.
-  static void initialize(const sdk::Setup& setup) {
-    if (!setup.has_input(Cached::kStarts)) {
-      sdk::offer_growth(setup, Cached::kPastKeys, Cached::kPresentKeys, 2);
-      sdk::offer_growth(setup, Cached::kPastValues, Cached::kPresentValues, 2);
-    }
-  }
+  static void initialize(const sdk::Setup& setup) { Cached::offer_growth(setup); }
 
   AttentionShape configure(const sdk::Setup& setup) const {
     const sdk::Tensor keys = setup.output(Cached::kPresentKeys);
@@ -112,10 +106,7 @@ struct CachedAttention : sdk::CPUPlugin<CachedAttention, Cached> {
       shape.mask_strides = {batch, head, query, key};
     }
 
-    if (setup.has_input(Cached::kStarts) && setup.input(Cached::kPastKeys).dims() == keys.dims()) {
-      setup.offer_in_place(Cached::kPastKeys, Cached::kPresentKeys);
-      setup.offer_in_place(Cached::kPastValues, Cached::kPresentValues);
-    }
+    Cached::offer_to_keep_buffers(setup);
     setup.reserve_workspace(CacheScratch(shape, setup.thread_count()).size * sizeof(float));
     return shape;
   }

@@ -3,6 +3,7 @@
 
 #include "plugin_packs/common/cuda/workspace.h"
 #include "plugin_packs/common/onnx/packed_linear.h"
+#include "plugin_packs/cuda_matmul/packed_weights.h"
 
 namespace mini_infer::cuda_packs {
 namespace {
@@ -36,16 +37,11 @@ class PackedLinear : public CUDAPlugin<PackedLinear, onnx_ops::PackedLinearParam
  public:
   using Types = Floats;
 
-  static void formats(Formats& formats) {
-    formats.add().packed(Param::kWeights).packed(Param::kScales).packed(Param::kZeroPoints);
-  }
+  static void formats(Formats& formats) { kPacked.add_to(formats.add()); }
 
   void initialize(const Setup& setup) {
-    weights_ = {.bits = static_cast<int>(param().bits),
-                .block_size = static_cast<int>(param().block_size),
-                .codes = pack_codes(setup),
-                .scales = pack_as_floats(setup, Param::kScales),
-                .zero_points = pack_as_floats(setup, Param::kZeroPoints)};
+    weights_ =
+        kPacked.pack(setup, param().matrices * param().columns, param().bits, param().block_size);
 
     if (const std::vector<float>& levels = param().levels; !levels.empty()) {
       weights_.levels = setup.pack<float>(MI_WHOLE_NODE, "levels", levels.size(),
@@ -60,30 +56,7 @@ class PackedLinear : public CUDAPlugin<PackedLinear, onnx_ops::PackedLinearParam
   }
 
  private:
-  // Cuts or pads each column to the depth.
-  const uint8_t* pack_codes(const Setup& setup) const {
-    const int64_t columns = param().matrices * param().columns;
-    const int64_t given_bytes = setup.input(Param::kWeights).size() / columns;
-    const int64_t bytes = setup.input(Param::kData).dim(-1) * param().bits / 8;
-
-    const auto fill = [&](uint8_t* to) {
-      const auto* given = setup.original(Param::kWeights).data<uint8_t>();
-      for (int64_t column = 0; column < columns; ++column, given += given_bytes, to += bytes) {
-        std::fill(std::copy_n(given, std::min(given_bytes, bytes), to), to + bytes, 0);
-      }
-    };
-    return setup.pack<uint8_t>(Param::kWeights, concat("codes ", columns, "x", bytes),
-                               columns * bytes, fill);
-  }
-
-  static const float* pack_as_floats(const Setup& setup, int input) {
-    if (!setup.has_input(input)) {
-      return nullptr;
-    }
-    return setup.pack<float>(input, "float32", setup.input(input).size(), [&](float* to) {
-      std::ranges::copy(setup.original(input).to_vector<float>(), to);
-    });
-  }
+  static constexpr PackedInputs kPacked{Param::kWeights, Param::kScales, Param::kZeroPoints};
 
   cuda::PackedWeights weights_;
 };

@@ -102,13 +102,9 @@ class FusedLinear : public ProductPlugin<FusedLinear, fusion::FusedLinearParam> 
  public:
   void formats(Formats& formats) const { formats.add().packed(fusion::kWeights); }
 
-  // Packs the weights as [N, K], the order that the tensor cores read fastest.
   void initialize(const Setup& setup) {
     ProductPlugin::initialize(setup);
-    const Tensor weights = setup.input(fusion::kWeights);
-    const Matrices shape = param().transposed ? Matrices{weights.dim(0), weights.dim(1), 1}
-                                              : Matrices{1, weights.dim(0), weights.dim(1)};
-    weights_ = pack_transposed(setup, fusion::kWeights, shape);
+    weights_ = pack_linear_weights(setup, fusion::kWeights, param().transposed);
   }
 
   ProductState configure(const Setup& setup) const {

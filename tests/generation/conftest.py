@@ -13,3 +13,8 @@ def folders(tmp_path_factory):
 @pytest.fixture
 def generator(folders):
     return mini_infer.Generator(folders["genai"])
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param

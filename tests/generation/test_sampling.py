@@ -8,7 +8,7 @@ from support.tiny_decoders import END, reference_logits
 import mini_infer
 
 
-def choose(logits, settings, draws, penalised=(), banned=(), device="cpu"):
+def choose(logits, settings, draws, penalised=(), banned=(), *, device):
     """One row for each draw."""
     rows = len(draws)
     feed = {
@@ -18,7 +18,8 @@ def choose(logits, settings, draws, penalised=(), banned=(), device="cpu"):
         "banned": np.tile(np.array([*banned, len(logits)], np.int32), (rows, 1)),
     }
     model = make_model(node("ChooseToken", list(feed), "token", domain="mini_infer"), feed)
-    return mini_infer.InferenceSession(model.SerializeToString(), device=device).run(None, feed)[0]
+    settings = {"device": device, "cpu_fallback": "error"}
+    return mini_infer.InferenceSession(model.SerializeToString(), **settings).run(None, feed)[0]
 
 
 def distribution(logits, temperature, top_k, top_p, penalty, penalised=(), banned=()):
@@ -36,40 +37,41 @@ def distribution(logits, temperature, top_k, top_p, penalty, penalised=(), banne
     return shares / shares.sum()
 
 
-@pytest.mark.parametrize("vocabulary", [1, 7, 33, 1001])
-@pytest.mark.parametrize(
-    "settings",
-    [
+@pytest.mark.parametrize("vocabulary", [1, 7, 33, 1001, 20011])
+def test_even_draws_give_each_token_its_share(vocabulary, device):
+    logits = 2 * randn(vocabulary)
+    likeliest = np.argsort(-logits)
+    lists = {"penalised": [*likeliest[:3], likeliest[0], likeliest[-1]], "banned": likeliest[3:4]}
+    rows = min(2000, 2_000_000 // vocabulary)
+
+    for settings in [
         (1, 0, 1, 1),
         (0.3, 0, 1, 1.5),
         (2, 5, 1, 1),
         (1, 0, 0.8, 1),
         (1.5, 20, 0.6, 0.7),
+        (1, 1500, 0.99, 1),
         (1, 0, 0, 1),
-    ],
-)
-def test_even_draws_give_each_token_its_share(vocabulary, settings):
-    logits = 2 * randn(vocabulary)
-    likeliest = np.argsort(-logits)
-    lists = {"penalised": [*likeliest[:3], likeliest[0], likeliest[-1]], "banned": likeliest[3:4]}
-
-    rows = 2000
-    tokens = choose(logits, settings, (np.arange(rows) + 0.5) / rows, **lists)
-    counts = np.bincount(tokens, minlength=vocabulary)
-    shares = distribution(logits, *settings, **lists)
-    assert np.abs(counts - rows * shares).max() <= 1.001
-    assert not counts[shares == 0].any()
+    ]:
+        tokens = choose(logits, settings, (np.arange(rows) + 0.5) / rows, **lists, device=device)
+        counts = np.bincount(tokens, minlength=vocabulary)
+        shares = distribution(logits, *settings, **lists)
+        assert np.abs(np.cumsum(counts - rows * shares)).max() <= 0.501, settings
+        assert not counts[shares == 0].any(), settings
 
 
-def test_extremes():
-    ends = [0, np.nextafter(1, 0)]
-    assert choose([-np.inf, 0, 0, -np.inf], (1, 0, 1, 1), ends).tolist() == [1, 2]
-    assert choose([1, 3, 3], (0, 0, 1, 1), ends).tolist() == [1, 1]
-    assert choose([1, 3, 2], (1e-300, 0, 1, 1), ends).tolist() == [1, 1]
-    assert choose([1, 3, 2, -np.inf], (1e300, 0, 1, 1), ends).tolist() == [0, 2]
+def test_extremes(device):
+    def at_the_ends(logits, temperature):
+        draws = [0, np.nextafter(1, 0)]
+        return choose(logits, (temperature, 0, 1, 1), draws, device=device).tolist()
+
+    assert at_the_ends([-np.inf, 0, 0, -np.inf], 1) == [1, 2]
+    assert at_the_ends([1, 3, 3], 0) == [1, 1]
+    assert at_the_ends([1, 3, 2], 1e-300) == [1, 1]
+    assert at_the_ends([1, 3, 2, -np.inf], 1e300) == [0, 2]
     for logits in [0, np.nan, 1], [0, np.inf], [-np.inf] * 3:
         for temperature in 0, 1:
-            assert choose(logits, (temperature, 0, 1, 1), ends).tolist() == [-1, -1]
+            assert at_the_ends(logits, temperature) == [-1, -1]
 
 
 def test_first_tokens_follow_the_models_distribution(generator):

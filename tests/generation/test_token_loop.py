@@ -14,8 +14,6 @@ from support.tiny_decoders import END, LAYOUTS, START, assert_greedy, write_fold
 
 from mini_infer import Error, Generator
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-
 
 def prompt_of(length, seed=0):
     return np.random.default_rng([length, seed]).integers(256, size=length).tolist()
@@ -25,7 +23,6 @@ def exactly(count):
     return {"max_new_tokens": count, "min_new_tokens": count}
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_greedy_tokens(folders, layout, device):
     generator = Generator(folders[layout], device=device)
@@ -42,7 +39,6 @@ def test_without_rewrites(folders, layout):
     assert_greedy(prompt, Generator(folders[layout], optimize=False).generate(prompt, **exactly(9)))
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("layout", "form"),
     [
@@ -116,7 +112,6 @@ def test_a_model_that_changes_with_the_length(tmp_path):
     assert_greedy(prompt_of(500) + crossing[:13], crossing[13:], **form)
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("layout", ["merged", "two_files"])
 def test_an_encoder_and_a_decoder(tmp_path, layout, device):
     folder = write_folder(tmp_path, layout, has_encoder=True, has_positions=False)

@@ -4,28 +4,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support import check, ints, make_model, node, operators, randn
-from support.decoder_graphs import HEAD_SIZE, KEY_HEADS, LAYERS, DecoderWriter, Form
+from support.decoder_graphs import LAYERS, DecoderWriter, Form, feed_of, model_of
 
 import mini_infer
 
 MOVES = {"Concat", "Expand", "Transpose", "Softmax", "RotaryEmbedding", "AppendToCache", "Neg"}
-
-
-def model_of(writer):
-    writer.write()
-    return make_model(writer.nodes, writer.inputs, writer.outputs, constants=writer.constants)
-
-
-def feed_of(model, batch, past, length):
-    feed = {
-        "input_ids": (np.abs(randn(batch, length)) * 50).astype(np.int64),
-        "attention_mask": np.ones((batch, past + length), np.int64),
-        "position_ids": np.arange(past, past + length) + np.arange(batch)[:, None],
-    }
-    return {
-        port.name: feed.get(port.name, randn(batch, KEY_HEADS, past, HEAD_SIZE))
-        for port in model.graph.input
-    }
 
 
 def check_decoder(model):
@@ -64,7 +47,7 @@ def test_other_caches_are_left(writer):
 
 class UnequalHalves(DecoderWriter):
     def op(self, op, *inputs, **fields):
-        if op == "Concat" and inputs[0] == inputs[-1] and len(inputs) == 2:
+        if op == "Concat" and inputs[0] is inputs[-1] and len(inputs) == 2:
             inputs = inputs[0], super().op("Mul", inputs[0], 0.5)
         return super().op(op, *inputs, **fields)
 
@@ -82,14 +65,14 @@ def test_other_rotations_are_left(writer):
     assert steps.count("CachedAttention") == LAYERS
 
 
-def test_a_state_grows_as_the_plain_cache_does():
+def test_a_state_grows_as_the_plain_cache_does(target):
     model = model_of(DecoderWriter(Form(), 400))
     session = mini_infer.InferenceSession(
-        model.SerializeToString(), state={"present.*": "past_key_values.*"}
+        model.SerializeToString(), state={"present.*": "past_key_values.*"}, **target
     )
     state, caches, past = session.create_state(), {}, 0
 
-    for length in 200, 1, 55, 1, 1, 300:
+    for length in 200, 1, 1, 1, 1, 52, 1, 1, 300, 1, 1, 1:
         feed = feed_of(model, 2, past, length) | caches
         logits, *presents = session.run(None, feed)
         caches = dict(zip([name for name in feed if "past" in name], presents, strict=True))

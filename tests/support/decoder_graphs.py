@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from support.models import ints, make_model, node
+from support.models import ints, make_model, node, randn
 
 LAYERS, HEADS, KEY_HEADS, HEAD_SIZE, VOCABULARY = 2, 4, 2, 16, 264
 WIDTH = HEADS * HEAD_SIZE
@@ -52,7 +52,14 @@ class DecoderWriter:
 
     def norm(self, x):
         squares = self.op("ReduceMean", self.op("Pow", x, 2.0), ints([-1]))
-        return self.op("Div", x, self.op("Sqrt", self.op("Add", squares, 1e-5)))
+        normalised = self.op("Div", x, self.op("Sqrt", self.op("Add", squares, 1e-5)))
+        return self.op("Mul", normalised, np.linspace(0.5, 1.5, WIDTH, dtype=np.float32))
+
+    def gated(self, layer, x):
+        gate = self.linear(f"gate{layer}", x, 96)
+        activated = self.op("Mul", gate, self.op("Sigmoid", gate))
+        hidden = self.op("Mul", activated, self.linear(f"up{layer}", x, 96))
+        return self.linear(f"down{layer}", hidden, WIDTH, 96)
 
     def size(self, x, axis):
         return self.op("Gather", self.op("Shape", x), ints(axis))
@@ -111,8 +118,11 @@ class DecoderWriter:
         positions = self.op("Unsqueeze", places, ints([0]))
         if self.form.has_positions:
             self.inputs["position_ids"], positions = TOKENS, "position_ids"
-        column = self.op("Cast", self.op("Unsqueeze", positions, ints([2])), to=1)
-        angles = self.op("Mul", column, frequencies())
+        row = self.op("Cast", self.op("Unsqueeze", positions, ints([1])), to=1)
+        batch = self.op("Unsqueeze", self.size(positions, 0), ints([0]))
+        shape = self.op("Concat", batch, ints([1, 1]), axis=0)
+        column = self.op("Expand", frequencies()[None, :, None], shape)
+        angles = self.op("Transpose", self.op("MatMul", column, row), perm=[0, 2, 1])
         angles = self.op("Concat", angles, angles, axis=-1)
         self.cos = self.op("Unsqueeze", self.op("Cos", angles), ints([1]))
         self.sin = self.op("Unsqueeze", self.op("Sin", angles), ints([1]))
@@ -191,8 +201,7 @@ class DecoderWriter:
             x = self.op("Add", x, self.linear(f"o{layer}", attention(layer, *operands), WIDTH))
             if form.has_encoder:
                 x = self.op("Add", x, self.cross_attention(layer, self.norm(x)))
-            hidden = self.op("Tanh", self.linear(f"up{layer}", self.norm(x), 96))
-            x = self.op("Add", x, self.linear(f"down{layer}", hidden, WIDTH, 96))
+            x = self.op("Add", x, self.gated(layer, self.norm(x)))
 
         self.op("MatMul", self.norm(x), self.weights("head", WIDTH, VOCABULARY), output="logits")
         return self
@@ -202,9 +211,25 @@ def frequencies():
     return 100 ** -np.linspace(0, 1, HEAD_SIZE // 2, dtype=np.float32)
 
 
-def decoder_model(form, context):
-    writer = DecoderWriter(form, context).write()
+def model_of(writer):
+    writer.write()
     return make_model(writer.nodes, writer.inputs, writer.outputs, constants=writer.constants)
+
+
+def decoder_model(form, context):
+    return model_of(DecoderWriter(form, context))
+
+
+def feed_of(model, batch, past, length):
+    feed = {
+        "input_ids": (np.abs(randn(batch, length)) * 50).astype(np.int64),
+        "attention_mask": np.ones((batch, past + length), np.int64),
+        "position_ids": np.arange(past, past + length) + np.arange(batch)[:, None],
+    }
+    return {
+        port.name: feed.get(port.name, randn(batch, KEY_HEADS, past, HEAD_SIZE))
+        for port in model.graph.input
+    }
 
 
 def merged_model(form, context):

@@ -55,7 +55,8 @@ void launch(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream
   if (grid.blocks.x == 0 || grid.blocks.y == 0 || grid.blocks.z == 0) {
     return;
   }
-  constexpr size_t kDefaultSharedBytes = 48 << 10;
+  // A kernel gets 48 KiB unasked, but its static arrays count too.
+  constexpr size_t kDefaultSharedBytes = 32 << 10;
   if (grid.shared_bytes > kDefaultSharedBytes) {
     allow_all_shared_memory(reinterpret_cast<const void*>(kernel));
   }

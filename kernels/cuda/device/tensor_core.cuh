@@ -17,6 +17,25 @@ __device__ inline void copy_async(void* shared, const void* global, bool present
                : "memory");
 }
 
+// The same for what is read only once, and should be the first to leave the L2 cache.
+__device__ inline void stream_async(void* shared, const void* global, bool present) {
+#ifdef NO_EVICT
+  copy_async(shared, global, present);
+#else
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %3;" ::"r"(
+                   shared_address(shared)),
+               "l"(global), "r"(present ? 16 : 0), "l"(policy)
+               : "memory");
+#endif
+}
+
+__device__ inline void copy_word_async(void* shared, const void* global) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(shared)), "l"(global)
+               : "memory");
+}
+
 __device__ inline void commit_copies() {
   asm volatile("cp.async.commit_group;" ::: "memory");
 }
@@ -29,6 +48,14 @@ __device__ void wait_for_copies() {
 
 __device__ inline void prefetch_to_l2(const void* global) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}
+
+// The address and the size are multiples of 16. Before Hopper, it does nothing.
+__device__ inline void prefetch_to_l2([[maybe_unused]] const void* global,
+                                      [[maybe_unused]] int bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
+#endif
 }
 
 // Loads four 8x8 matrices. Lanes 8i to 8i+7 point to the rows of matrix i.

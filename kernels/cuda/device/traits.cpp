@@ -69,4 +69,14 @@ void allow_all_shared_memory(const void* kernel) {
   });
 }
 
+void prefer_shared_memory(const void* kernel) {
+  static Answers<const void*, bool> preferred;
+  preferred.get(kernel, [&] {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
+                               cudaSharedmemCarveoutMaxShared),
+          "preferring shared memory");
+    return true;
+  });
+}
+
 }  // namespace mini_infer::cuda

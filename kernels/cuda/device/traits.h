@@ -30,4 +30,8 @@ KernelTraits traits_of(void (*kernel)(Parameters...)) {
 // The limit belongs to the kernel, not to a launch, so it is raised as far as it goes.
 void allow_all_shared_memory(const void* kernel);
 
+// Kernels overlap on a multiprocessor only if they divide its memory alike between cache and shared
+// memory. This gives shared memory all that it can have.
+void prefer_shared_memory(const void* kernel);
+
 }  // namespace mini_infer::cuda

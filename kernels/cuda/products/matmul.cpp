@@ -5,6 +5,7 @@
 
 #include "kernels/cuda/elementwise.h"
 #include "kernels/cuda/products/cublas_matmul.h"
+#include "kernels/cuda/products/few_rows.h"
 #include "kernels/cuda/products/own_kernels.h"
 
 namespace mini_infer::cuda {
@@ -36,6 +37,36 @@ class OwnPlan : public MatmulPlan {
 
  private:
   OwnKernel kernel_;
+};
+
+// It is taken without timing. A layer that is timed alone finds its weights in the cache, and
+// gains nothing from reading them while the layer before it runs.
+std::optional<FewRowsLinear> as_few_rows(const Matmul& matmul) {
+  const FewRowsLinear layer{.type = matmul.type,
+                            .rows = matmul.rows,
+                            .columns = matmul.columns,
+                            .depth = matmul.depth,
+                            .activation = matmul.activation};
+  const bool suits = matmul.b_is_constant && as_convolution(matmul) && suits_few_rows(layer);
+  return suits ? std::optional(layer) : std::nullopt;
+}
+
+class FewRowsPlan : public MatmulPlan {
+ public:
+  explicit FewRowsPlan(const FewRowsLinear& layer) : layer_(layer) {}
+
+  void run(const MatmulBuffers& buffers, cudaStream_t stream) const override {
+    FewRowsLinear layer = layer_;
+    layer.x = buffers.a;
+    layer.weights = buffers.b;
+    layer.bias = buffers.bias;
+    layer.residual = buffers.residual;
+    layer.y = buffers.y;
+    few_rows_linear(layer, stream);
+  }
+
+ private:
+  FewRowsLinear layer_;
 };
 
 // cuBLASLt refuses matrices without elements. A product of no depth is all zeros.
@@ -73,6 +104,9 @@ std::shared_ptr<const MatmulPlan> make_plan(const Matmul& matmul, std::string_vi
   if (multiplications(matmul) == 0) {
     return std::make_shared<EmptyProductPlan>(matmul);
   }
+  if (const std::optional<FewRowsLinear> layer = as_few_rows(matmul)) {
+    return std::make_shared<FewRowsPlan>(*layer);
+  }
 
   const std::optional<Convolution> convolution = as_convolution(matmul);
   if (convolution && tactic.empty()) {
@@ -93,7 +127,7 @@ std::shared_ptr<const MatmulPlan> make_plan(const Matmul& matmul, std::string_vi
 }  // namespace
 
 std::vector<std::string> matmul_tactics(const Matmul& matmul, cublasLtHandle_t cublas) {
-  if (multiplications(matmul) == 0) {
+  if (multiplications(matmul) == 0 || as_few_rows(matmul)) {
     return {};
   }
   std::vector<std::string> tactics = cublas_algorithms(matmul, cublas);

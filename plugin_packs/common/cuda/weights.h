@@ -49,4 +49,12 @@ inline const void* pack_transposed(const Setup& setup, int input, const Matrices
   return packed;
 }
 
+// A linear layer's weights as [N, K], the order that the tensor cores read fastest.
+inline const void* pack_linear_weights(const Setup& setup, int input, bool is_transposed) {
+  const Tensor weights = setup.input(input);
+  return pack_transposed(setup, input,
+                         is_transposed ? Matrices{weights.dim(0), weights.dim(1), 1}
+                                       : Matrices{1, weights.dim(0), weights.dim(1)});
+}
+
 }  // namespace mini_infer::cuda_packs

@@ -1,8 +1,10 @@
 // The ways in which a model holds a CachedAttention.
 #include <span>
+#include <utility>
 
+#include "mini_infer/sdk/builder.h"
 #include "plugin_packs/common/fusion/attention_rewrites.h"
-#include "plugin_packs/common/fusion/cached_attention.h"
+#include "plugin_packs/common/fusion/cache_draft.h"
 #include "plugin_packs/common/onnx/attention.h"
 #include "plugin_packs/common/onnx/patterns.h"
 
@@ -10,29 +12,6 @@ namespace mini_infer::fusion {
 namespace {
 
 using namespace onnx_ops;
-
-// A CachedAttention that is yet to be added.
-struct CacheDraft {
-  using Param = CachedAttentionParam;
-
-  std::vector<Value> inputs = std::vector<Value>(Param::kInputCount);
-  Param param;
-
-  void set_operand(int index, const HeadsInRows& operand) {
-    inputs[index] = operand.rows;
-    param.offsets[index] = operand.offset;
-    param.scale *= operand.scale;
-  }
-
-  // Gives its result.
-  Value add(const Target& target, Patch& patch, Value present_keys, Value present_values) const {
-    const Node node =
-        patch.add_node(target.op(kCachedAttention), inputs, param, Param::kOutputCount);
-    patch.replace(present_keys, node.output(Param::kPresentKeys));
-    patch.replace(present_values, node.output(Param::kPresentValues));
-    return node.output();
-  }
-};
 
 // Undoes the Unsqueeze, Expand and Reshape that give each head of a cache to several neighbours.
 Value before_sharing(Value heads) {
@@ -167,10 +146,7 @@ void take_in_rotation(const Target& target, Node attention, Patch& patch) {
   using Rotary = RotaryEmbeddingParam;
   using Param = CacheDraft::Param;
 
-  CacheDraft draft{.param = attention.param<Param>()};
-  for (int index = 0; index < Param::kInputCount; ++index) {
-    draft.inputs[index] = attention.input(index);
-  }
+  CacheDraft draft = CacheDraft::of(attention);
   if (draft.inputs[Param::kCosines]) {
     return;
   }
@@ -198,9 +174,27 @@ void take_in_rotation(const Target& target, Node attention, Patch& patch) {
     }
     draft.set_operand(operand, find_in_rows(patch, rotary.input(Rotary::kData), false));
   }
+  draft.replace(target, patch, attention);
+}
 
-  patch.replace(attention.output(), draft.add(target, patch, attention.output(Param::kPresentKeys),
-                                              attention.output(Param::kPresentValues)));
+void pad_growing_mask(const Target& target, Node attention, Patch& patch) {
+  using Param = CacheDraft::Param;
+  constexpr int64_t kStep = 256;
+
+  CacheDraft draft = CacheDraft::of(attention);
+  Value& mask = draft.inputs[kMask];
+  if (!mask || mask.dim(3).number() || draft.inputs[Param::kStarts] ||
+      std::exchange(draft.param.has_padded_mask, true)) {
+    return;
+  }
+
+  Builder build(patch);
+  const Dim keys = attention.output(Param::kPresentKeys).dim(2);
+  if (!mask.dim(3).is(keys)) {
+    mask = build.expand(mask, {mask.dim(0), mask.dim(1), mask.dim(2), keys});
+  }
+  mask = build.pad(mask, 3, 0, ceil_divide(keys, kStep) * kStep - keys);
+  draft.replace(target, patch, attention);
 }
 
 }  // namespace mini_infer::fusion

@@ -88,9 +88,9 @@ void infer_cached_attention(ShapeContext& node, const Cached& param) {
   require_vector(node, Cached::kSinks, param.heads, "head");
   require_rank(node, kMask, 4);
   if (const Value mask = node.input(kMask)) {
-    require_broadcasts(
-        node, kMask,
-        {query.dim(0), param.heads, query.dim(1), has_lengths ? mask.dim(3) : cache[2]});
+    const Dim width = has_lengths || param.has_padded_mask ? mask.dim(3) : cache[2];
+    require_broadcasts(node, kMask, {query.dim(0), param.heads, query.dim(1), width});
+    node.require(cache[2] <= (has_lengths ? cache[2] : width), "the mask is too short");
   }
 
   const Shape result = {query.dim(0), query.dim(1), Dim(param.heads) * param.head_size};

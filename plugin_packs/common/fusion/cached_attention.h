@@ -10,6 +10,7 @@
 // positions are as in RotaryEmbedding.
 #pragma once
 
+#include "mini_infer/sdk/state.h"
 #include "plugin_packs/common/fusion/attention.h"
 #include "plugin_packs/common/onnx/grouped_attention.h"
 
@@ -36,6 +37,7 @@ struct CachedAttentionParam : FusedAttentionParam {
   int64_t window = 0;
   float soft_cap = 0;
   bool interleaved = false;
+  bool has_padded_mask = false;  // Its last axis may be longer than the caches.
 
   void fields(sdk::Fields& field) {
     FusedAttentionParam::fields(field);
@@ -43,8 +45,31 @@ struct CachedAttentionParam : FusedAttentionParam {
     field("window", window);
     field("soft_cap", soft_cap);
     field("interleaved", interleaved);
+    field("padded_mask", has_padded_mask);
+  }
+
+  // For a plugin's initialize. With starts it may overwrite entries, which a state could not undo
+  // after a failure.
+  static void offer_growth(const sdk::Setup& setup) {
+    if (!setup.has_input(kStarts)) {
+      sdk::offer_growth(setup, kPastKeys, kPresentKeys, 2);
+      sdk::offer_growth(setup, kPastValues, kPresentValues, 2);
+    }
+  }
+
+  // For its configure: a past with room to spare needs no copy.
+  static void offer_to_keep_buffers(const sdk::Setup& setup) {
+    if (setup.has_input(kStarts) &&
+        setup.input(kPastKeys).dims() == setup.output(kPresentKeys).dims()) {
+      setup.offer_in_place(kPastKeys, kPresentKeys);
+      setup.offer_in_place(kPastValues, kPresentValues);
+    }
   }
 };
+
+// A rewrite for devices that record their runs. It pads a mask that grows with the caches, so that
+// its shape seldom changes.
+void pad_growing_mask(const Target& target, sdk::Node attention, sdk::Patch& patch);
 
 sdk::Schema& register_cached_attention(const Target& target);
 

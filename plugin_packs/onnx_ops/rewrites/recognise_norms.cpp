@@ -133,6 +133,28 @@ void recognise_multiplied_norm(Node node, Patch& patch) {
   }
 }
 
+// A 16-bit export casts to float32 around its norm, and applies the weights afterwards. Every norm
+// has float32 statistics anyway.
+void narrow_norm(Node norm, Patch& patch) {
+  const Node widening = made_by(norm.input(0), "Cast");
+  const Node narrowing = only_read_by(norm.output(), "Cast");
+  const Value ones = norm.input(1);
+  if (!widening || !narrowing || !is_16_bit_float(widening.input(0).dtype()) ||
+      narrowing.output().dtype() != widening.input(0).dtype() || !ones.is_constant() ||
+      norm.input(2) || !only_first_output_is_used(norm) ||
+      !std::ranges::all_of(ones.constant().to_vector<float>(), [](float x) { return x == 1; })) {
+    return;
+  }
+
+  const auto param = norm.param<LayerNormParam>();
+  const int rank = norm.output().rank();
+  const LayerNormParam from_the_end{normalize_axis(param.axis, rank) - rank, param.epsilon};
+  replace_normalization(patch, {widening.input(0), norm.is("LayerNormalization"), from_the_end},
+                        narrowing.output());
+}
+
+REGISTER_REWRITE(narrow_norm, "", "RMSNormalization").phase(MI_PHASE_RECOGNISE);
+REGISTER_REWRITE(narrow_norm, "", "LayerNormalization").phase(MI_PHASE_RECOGNISE);
 REGISTER_REWRITE(recognise_divided_norm, "", "Div").phase(MI_PHASE_RECOGNISE);
 REGISTER_REWRITE(recognise_multiplied_norm, "", "Mul").phase(MI_PHASE_RECOGNISE);
 

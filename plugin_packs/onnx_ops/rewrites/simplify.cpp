@@ -71,6 +71,25 @@ void merge_transposes(Node node, Patch& patch) {
   }
 }
 
+// Rotary angles are such a product, of positions and frequencies. As a Mul of a constant it keeps
+// float32 at any precision, which the angles of a long text need.
+void outer_product_to_mul(Node node, Patch& patch) {
+  const Value a = node.input(0);
+  const Value b = node.input(1);
+  if (!is_float(a.dtype()) || a.rank() < 2 || b.rank() < 2 || !a.dim(-1).is(1) ||
+      !b.dim(-2).is(1)) {
+    return;
+  }
+
+  const auto unexpanded = [](Value value) {
+    return is_expand(value.producer()) ? value.producer().input(0) : value;
+  };
+  const Value outer = patch.add_node({"", "Mul", 14}, {unexpanded(a), unexpanded(b)}).output();
+  patch.replace(
+      node.output(),
+      patch.add_node({"", "Expand", 13}, {outer, patch.add_shape(node.output().shape())}).output());
+}
+
 // Pooling runs in the convolutions' layout, which saves a conversion.
 void mean_to_global_pool(Node node, Patch& patch) {
   const std::vector<bool> spatial_axes = {false, false, true, true};
@@ -94,6 +113,7 @@ REGISTER_REWRITE(merge_reshapes, "", "Reshape").phase(MI_PHASE_SIMPLIFY);
 REGISTER_REWRITE(merge_reshapes, "", "Flatten").phase(MI_PHASE_SIMPLIFY);
 REGISTER_REWRITE(merge_reshapes, "", "Squeeze").phase(MI_PHASE_SIMPLIFY);
 REGISTER_REWRITE(merge_reshapes, "", "Unsqueeze").phase(MI_PHASE_SIMPLIFY);
+REGISTER_REWRITE(outer_product_to_mul, "", "MatMul").phase(MI_PHASE_SIMPLIFY);
 REGISTER_REWRITE(merge_transposes, "", "Transpose").phase(MI_PHASE_SIMPLIFY);
 
 // After the normalisations have claimed their means.

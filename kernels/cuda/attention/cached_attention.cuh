@@ -1,0 +1,105 @@
+// What the kernels for one query and for many share.
+#pragma once
+
+#include "kernels/cuda/attention/attention.cuh"
+#include "kernels/cuda/attention/cached_attention.h"
+
+namespace mini_infer::cuda {
+
+// Lengths that are out of range raise a fault, and are then made harmless.
+struct SequenceLengths {
+  int start;  // of the new entries
+  int end;    // of the keys that may be seen
+
+  __device__ SequenceLengths(const CachedAttention& cached, int sequence) {
+    const Attention& attention = cached.attention;
+    int64_t first = cached.live_past != nullptr ? *cached.live_past : cached.past;
+    int64_t last = first + attention.queries;
+    if (attention.starts != nullptr) {
+      first = attention.starts[sequence];
+      last = attention.ends[sequence];
+    }
+
+    const int64_t latest_start = min(cached.past, cached.room - attention.queries);
+    start = min(max(first, int64_t{0}), latest_start);
+    end = min(max(last, int64_t{0}), attention.keys);
+    if (start != first) {
+      *attention.fault = {1, static_cast<int32_t>(latest_start + 1), first};
+    } else if (end != last) {
+      *attention.fault = {1, static_cast<int32_t>(attention.keys), last - 1};
+    }
+  }
+};
+
+// One token's angles.
+template <typename T>
+class HeadTurner {
+ public:
+  __device__ HeadTurner(const CachedAttention& cached, int sequence, int token)
+      : angles_(cached.angles) {
+    int64_t row = sequence * angles_.sequence_stride + token * angles_.token_stride;
+    if (angles_.positions != nullptr) {
+      row = angles_.positions[row];
+      if (row < -angles_.table_rows || row >= angles_.table_rows) {
+        *cached.attention.fault = {1, static_cast<int32_t>(angles_.table_rows), row};
+        row = 0;
+      }
+      row += row < 0 ? angles_.table_rows : 0;
+    }
+    first_angle_ = row * angles_.pairs;
+  }
+
+  __device__ float operator()(const T* head, int feature) const {
+    const int pairs = angles_.pairs;
+    if (feature >= 2 * pairs) {
+      return head[feature];
+    }
+
+    const bool is_first = angles_.is_interleaved ? feature % 2 == 0 : feature < pairs;
+    const int distance = angles_.is_interleaved ? 1 : pairs;
+    const int pair = angles_.is_interleaved ? feature / 2 : feature - (is_first ? 0 : pairs);
+    const T own = head[feature];
+    const T partner = head[is_first ? feature + distance : feature - distance];
+    const float cosine = static_cast<const T*>(angles_.cosines)[first_angle_ + pair];
+    const float sine = static_cast<const T*>(angles_.sines)[first_angle_ + pair];
+    return static_cast<float>(own) * cosine +
+           static_cast<float>(partner) * (is_first ? -sine : sine);
+  }
+
+ private:
+  const CacheAngles& angles_;
+  int64_t first_angle_;
+};
+
+template <typename T>
+__device__ const T* head_of(const HeadRows& rows, int sequence, int head, int token) {
+  return static_cast<const T*>(rows.data) + sequence * rows.batch_stride + head * rows.head_stride +
+         token * rows.token_stride;
+}
+
+// Where a head's entries start, in elements.
+__device__ inline int64_t cache_offset(const CachedAttention& cached, int sequence, int key_head) {
+  const int key_heads =
+      static_cast<int>(cached.attention.heads) / static_cast<int>(cached.attention.heads_per_key);
+  return (int64_t{sequence} * key_heads + key_head) * cached.room * cached.attention.head_size;
+}
+
+// Calls the function with values of the attention's type and of the caches'.
+template <typename Function>
+void dispatch_cached(const CachedAttention& cached, Function function) {
+  dispatch_float(cached.attention.type, [&]<typename T>(T) {
+    if (cached.cache_type == cached.attention.type) {
+      function(T{}, T{});
+    } else if (cached.cache_type == Type::kFloat32) {
+      function(T{}, float{});
+    } else {
+      throw Error("a cache must have the queries' type, or float32");
+    }
+  });
+}
+
+bool suits_single_query(const CachedAttention& cached);
+size_t single_query_workspace_bytes(const CachedAttention& cached);
+void attend_single_query(const CachedAttention& cached, void* workspace, cudaStream_t stream);
+
+}  // namespace mini_infer::cuda

@@ -1,0 +1,380 @@
+// The weights are the tensor cores' left operand, and the rows of x their right one. The order of
+// a sum's terms is free, so each lane multiplies whatever it can read in one piece.
+#include <algorithm>
+#include <bit>
+
+#include "kernels/cuda/device/activation.cuh"
+#include "kernels/cuda/device/warp.cuh"
+#include "kernels/cuda/products/weight_stream.cuh"
+
+namespace mini_infer::cuda {
+struct Tuning { int warps = 8; int blocks = 1; int prefetch = 8192; int early = 0; int staged = 40 << 10; } g_tuning;
+namespace {
+
+constexpr int kRowsPerFragment = 8;
+constexpr int kMostRows = 2 * kRowsPerFragment;
+constexpr int kTileColumns = 2 * ColumnTiles::kHalf;
+constexpr int kMostThreads = 512;
+constexpr int kNormGroup = 16;  // lanes that sum their squares together
+
+// Offsets in shared memory, in bytes. The warps' rings come first.
+struct SharedLayout {
+  int sums;
+  int norm_scale;
+  int x;
+  int x_pitch;  // in elements; 0 if x is too large, and is read where it lies
+  int size;
+  int prefetch;
+  int early;
+};
+
+template <typename T>
+using Pair = std::conditional_t<std::is_same_v<T, __half>, __half2, __nv_bfloat162>;
+
+template <typename T>
+__device__ Pair<T> as_pair(uint32_t bits) {
+  return reinterpret_cast<const Pair<T>&>(bits);
+}
+
+// Turns two codes into two weights. A code in the low bits of a large enough power of two is that
+// number plus the code.
+template <typename T, int kBits>
+class PairDecoder {
+ public:
+  __device__ PairDecoder(float scale, float zero_point) {
+    const float whole = rintf(fminf(fmaxf(zero_point, 0), (1 << kBits) - 1));
+    const float rest = (whole - zero_point) * scale;
+    origin_ = as_pair<T>(pack_pair<T>(kPower + whole, kPower + whole));
+    scale_ = as_pair<T>(pack_pair<T>(scale, scale));
+    rest_ = as_pair<T>(pack_pair<T>(rest, rest));
+  }
+
+  // Code `index` of each half of the word.
+  __device__ uint32_t operator()(uint32_t word, int index) const {
+    constexpr uint32_t kCodeBits = ((1U << kBits) - 1) * 0x10001;
+    const Pair<T> codes = as_pair<T>((word >> index * kBits & kCodeBits) | kPowerBits);
+    const Pair<T> weights = __hfma2(__hsub2(codes, origin_), scale_, rest_);
+    return reinterpret_cast<const uint32_t&>(weights);
+  }
+
+ private:
+  static constexpr float kPower = std::is_same_v<T, __half> ? 1024 : 128;
+  static constexpr uint32_t kPowerBits = std::is_same_v<T, __half> ? 0x64006400 : 0x43004300;
+
+  Pair<T> origin_;
+  Pair<T> scale_;
+  Pair<T> rest_;
+};
+
+// Eight neighbouring weights from each of a lane's columns, as the left operands of two products.
+struct EightWeights {
+  uint32_t operands[2][4];
+
+  __device__ void set(int half, int pair, uint32_t bits) {
+    operands[pair / 2][pair % 2 * 2 + half] = bits;
+  }
+};
+
+// Pairs eight values of x as PairDecoder pairs their weights.
+template <int kBits>
+__device__ Vector<uint32_t, 4> paired_like_weights(const Vector<uint32_t, 4>& x) {
+  const auto low = [](uint32_t a, uint32_t b) { return __byte_perm(a, b, 0x5410); };
+  const auto high = [](uint32_t a, uint32_t b) { return __byte_perm(a, b, 0x7632); };
+  if constexpr (kBits == 4) {
+    return {{low(x[0], x[2]), high(x[0], x[2]), low(x[1], x[3]), high(x[1], x[3])}};
+  } else if constexpr (kBits == 8) {
+    return {{low(x[0], x[1]), high(x[0], x[1]), low(x[2], x[3]), high(x[2], x[3])}};
+  } else {
+    return x;
+  }
+}
+
+// One step. `rows` point to the values of x that meet the lane's piece, if that is present.
+template <typename T, int kBits, int kFragments>
+__device__ void multiply(const Pieces<kBits>& stage, bool has_zero_points,
+                         const T* (&rows)[kFragments], int k, bool is_present,
+                         SumFragment (&sums)[kFragments][2]) {
+  const int lane = threadIdx.x % kWarpSize;
+  const auto words_of = [&](int half) {
+    return load_raw<4>(reinterpret_cast<const uint32_t*>(&stage.bits[half][lane]));
+  };
+  const Vector<uint32_t, 4> words[2] = {words_of(0), words_of(1)};
+
+#pragma unroll
+  for (int eighth = 0; eighth < Pieces<kBits>::kLaneDepth / 8; ++eighth) {
+    EightWeights weights;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+#pragma unroll
+      for (int pair = 0; pair < 4; ++pair) {
+        if constexpr (kBits == 16) {
+          weights.set(half, pair, words[half][pair]);
+        } else {
+          constexpr int kPairsInWord = 16 / kBits;
+          const PairDecoder<T, kBits> decode(
+              stage.scales[half][lane],
+              has_zero_points ? stage.zero_points[half][lane] : 1 << (kBits - 1));
+          weights.set(half, pair,
+                      decode(words[half][(4 * eighth + pair) / kPairsInWord], pair % kPairsInWord));
+        }
+      }
+    }
+
+#pragma unroll
+    for (int fragment = 0; fragment < kFragments; ++fragment) {
+      Vector<uint32_t, 4> x{};
+      if (is_present) {
+        x = load_raw<4>(reinterpret_cast<const uint32_t*>(rows[fragment] + k + 8 * eighth));
+      }
+      x = paired_like_weights<kBits>(x);
+      multiply_add<T>(sums[fragment][0], weights.operands[0], x[0], x[1]);
+      multiply_add<T>(sums[fragment][1], weights.operands[1], x[2], x[3]);
+    }
+  }
+}
+
+// Copies x to shared memory, normalised if the layer asks for that. Each row has an equal share of
+// the threads.
+template <typename T>
+__device__ void stage_rows(const FewRowsLinear& layer, const T* scale, T* staged, int pitch) {
+  __shared__ float squares[kMostThreads / kNormGroup];
+  const int depth = layer.depth;
+  const int row_threads = blockDim.x >> ceil_log2(layer.rows);
+  const int row = threadIdx.x / row_threads;
+  const int first = row < layer.rows ? threadIdx.x % row_threads * kLanes<T> : depth;
+  const int stride = row_threads * kLanes<T>;
+  T* own = staged + row * pitch;
+
+  for (int k = first; k < depth; k += stride) {
+    copy_async(own + k, static_cast<const T*>(layer.x) + int64_t{row} * depth + k, true);
+  }
+  commit_copies();
+  wait_for_copies<0>();
+
+  if (layer.norm_scale != nullptr) {
+    float sum = 0;
+    for (int k = first; k < depth; k += stride) {
+      for (const float value : load<kLanes<T>>(own + k).lanes) {
+        sum += value * value;
+      }
+    }
+    squares[threadIdx.x / kNormGroup] = warp_reduce<Sum, kNormGroup>(sum);
+    __syncthreads();
+
+    const int groups = row_threads / kNormGroup;
+    sum = 0;
+    for (int group = threadIdx.x % kNormGroup; group < groups; group += kNormGroup) {
+      sum += squares[row * groups + group];
+    }
+    const float factor = rsqrtf(warp_reduce<Sum, kNormGroup>(sum) / depth + layer.epsilon);
+
+    for (int k = first; k < depth; k += stride) {
+      auto values = load<kLanes<T>>(own + k);
+      const auto scales = load<kLanes<T>>(scale + k);
+#pragma unroll
+      for (int i = 0; i < kLanes<T>; ++i) {
+        values[i] *= factor * scales[i];
+      }
+      store(own + k, values);
+    }
+  }
+  __syncthreads();
+}
+
+// The element of a tile's result that one thread finishes, if any. What is added to it is asked
+// for before the tile's products, and has arrived after them.
+template <typename T>
+class Outcome {
+ public:
+  __device__ Outcome(const FewRowsLinear& layer, int tile) {
+    const ColumnTiles tiles(layer);
+    const int row = threadIdx.x / kTileColumns;
+    const int place = threadIdx.x % kTileColumns;
+    const int column = tile * tiles.width() + place;
+    if (row >= layer.rows || place >= tiles.width() || column >= tiles.columns) {
+      return;
+    }
+
+    index_ = row * tiles.columns + column;
+    const T* bias = static_cast<const T*>(layer.bias);
+    const T* residual = static_cast<const T*>(layer.residual);
+    if (bias != nullptr) {
+      bias_ = bias[column];
+    }
+    if (layer.is_gated ? bias != nullptr : residual != nullptr) {
+      other_ = layer.is_gated ? bias[tiles.columns + column] : residual[index_];
+    }
+  }
+
+  // The sums are [warp, row, column of the tile].
+  __device__ void finish(const FewRowsLinear& layer, const float* sums) const {
+    if (index_ < 0) {
+      return;
+    }
+    Vector<float, 1> value = {{bias_}};
+    float other = other_;
+#pragma unroll 8
+    for (int warp = 0; warp < blockDim.x / kWarpSize; ++warp) {
+      const float* own = sums + warp * static_cast<int>(layer.rows) * kTileColumns + threadIdx.x;
+      value[0] += own[0];
+      other += layer.is_gated ? own[ColumnTiles::kHalf] : 0;
+    }
+
+    value[0] += layer.is_gated ? 0 : other;
+    activate<T>(layer.activation, value);
+    static_cast<T*>(layer.y)[index_] = layer.is_gated ? value[0] * other : value[0];
+  }
+
+ private:
+  int index_ = -1;
+  T bias_{};
+  T other_{};  // the residual, or the bias of a gate's second half
+};
+
+template <int kFragments>
+__device__ void share_sums(const SumFragment (&sums)[kFragments][2], int rows, float* shared) {
+  const int lane = threadIdx.x % kWarpSize;
+  float* own = shared + threadIdx.x / kWarpSize * rows * kTileColumns + lane / 4;
+#pragma unroll
+  for (int fragment = 0; fragment < kFragments; ++fragment) {
+#pragma unroll
+    for (int element = 0; element < 4; ++element) {
+      const int row = fragment * kRowsPerFragment + lane % 4 * 2 + element % 2;
+      if (row < rows) {
+        own[row * kTileColumns + element / 2 * ColumnTiles::kHalf] =
+            sums[fragment][0][element] + sums[fragment][1][element];
+      }
+    }
+  }
+}
+
+template <typename T, int kBits, int kFragments>
+__global__ void __launch_bounds__(kMostThreads)
+    few_rows_kernel(const __grid_constant__ FewRowsLinear layer, SharedLayout layout) {
+  using Stream = WeightStream<kBits>;
+  extern __shared__ __align__(16) uint8_t shared[];
+  const int depth = layer.depth;
+  const int rows = layer.rows;
+
+#if __CUDA_ARCH__ >= 900
+  if (layout.early) asm volatile("griddepcontrol.launch_dependents;");
+#endif
+  T* norm_scale = reinterpret_cast<T*>(shared + layout.norm_scale);
+  if (layer.norm_scale != nullptr) {
+    for (int k = threadIdx.x * kLanes<T>; k < depth; k += blockDim.x * kLanes<T>) {
+      copy_async(norm_scale + k, static_cast<const T*>(layer.norm_scale) + k, true);
+    }
+  }
+  Stream weights(layer, reinterpret_cast<Pieces<kBits>*>(shared) + threadIdx.x / kWarpSize * kStages);
+  weights.prefetch(layout.prefetch);
+  wait_for_previous_kernel();
+
+  Outcome<T> outcome(layer, blockIdx.x);
+  const T* x = static_cast<const T*>(layer.x);
+  int pitch = depth;
+  if (layout.x_pitch > 0) {
+    T* staged = reinterpret_cast<T*>(shared + layout.x);
+    stage_rows(layer, norm_scale, staged, layout.x_pitch);
+    x = staged;
+    pitch = layout.x_pitch;
+  }
+
+  const T* own_rows[kFragments];
+#pragma unroll
+  for (int fragment = 0; fragment < kFragments; ++fragment) {
+    const int row = fragment * kRowsPerFragment + threadIdx.x % kWarpSize / 4;
+    own_rows[fragment] = x + int64_t{min(row, rows - 1)} * pitch;
+  }
+
+  // Two sets of sums take turns, so that one barrier for each tile is enough.
+  const int tiles = ColumnTiles(layer).count();
+  const int set_size = blockDim.x / kWarpSize * rows * kTileColumns;
+  for (int tile = blockIdx.x, set = 0; tile < tiles; tile += gridDim.x, set ^= 1) {
+    SumFragment sums[kFragments][2] = {};
+    for (int step = Stream::first_step(); step < depth; step += Stream::step_stride()) {
+      const int k = step + Stream::lane_offset();
+      multiply<T, kBits>(weights.next(), layer.packed.zero_points != nullptr, own_rows, k,
+                         k < depth, sums);
+    }
+
+    float* all_sums = reinterpret_cast<float*>(shared + layout.sums) + set * set_size;
+    share_sums(sums, rows, all_sums);
+    __syncthreads();
+    outcome.finish(layer, all_sums);
+    outcome = Outcome<T>(layer, tile + gridDim.x);
+  }
+}
+
+int bits_of(const FewRowsLinear& layer) {
+  return layer.packed.codes != nullptr ? layer.packed.bits : 16;
+}
+
+// Neighbouring rows start in different banks: a lane reads 16 bytes of every 16, 32 or 64.
+int64_t staged_pitch(const FewRowsLinear& layer) {
+  return ceil_div(layer.depth, 64) * 64 + (bits_of(layer) == 16 ? 32 : 8);
+}
+
+template <typename T, int kBits>
+void launch_few_rows(const FewRowsLinear& layer, cudaStream_t stream) {
+  const int warps = g_tuning.warps;
+  const bool stages_x = few_rows_can_normalize(layer);
+
+  SharedLayout layout{};
+  layout.sums = warps * kStages * sizeof(Pieces<kBits>);
+  layout.norm_scale = layout.sums + 2 * warps * layer.rows * kTileColumns * sizeof(float);
+  layout.x = layout.norm_scale + (layer.norm_scale != nullptr ? layer.depth * sizeof(T) : 0);
+  layout.x_pitch = stages_x ? staged_pitch(layer) : 0;
+  layout.size = layout.x + layer.rows * layout.x_pitch * sizeof(T);
+  layout.prefetch = g_tuning.prefetch;
+  layout.early = g_tuning.early;
+
+  // All blocks get equally many tiles, or nearly.
+  const int tiles = ColumnTiles(layer).count();
+  const int most_blocks = g_tuning.blocks * device_attribute(cudaDevAttrMultiProcessorCount);
+  const Grid grid{dim3(ceil_div(tiles, ceil_div(tiles, most_blocks))), dim3(warps * kWarpSize),
+                  static_cast<size_t>(layout.size)};
+
+  const auto kernel =
+      layer.rows <= kRowsPerFragment ? few_rows_kernel<T, kBits, 1> : few_rows_kernel<T, kBits, 2>;
+  prefer_shared_memory(reinterpret_cast<const void*>(kernel));
+  launch(kernel, grid, stream, layer, layout);
+}
+
+}  // namespace
+
+bool suits_few_rows(const FewRowsLinear& layer) {
+  constexpr int64_t kLongestSide = 1 << 24;
+  const int bits = bits_of(layer);
+  const int lane_depth = 128 / bits;
+  if (!is_16_bit_float(layer.type) || layer.rows < 1 || layer.rows > kMostRows ||
+      layer.columns < 1 || layer.columns > kLongestSide || layer.depth < 1 ||
+      layer.depth > kLongestSide || layer.depth % lane_depth != 0) {
+    return false;
+  }
+  if (bits == 16) {
+    return true;
+  }
+
+  // A bfloat16 has too few digits for the sum that decodes 8 bits.
+  const int block = layer.packed.block_size;
+  return (bits == 4 || (bits == 8 && layer.type == Type::kFloat16)) &&
+         layer.packed.levels == nullptr && block >= lane_depth &&
+         (std::has_single_bit(static_cast<unsigned>(block)) || block >= layer.depth);
+}
+
+// More would leave no room for the next kernel to start reading its weights.
+bool few_rows_can_normalize(const FewRowsLinear& layer) {
+  return (layer.rows + 1) * staged_pitch(layer) * 2 <= g_tuning.staged;
+}
+
+void few_rows_linear(const FewRowsLinear& layer, cudaStream_t stream) {
+  const int bits = bits_of(layer);
+  if (bits == 8) {
+    return launch_few_rows<__half, 8>(layer, stream);
+  }
+  dispatch_16_bit_float(layer.type, [&]<typename T>(T) {
+    (bits == 4 ? launch_few_rows<T, 4> : launch_few_rows<T, 16>)(layer, stream);
+  });
+}
+
+}  // namespace mini_infer::cuda
