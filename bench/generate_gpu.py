@@ -93,7 +93,9 @@ def main() -> None:
     parser.add_argument("cases", nargs="+", help="135m or 1b, with :4 or :8 for so many bits")
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 16])
     parser.add_argument("--prompt", type=int, default=128, help="its length in tokens")
-    parser.add_argument("--no-peer", action="store_true", help="check the answers, but time only us")
+    parser.add_argument(
+        "--no-peer", action="store_true", help="check the answers, but time only us"
+    )
     arguments = parser.parse_args()
 
     torch.set_default_device("cuda")

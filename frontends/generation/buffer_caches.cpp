@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "frontends/generation/cache_rows.h"
 #include "frontends/generation/caches.h"
 
 namespace mini_infer::generation {
@@ -84,7 +85,7 @@ class BufferCaches : public Caches {
           Tensor::create(cache.dtype, shape, take_from(slab, bytes, buffers_.size() - index))
               .value();
       for (int64_t row = 0; row < std::ssize(rows_); ++row) {
-        copy_row(cache, {moved, row}, {buffers_[index], row}, rows_[row].length);
+        copy_row(cache, moved, row, buffers_[index], row, rows_[row].length);
       }
       backend_->synchronize().check();
       buffers_[index] = moved;
@@ -134,30 +135,19 @@ class BufferCaches : public Caches {
       const CacheTensor& cache = caches()[index];
       const Tensor& buffer = buffers_[index];
       const Tensor spare = Tensor::create(cache.dtype, cache.shape(1, kept), scratch).value();
-      copy_row(cache, {spare, 0}, {buffer, first}, kept);
-      copy_row(cache, {buffer, first}, {buffer, second}, rows_[second].length);
-      copy_row(cache, {buffer, second}, {spare, 0}, kept);
+      copy_row(cache, spare, 0, buffer, first, kept);
+      copy_row(cache, buffer, first, buffer, second, rows_[second].length);
+      copy_row(cache, buffer, second, spare, 0, kept);
     }
     backend_->synchronize().check();
     std::swap(rows_[first], rows_[second]);
   }
 
-  struct RowOf {
-    const Tensor& tensor;
-    int64_t row;
-
-    void* head(const CacheTensor& cache, int64_t index) const {
-      const size_t head_bytes = tensor.shape()[2] * cache.entry_bytes();
-      return static_cast<std::byte*>(tensor.data()) + (row * cache.heads + index) * head_bytes;
-    }
-  };
-
-  void copy_row(const CacheTensor& cache, const RowOf& to, const RowOf& from, int64_t length) {
-    for (int64_t head = 0; head < cache.heads && length > 0; ++head) {
-      backend_
-          ->memcpy(to.head(cache, head), from.head(cache, head), length * cache.entry_bytes(),
-                   CopyDirection::kDeviceToDevice)
-          .check();
+  void copy_row(const CacheTensor& cache, const Tensor& to, int64_t to_row, const Tensor& from,
+                int64_t from_row, int64_t length) {
+    if (length > 0) {
+      copy_entries(*backend_, cache, {to.storage(), to.shape()[2], to_row},
+                   {from.storage(), from.shape()[2], from_row}, length);
     }
   }
 

@@ -1,38 +1,16 @@
-// For a decoder that returns its past with the new entries after it. Each slot has a State, in
-// which the caches grow in place. Sequences that run together share one, padded on the left, and
-// it is put together again whenever one joins or leaves.
+// For a decoder that returns its past with the new entries after it. Its caches grow in a State.
+// Sequences that run together share one, padded on the left, and get a new one whenever one of
+// them joins or leaves.
 #include <algorithm>
 #include <cstring>
+#include <deque>
 
+#include "frontends/generation/cache_rows.h"
 #include "frontends/generation/caches.h"
-#include "host/core/error.h"
+#include "host/runtime/state_data.h"
 
 namespace mini_infer::generation {
 namespace {
-
-// The entries of one row of a cache in host memory, from the position `first` on.
-struct Entries {
-  const Tensor& tensor;
-  int64_t row = 0;
-  int64_t first = 0;
-
-  std::byte* of_head(const CacheTensor& cache, int64_t head) const {
-    const int64_t entry = (row * cache.heads + head) * tensor.shape()[2] + first;
-    return static_cast<std::byte*>(tensor.data()) + entry * cache.entry_bytes();
-  }
-};
-
-void copy_entries(const CacheTensor& cache, const Entries& to, const Entries& from, int64_t count) {
-  for (int64_t head = 0; head < cache.heads; ++head) {
-    std::copy_n(from.of_head(cache, head), count * cache.entry_bytes(), to.of_head(cache, head));
-  }
-}
-
-Tensor extract(const CacheTensor& cache, const Entries& from, int64_t count) {
-  const Tensor part = Tensor::create(cache.dtype, cache.shape(1, count)).value();
-  copy_entries(cache, {part}, from, count);
-  return part;
-}
 
 EngineConfig carrying_caches(EngineConfig config, const DecoderTraits& traits) {
   for (const CacheTensor& cache : traits.caches) {
@@ -46,8 +24,7 @@ class GrowingCaches : public Caches {
   GrowingCaches(const DecoderGraphs& graphs, Encoder* encoder, const EngineConfig& config,
                 const PluginRegistry& registry)
       : decoder_(graphs.later, carrying_caches(config, graphs.later.traits), registry),
-        encoder_(encoder),
-        batch_{decoder_.plan().create_state()} {
+        encoder_(encoder) {
     if (graphs.first) {
       first_decoder_.emplace(*graphs.first, config, registry);
     }
@@ -58,33 +35,38 @@ class GrowingCaches : public Caches {
   }
 
  private:
-  struct Slot {
-    State state;  // Empty while the slot is in the batch.
+  // All its rows end at the same place.
+  struct Rows {
+    State state;
+    int64_t count = 1;
     int64_t length = 0;
+  };
+
+  struct Slot {
+    std::shared_ptr<Rows> rows;  // Where its entries are, if it has had any.
+    int64_t row = 0;
+    int64_t first = 0;
     std::map<std::string, Tensor> encoded;  // The inputs that come from the encoder.
   };
 
-  struct Batch {
-    State state;
-    std::vector<int> slots;
+  struct Member {
+    Slot* slot;
+    int64_t length;
   };
 
   const std::vector<CacheTensor>& caches() const { return decoder_.traits().caches; }
 
   Slot& slot_of(const Sequence& sequence) {
-    while (std::ssize(slots_) <= sequence.slot) {
-      slots_.push_back({decoder_.plan().create_state()});
-    }
+    slots_.resize(std::max<size_t>(slots_.size(), sequence.slot + 1));
     return slots_[sequence.slot];
   }
 
   std::vector<int64_t> advance_alone(const Turn& turn) {
     const Sequence& sequence = *turn.sequences.front();
-    if (std::ranges::count(batch_.slots, sequence.slot) > 0) {
-      dissolve_batch();
-    }
     Slot& slot = slot_of(sequence);
-    truncate(slot, sequence.cached);
+    if (!is_ready(turn.sequences) && !shorten_in_place(slot, sequence.cached)) {
+      gather({{&slot, sequence.cached}});
+    }
 
     if (sequence.cached == 0 && encoder_ != nullptr) {
       slot.encoded = {
@@ -95,12 +77,12 @@ class GrowingCaches : public Caches {
     Decoder& decoder = is_first ? *first_decoder_ : decoder_;
     feed_encoded(slot, decoder);
     std::vector<int64_t> chosen =
-        decoder.choose(turn, sequence.cached + turn.count, is_first ? nullptr : &slot.state);
+        decoder.choose(turn, sequence.cached + turn.count, is_first ? nullptr : &slot.rows->state);
     decoder.context().reset_inputs();
     if (is_first) {
       take_first_caches(slot);
     }
-    slot.length += turn.count;
+    slot.rows->length += turn.count;
     return chosen;
   }
 
@@ -118,89 +100,122 @@ class GrowingCaches : public Caches {
   void take_first_caches(Slot& slot) {
     const ExecutionContext& results = first_decoder_->context();
     for (const CacheTensor& cache : caches()) {
-      slot.state.set(cache.past, results.output(cache.present).value()).check();
+      slot.rows->state.set(cache.past, results.output(cache.present).value()).check();
     }
     for (const CacheTensor& cache : decoder_.traits().encoder_caches) {
       slot.encoded[cache.past] = results.output(cache.present).value();
     }
   }
 
-  void truncate(Slot& slot, int64_t length) {
-    if (length == 0) {
-      slot.state.reset().check();
-    } else if (length < slot.length) {
-      for (const CacheTensor& cache : caches()) {
-        const Tensor whole = slot.state.get(cache.past).value();
-        slot.state.set(cache.past, extract(cache, {whole}, length)).check();
-      }
-    }
-    slot.length = length;
-  }
-
   std::vector<int64_t> advance_together(const Turn& turn) {
-    std::vector<int> slots;
-    int64_t longest = 0;
-    bool is_up_to_date = true;
-    for (const Sequence* sequence : turn.sequences) {
-      slots.push_back(sequence->slot);
-      longest = std::max(longest, sequence->cached);
-      is_up_to_date = is_up_to_date && slot_of(*sequence).length == sequence->cached;
+    if (!is_ready(turn.sequences)) {
+      regroup(turn.sequences);
     }
-    if (slots != batch_.slots || !is_up_to_date) {
-      dissolve_batch();
-      assemble_batch(turn.sequences, longest);
-    }
-
-    std::vector<int64_t> chosen = decoder_.choose(turn, longest + 1, &batch_.state);
-    for (const int slot : slots) {
-      ++slots_[slot].length;
-    }
+    Rows& rows = *slot_of(*turn.sequences.front()).rows;
+    std::vector<int64_t> chosen = decoder_.choose(turn, rows.length + 1, &rows.state);
+    ++rows.length;
     return chosen;
   }
 
-  void assemble_batch(Sequences sequences, int64_t longest) {
-    for (const CacheTensor& cache : caches()) {
-      const Tensor padded =
-          Tensor::create(cache.dtype, cache.shape(std::ssize(sequences), longest)).value();
-      std::fill_n(static_cast<std::byte*>(padded.data()), padded.bytes(), std::byte{0});
-
-      for (int64_t row = 0; row < std::ssize(sequences); ++row) {
-        const int64_t length = sequences[row]->cached;
-        const Tensor own = slot_of(*sequences[row]).state.get(cache.past).value();
-        copy_entries(cache, {padded, row, longest - length}, {own}, length);
+  // Whether they are the rows of one state, in this order, and it has just what they have cached.
+  bool is_ready(Sequences sequences) {
+    const std::shared_ptr<Rows> rows = slot_of(*sequences.front()).rows;
+    for (int64_t row = 0; row < std::ssize(sequences); ++row) {
+      const Slot& slot = slot_of(*sequences[row]);
+      if (!rows || slot.rows != rows || slot.row != row ||
+          slot.first + sequences[row]->cached != rows->length) {
+        return false;
       }
-      batch_.state.set(cache.past, padded).check();
+    }
+    return rows->count == std::ssize(sequences);
+  }
+
+  // The memory stays where it is, so the device's recordings still serve.
+  bool shorten_in_place(const Slot& slot, int64_t length) {
+    const auto has_room = [&](const CacheTensor& cache) {
+      return entry_of(*slot.rows, cache).capacity > 0;
+    };
+    if (!slot.rows || slot.rows->count != 1 || !std::ranges::all_of(caches(), has_room)) {
+      return false;
     }
 
+    for (const CacheTensor& cache : caches()) {
+      Tensor& tensor = entry_of(*slot.rows, cache).tensor;
+      tensor = Tensor::create(cache.dtype, cache.shape(1, length), tensor.storage()).value();
+    }
+    slot.rows->length = length;
+    return true;
+  }
+
+  // Those that are left out get their own states, so that the old one can go.
+  void regroup(Sequences sequences) {
+    std::vector<Member> members;
     for (const Sequence* sequence : sequences) {
-      batch_.slots.push_back(sequence->slot);
-      slot_of(*sequence).state.reset().check();
-      slot_of(*sequence).length = sequence->cached;
+      members.push_back({&slot_of(*sequence), sequence->cached});
+    }
+
+    for (Slot& slot : slots_) {
+      if (slot.rows && slot.rows->count > 1 &&
+          std::ranges::count(members, &slot, &Member::slot) == 0) {
+        gather({{&slot, slot.rows->length - slot.first}});
+      }
+    }
+    gather(members);
+  }
+
+  // Moves so many entries of each to a new state. If that fails, all are where they were.
+  void gather(const std::vector<Member>& members) {
+    const auto rows =
+        std::make_shared<Rows>(Rows{decoder_.plan().create_state(), std::ssize(members),
+                                    std::ranges::max(members, {}, &Member::length).length});
+    Backend& backend = *decoder_.plan().backend();
+
+    for (const CacheTensor& cache : caches()) {
+      const StateData::Entry& entry =
+          StateData::of(rows->state).renew(cache.past, cache.shape(rows->count, rows->length));
+      if (rows->count > 1) {
+        fill_with_zeros(backend, entry.tensor.storage());
+      }
+      for (int64_t row = 0; row < rows->count; ++row) {
+        const auto [slot, length] = members[row];
+        if (length > 0) {
+          copy_entries(backend, cache, row_of(entry, row, rows->length - length),
+                       row_of(entry_of(*slot->rows, cache), slot->row, slot->first), length);
+        }
+      }
+    }
+    backend.synchronize().check();
+
+    for (int64_t row = 0; row < rows->count; ++row) {
+      Slot& slot = *members[row].slot;
+      slot.rows = rows;
+      slot.row = row;
+      slot.first = rows->length - members[row].length;
     }
   }
 
-  void dissolve_batch() {
-    if (batch_.slots.empty()) {
-      return;
-    }
+  static StateData::Entry& entry_of(const Rows& rows, const CacheTensor& cache) {
+    return StateData::of(rows.state).entry(cache.past);
+  }
 
-    for (const CacheTensor& cache : caches()) {
-      const Tensor padded = batch_.state.get(cache.past).value();
-      for (int64_t row = 0; row < std::ssize(batch_.slots); ++row) {
-        Slot& slot = slots_[batch_.slots[row]];
-        const Entries own{padded, row, padded.shape()[2] - slot.length};
-        slot.state.set(cache.past, extract(cache, own, slot.length)).check();
-      }
+  static CacheRow row_of(const StateData::Entry& entry, int64_t row, int64_t first) {
+    const int64_t room = entry.capacity > 0 ? entry.capacity : entry.tensor.shape()[2];
+    return {entry.tensor.storage(), room, row, first};
+  }
+
+  // A masked entry has no weight, but must still be finite.
+  static void fill_with_zeros(Backend& backend, const Storage& storage) {
+    if (storage.device().is_cpu()) {
+      std::memset(storage.data(), 0, storage.bytes());
+    } else {
+      backend.memset(storage.data(), 0, storage.bytes()).check();
     }
-    batch_.slots.clear();
-    batch_.state.reset().check();
   }
 
   Decoder decoder_;
   std::optional<Decoder> first_decoder_;
   Encoder* encoder_;
-  std::vector<Slot> slots_;
-  Batch batch_;
+  std::deque<Slot> slots_;  // They stay where they are.
 };
 
 }  // namespace

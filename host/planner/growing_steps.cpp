@@ -33,7 +33,8 @@ bool sees_any(const Program& program, const Step& step, const std::set<int>& sym
 }
 
 bool has_any(const std::vector<int>& ports, const std::set<int>& slots) {
-  return std::ranges::any_of(ports, [&](int slot) { return slot != kNoSlot && slots.contains(slot); });
+  return std::ranges::any_of(ports,
+                             [&](int slot) { return slot != kNoSlot && slots.contains(slot); });
 }
 
 // For each step, whether it grows a tensor or comes from one that does.

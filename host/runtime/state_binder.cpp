@@ -1,17 +1,9 @@
 #include "host/runtime/state_binder.h"
 
-#include <bit>
-
 #include "host/core/text.h"
 
 namespace mini_infer {
 namespace {
-
-// Each capacity costs a copy and a recording, so they double, and start well above one entry.
-int64_t capacity_for(int64_t length) {
-  constexpr uint64_t kLeastCapacity = 256;
-  return static_cast<int64_t>(std::bit_ceil(std::max<uint64_t>(length, kLeastCapacity)));
-}
 
 NamedSizes named_sizes(const Program& program, const std::vector<Datum>& inputs) {
   NamedSizes sizes;

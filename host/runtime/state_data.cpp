@@ -1,9 +1,17 @@
 #include "host/runtime/state_data.h"
 
+#include <bit>
+
 #include "host/core/text.h"
 #include "host/runtime/input_binder.h"
 
 namespace mini_infer {
+
+// Each capacity costs a copy and a recording, so they double, and start well above one entry.
+int64_t capacity_for(int64_t length) {
+  constexpr uint64_t kLeastCapacity = 256;
+  return static_cast<int64_t>(std::bit_ceil(std::max<uint64_t>(length, kLeastCapacity)));
+}
 
 GrowingRows::GrowingRows(const Tensor& tensor, int axis) {
   const Shape& shape = tensor.shape();
@@ -127,6 +135,20 @@ void StateData::write(std::string_view name, const Tensor& tensor) {
   const Storage storage = allocate(pair, tensor.bytes());
   copy_now(storage, tensor.storage(), tensor.bytes());
   entries[index] = {Tensor::create(tensor.dtype(), tensor.shape(), storage).value()};
+}
+
+StateData::Entry& StateData::renew(std::string_view name, const Shape& shape) {
+  const size_t index = place_of(name);
+  const StatePair& pair = (*pairs)[index];
+  const DataType dtype = program->inputs[pair.input].dtype;
+
+  Shape room = shape;
+  int64_t capacity = 0;
+  if (pair.growth) {
+    capacity = room[pair.growth->axis] = capacity_for(shape[pair.growth->axis] + 1);
+  }
+  const Storage storage = allocate(pair, byte_size(dtype, room).value());
+  return entries[index] = {Tensor::create(dtype, shape, storage).value(), capacity};
 }
 
 void* StateData::plugin_data(const Step& step, size_t bytes, ContextResources& resources) {

@@ -5,6 +5,7 @@
 
 #include "host/runtime/context_resources.h"
 #include "host/runtime/state_pairs.h"
+#include "mini_infer/runtime/state.h"
 
 namespace mini_infer {
 
@@ -28,6 +29,8 @@ class StateData {
   StateData(std::shared_ptr<const Program> its_program,
             std::shared_ptr<const StatePairs> its_pairs);
 
+  static StateData& of(const State& state) { return *state.data_; }
+
   // Fails if it is in use.
   Claim claim();
 
@@ -39,6 +42,11 @@ class StateData {
   void copy_from(const StateData& other);
   Tensor read(std::string_view name) const;
   void write(std::string_view name, const Tensor& tensor);
+
+  Entry& entry(std::string_view name) { return entries[place_of(name)]; }
+
+  // Gives that tensor new memory and this shape, with room to spare if it grows in place.
+  Entry& renew(std::string_view name, const Shape& shape);
 
   // On the side where the pair's output is computed.
   Storage allocate(const StatePair& pair, size_t bytes) const;
@@ -67,6 +75,9 @@ class StateData {
 // A state's tensor starts with these sizes where its own have their names, and otherwise with 0.
 using NamedSizes = std::map<std::string, int64_t>;
 Shape first_shape(const TensorInfo& input, const NamedSizes& settled);
+
+// The room for a tensor that grows in place.
+int64_t capacity_for(int64_t length);
 
 // A tensor that grows along one axis is this many rows, each of which grows at its end.
 struct GrowingRows {

@@ -141,7 +141,9 @@ class Scores {
     if (((marks.x | marks.y) >> lane() & 1) == 0) {
       return logit;
     }
-    return (marks.y >> lane() & 1) != 0 ? -INFINITY : logit < 0 ? logit * penalty_ : logit / penalty_;
+    return (marks.y >> lane() & 1) != 0 ? -INFINITY
+           : logit < 0                  ? logit * penalty_
+                                        : logit / penalty_;
   }
 
   int vocabulary_;

@@ -27,9 +27,7 @@ class DecoderLinear : public CUDAPlugin<DecoderLinear, DecoderLinearParam> {
  public:
   using Types = Floats;
 
-  static void formats(Formats& formats) {
-    kPacked.add_to(formats.add().packed(Param::kNormScale));
-  }
+  static void formats(Formats& formats) { kPacked.add_to(formats.add().packed(Param::kNormScale)); }
 
   std::vector<std::string> tactics(const Call& call) const {
     if (call.has_input(Param::kScales) || cuda::suits_few_rows(describe(call))) {

@@ -56,8 +56,9 @@ void infer(ShapeContext& node, const Param& param) {
     check_packed_weights(node, param);
   } else {
     require_type(node, kWeights, TypeClass::kFloat);
-    require_shape(node, kWeights,
-                  param.transposed ? Shape{param.columns, x.dim(-1)} : Shape{x.dim(-1), param.columns});
+    require_shape(
+        node, kWeights,
+        param.transposed ? Shape{param.columns, x.dim(-1)} : Shape{x.dim(-1), param.columns});
   }
   require_vector(node, kBias, param.columns, "column");
   require_vector(node, Param::kNormScale, x.dim(-1), "feature");
@@ -140,7 +141,8 @@ Layer join(Patch& patch, const std::vector<Layer>& layers) {
       if (!part) {
         part = add_filled(patch, layer.inputs[kInput].dtype(), {layer.param.columns}, 0);
       }
-      parts.push_back(joined.is_packed() ? add_reshape(patch, part, {product(part.shape())}) : part);
+      parts.push_back(joined.is_packed() ? add_reshape(patch, part, {product(part.shape())})
+                                         : part);
     }
     joined.inputs[index] = patch.add_node({"", "Concat", 13}, parts, ConcatParam{axis}).output();
   };
@@ -167,9 +169,8 @@ void packed_to_decoder_linear(const Target& /*target*/, Node node, Patch& patch)
     return;
   }
 
-  Layer layer{.param = {.columns = packed.columns,
-                        .bits = packed.bits,
-                        .block_size = packed.block_size}};
+  Layer layer{
+      .param = {.columns = packed.columns, .bits = packed.bits, .block_size = packed.block_size}};
   layer.inputs[kInput] = node.input(Packed::kData);
   layer.inputs[kWeights] = node.input(Packed::kWeights);
   layer.inputs[kBias] = node.input(Packed::kBias);
@@ -236,9 +237,9 @@ void take_in_norm(const Target& /*target*/, Node norm, Patch& patch) {
   const Node reader = norm.output().sole_consumer();
   auto layer = layer_of(reader);
   if (!layer || layer->inputs[Param::kNormScale] || layer->inputs[kInput] != norm.output() ||
-      !only_first_output_is_used(norm) ||
-      normalize_axis(param.axis, x.rank()) != x.rank() - 1 || !scale.is_constant() ||
-      !same_shape(scale.shape(), {x.dim(-1)}) || scale.dtype() != x.dtype()) {
+      !only_first_output_is_used(norm) || normalize_axis(param.axis, x.rank()) != x.rank() - 1 ||
+      !scale.is_constant() || !same_shape(scale.shape(), {x.dim(-1)}) ||
+      scale.dtype() != x.dtype()) {
     return;
   }
 

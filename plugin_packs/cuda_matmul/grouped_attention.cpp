@@ -1,11 +1,11 @@
 // RotaryEmbedding, AppendToCache and GroupedAttention. A position or a length that is out of range
 // fails the run when the back end next waits for the stream.
+#include "plugin_packs/common/onnx/grouped_attention.h"
 #include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/attention/cache.h"
 #include "kernels/cuda/attention/rotary.h"
 #include "plugin_packs/common/cuda/tensors.h"
 #include "plugin_packs/common/onnx/attention.h"
-#include "plugin_packs/common/onnx/grouped_attention.h"
 
 namespace mini_infer::cuda_packs {
 namespace {

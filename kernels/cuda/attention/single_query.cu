@@ -10,7 +10,11 @@
 #include "kernels/cuda/device/warp.cuh"
 
 namespace mini_infer::cuda {
-struct AttentionTuning { int threads = 256; int early = 0; int prefetch = 1; } g_attention;
+struct AttentionTuning {
+  int threads = 256;
+  int early = 0;
+  int prefetch = 1;
+} g_attention;
 namespace {
 
 constexpr int kMostThreads = 512;
@@ -266,7 +270,8 @@ __device__ void prefetch_entries(const CachedAttention& cached, const Group& gro
 
 template <typename T, typename Cache>
 __global__ void __launch_bounds__(kMostThreads)
-    single_query_kernel(const __grid_constant__ CachedAttention cached, Partial* partials, int early, int prefetch) {
+    single_query_kernel(const __grid_constant__ CachedAttention cached, Partial* partials,
+                        int early, int prefetch) {
   __shared__ NewEntries<Cache> entries;
   extern __shared__ Partial of_warps[];
   const Attention& attention = cached.attention;
@@ -277,7 +282,9 @@ __global__ void __launch_bounds__(kMostThreads)
   const bool leads_key_head = head % static_cast<int>(attention.heads_per_key) == 0;
 
 #if __CUDA_ARCH__ >= 900
-  if (early) asm volatile("griddepcontrol.launch_dependents;");
+  if (early) {
+    asm volatile("griddepcontrol.launch_dependents;");
+  }
 #endif
   KeyGroup<T, Cache> group(cached, sequence, head, key_head);
   if (leads_key_head && prefetch) {

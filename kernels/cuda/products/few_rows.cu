@@ -8,7 +8,13 @@
 #include "kernels/cuda/products/weight_stream.cuh"
 
 namespace mini_infer::cuda {
-struct Tuning { int warps = 8; int blocks = 1; int prefetch = 8192; int early = 0; int staged = 40 << 10; } g_tuning;
+struct Tuning {
+  int warps = 8;
+  int blocks = 1;
+  int prefetch = 8192;
+  int early = 0;
+  int staged = 40 << 10;
+} g_tuning;
 namespace {
 
 constexpr int kRowsPerFragment = 8;
@@ -257,7 +263,9 @@ __global__ void __launch_bounds__(kMostThreads)
   const int rows = layer.rows;
 
 #if __CUDA_ARCH__ >= 900
-  if (layout.early) asm volatile("griddepcontrol.launch_dependents;");
+  if (layout.early) {
+    asm volatile("griddepcontrol.launch_dependents;");
+  }
 #endif
   T* norm_scale = reinterpret_cast<T*>(shared + layout.norm_scale);
   if (layer.norm_scale != nullptr) {
@@ -265,7 +273,8 @@ __global__ void __launch_bounds__(kMostThreads)
       copy_async(norm_scale + k, static_cast<const T*>(layer.norm_scale) + k, true);
     }
   }
-  Stream weights(layer, reinterpret_cast<Pieces<kBits>*>(shared) + threadIdx.x / kWarpSize * kStages);
+  Stream weights(layer,
+                 reinterpret_cast<Pieces<kBits>*>(shared) + threadIdx.x / kWarpSize * kStages);
   weights.prefetch(layout.prefetch);
   wait_for_previous_kernel();
 

@@ -61,7 +61,11 @@ class WeightStream {
   using Stage = Pieces<kBits>;
 
   __device__ WeightStream(const FewRowsLinear& layer, Stage* ring)
-      : layer_(layer), tiles_(layer), tile_count_(tiles_.count()), ring_(ring), depth_(layer.depth) {
+      : layer_(layer),
+        tiles_(layer),
+        tile_count_(tiles_.count()),
+        ring_(ring),
+        depth_(layer.depth) {
     if constexpr (kBits != 16) {
       // A block that is no power of two is the whole depth.
       block_shift_ = ceil_log2(layer.packed.block_size);

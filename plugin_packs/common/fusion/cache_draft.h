@@ -27,7 +27,8 @@ struct CacheDraft {
   }
 
   // Gives its result.
-  sdk::Value add(const Target& target, sdk::Patch& patch, sdk::Value present_keys, sdk::Value present_values) const {
+  sdk::Value add(const Target& target, sdk::Patch& patch, sdk::Value present_keys,
+                 sdk::Value present_values) const {
     const sdk::Node node =
         patch.add_node(target.op(kCachedAttention), inputs, param, Param::kOutputCount);
     patch.replace(present_keys, node.output(Param::kPresentKeys));

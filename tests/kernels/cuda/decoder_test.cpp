@@ -111,8 +111,9 @@ TEST_F(CudaFewRows, MatchThePlainProduct) {
         .activation = coin() ? Activation{Activation::kSilu} : Activation{},
         .is_gated = coin(),
         .epsilon = 1e-3F};
-    SCOPED_TRACE(testing::Message() << "round " << round << ": " << layer.rows << " x " << layer.depth
-                                    << " x " << layer.columns << " in " << bits << " bits");
+    SCOPED_TRACE(testing::Message()
+                 << "round " << round << ": " << layer.rows << " x " << layer.depth << " x "
+                 << layer.columns << " in " << bits << " bits");
     check(layer, bits);
   }
 }
@@ -183,10 +184,11 @@ class CudaCachedAttention : public GpuTest {
     for (int64_t token = 0; token < a.batch * a.queries; ++token) {
       const auto [sequence, query] = std::div(token, a.queries);
       for (int64_t head = 0; head < key_heads; ++head) {
-        const int64_t entry =
-            (sequence * key_heads + head) * c.room + static_cast<int64_t>(t.starts[sequence]) + query;
-        std::ranges::copy(turned_head(c, t, token, a.heads + (is_keys ? 0 : key_heads) + head, is_keys),
-                          cache.begin() + entry * a.head_size);
+        const int64_t entry = (sequence * key_heads + head) * c.room +
+                              static_cast<int64_t>(t.starts[sequence]) + query;
+        std::ranges::copy(
+            turned_head(c, t, token, a.heads + (is_keys ? 0 : key_heads) + head, is_keys),
+            cache.begin() + entry * a.head_size);
       }
     }
     return cache;
@@ -206,7 +208,8 @@ class CudaCachedAttention : public GpuTest {
 
       double total = a.sinks != nullptr ? std::exp(t.sinks[head]) : 0;
       double* sums = &result[row * a.head_size];
-      for (int64_t key = a.window > 0 ? std::max<int64_t>(end - a.window, 0) : 0; key < end; ++key) {
+      for (int64_t key = a.window > 0 ? std::max<int64_t>(end - a.window, 0) : 0; key < end;
+           ++key) {
         const int64_t entry = (first_entry + key) * a.head_size;
         double score = a.scale * std::inner_product(q.begin(), q.end(), &keys[entry], 0.0);
         score = a.soft_cap > 0 ? a.soft_cap * std::tanh(score / a.soft_cap) : score;
@@ -277,8 +280,9 @@ class CudaCachedAttention : public GpuTest {
 TEST_F(CudaCachedAttention, MatchesThePlainOne) {
   for (int round = 0; round < 120; ++round) {
     const CachedAttention sizes = random_sizes(kFloatTypes[round % 3]);
-    SCOPED_TRACE(testing::Message() << "round " << round << ": " << sizes.attention.queries
-                                    << " queries of " << sizes.attention.head_size << " in " << sizes.room);
+    SCOPED_TRACE(testing::Message()
+                 << "round " << round << ": " << sizes.attention.queries << " queries of "
+                 << sizes.attention.head_size << " in " << sizes.room);
     check(sizes);
   }
 }

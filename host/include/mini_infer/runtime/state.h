@@ -42,6 +42,7 @@ class MINI_INFER_API State {
  private:
   friend class ExecutionContext;
   friend class InferencePlan;
+  friend class StateData;
 
   explicit State(std::shared_ptr<StateData> data) : data_(std::move(data)) {}
 
