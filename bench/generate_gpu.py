@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 from llama_folder import write_folder
-from llama_peer import Llama, Shape, Writer
+from llama_peer import Llama, Shape, Writer, places_of
 from torch import Tensor
 
 import mini_infer
@@ -42,7 +42,7 @@ def our_turn(generator: mini_infer.Generator, prompts: Tensor) -> tuple[float, T
 
     for stream in streams:
         list(stream)
-    return seconds, torch.tensor([stream.tokens for stream in streams])
+    return seconds, torch.tensor([stream.tokens for stream in streams], device=prompts.device)
 
 
 def peer_turn(writer: Writer, prompts: Tensor) -> float:
@@ -56,7 +56,7 @@ def peer_turn(writer: Writer, prompts: Tensor) -> float:
 def shortfall(model: Llama, prompts: Tensor, written: Tensor) -> float:
     """How far any of our tokens is from the highest of PyTorch's logits after the same text."""
     texts = torch.cat([prompts, written], 1)
-    states = model(texts, torch.arange(texts.shape[1]), model.new_caches(*texts.shape))
+    states = model(texts, places_of(texts), model.new_caches(*texts.shape))
     logits = model.logits_of(states[:, prompts.shape[1] - 1 : -1]).float()
     return float((logits.amax(-1) - logits.gather(-1, written[..., None])[..., 0]).max())
 
@@ -64,28 +64,30 @@ def shortfall(model: Llama, prompts: Tensor, written: Tensor) -> float:
 def measure(case: str, batches: list[int], prompt_length: int, has_peer: bool) -> None:
     name, _, bits = case.partition(":")
     torch.manual_seed(0)
-    model = Llama(SHAPES[name])
+    with torch.device("cuda"):
+        model = Llama(SHAPES[name])
     with tempfile.TemporaryDirectory() as folder:
         write_folder(model, int(bits or 16), Path(folder))
         generator = mini_infer.Generator(folder, device="cuda", cpu_fallback="error")
 
     for batch in batches:
-        writer = Writer(model, batch, prompt_length + NEW_TOKENS) if has_peer else None
+        writer = Writer(model, prompt_length + NEW_TOKENS) if has_peer and batch == 1 else None
         ours, peers, worst = [], [], 0.0
         for _ in range(1 + TURNS):
-            prompts = torch.randint(model.shape.vocabulary, (batch, prompt_length))
+            prompts = torch.randint(model.shape.vocabulary, (batch, prompt_length), device="cuda")
             seconds, written = our_turn(generator, prompts)
             ours.append(seconds)
-            peers.append(peer_turn(writer, prompts) if writer else float("nan"))
+            peers += [peer_turn(writer, prompts)] if writer else []
             worst = max(worst, shortfall(model, prompts, written))
         if not worst <= LARGEST_SHORTFALL:
             sys.exit(f"{case}: one of our tokens is {worst:.3f} below PyTorch's likeliest")
 
-        step, peer = statistics.median(ours[1:]), statistics.median(peers[1:])
-        print(
-            f"{case:7} {batch:2} at once: {step * 1e3:.3f} ms a step, {batch / step:6.0f} tokens/s; "
-            f"PyTorch in fp16 {peer * 1e3:.3f} ms; speed-up {peer / step:.2f}; shortfall {worst:.3f}"
-        )
+        step = statistics.median(ours[1:])
+        report = f"{case}, {batch} at once: {step * 1e3:.3f} ms, {batch / step:.0f} tokens a second"
+        if writer:
+            peer = statistics.median(peers[1:])
+            report += f"; PyTorch in fp16 {peer * 1e3:.3f} ms, a speed-up of {peer / step:.2f}"
+        print(f"{report}; shortfall {worst:.3f}")
 
 
 def main() -> None:
@@ -98,7 +100,6 @@ def main() -> None:
     )
     arguments = parser.parse_args()
 
-    torch.set_default_device("cuda")
     torch._dynamo.config.recompile_limit = 64
     with torch.no_grad():
         for case in arguments.cases:

@@ -31,6 +31,10 @@ def angle_tables() -> tuple[Tensor, Tensor]:
     return angles.cos().half(), angles.sin().half()
 
 
+def places_of(texts: Tensor) -> Tensor:
+    return torch.arange(texts.shape[1], device=texts.device)
+
+
 def _weights(columns: int, depth: int) -> nn.Parameter:
     return nn.Parameter((torch.randn(columns, depth) / depth**0.5).half(), requires_grad=False)
 
@@ -63,8 +67,8 @@ class Layer(nn.Module):
         self, x: Tensor, places: Tensor, angles: tuple[Tensor, Tensor], cache: Tensor
     ) -> Tensor:
         projected = functional.linear(_normalized(x, self.attention_norm), self.qkv)
-        heads = projected.unflatten(-1, (-1, HEAD_SIZE)).transpose(1, 2)
-        query, key, value = heads.split(self.head_counts, 1)
+        heads = projected.view(*x.shape[:2], -1, HEAD_SIZE).transpose(1, 2)
+        query, key, value = torch.split_with_sizes(heads, self.head_counts, 1)
         cache[0, :, :, places] = _rotated(key, *angles)
         cache[1, :, :, places] = value
 
@@ -113,13 +117,13 @@ class Llama(nn.Module):
 
 
 class Writer:
-    """Greedy generation. As any loop that streams must, it waits for each token."""
+    """Greedy generation of one text. As any loop that streams must, it waits for each token."""
 
-    def __init__(self, model: Llama, batch: int, room: int) -> None:
+    def __init__(self, model: Llama, room: int) -> None:
         self.model = model
-        self.caches = model.new_caches(batch, room)
-        self.tokens = torch.zeros(batch, 1, dtype=torch.int64)
-        self.place = torch.zeros(1, dtype=torch.int64)
+        self.caches = model.new_caches(1, room)
+        self.tokens = model.head.new_zeros((1, 1), dtype=torch.int64)
+        self.place = self.tokens.new_zeros(1)
 
         # This makes Inductor write the products of one row itself, with their neighbours fused.
         options = {"coordinate_descent_tuning": True}
@@ -136,11 +140,11 @@ class Writer:
             step()
 
     def read(self, prompts: Tensor) -> None:
-        states = self.model(prompts, torch.arange(prompts.shape[1]), self.caches)
+        states = self.model(prompts, places_of(prompts), self.caches)
         self.tokens.copy_(self.model.likeliest(states[:, -1:]))
         self.place.fill_(prompts.shape[1])
         torch.cuda.synchronize()
 
-    def write(self) -> list[int]:
+    def write(self) -> int:
         self.graph.replay()
-        return list(self.tokens[:, 0].tolist())
+        return int(self.tokens)

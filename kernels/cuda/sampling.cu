@@ -1,5 +1,6 @@
-// A block takes a row, and each warp a stretch of the vocabulary. The two cuts each become a least
-// weight, which is found by bisection among the few tokens that could be kept.
+// The first kernel divides a row into 1,024 groups of tokens, and finds the highest score of each.
+// The second has a thread for each group. The two cuts each become a least weight, which it finds
+// by bisection among the few tokens that could be kept.
 #include "kernels/cuda/device/numeric.cuh"
 #include "kernels/cuda/device/warp.cuh"
 #include "kernels/cuda/sampling.h"
@@ -10,14 +11,31 @@ namespace {
 constexpr int kThreads = 1024;
 constexpr int kWarps = kThreads / kWarpSize;
 
+constexpr int kGroups = kThreads;
+constexpr int kGroupsPerBlock = kBlockThreads / kWarpSize;
+
+// The value is a score or a weight.
 struct Candidate {
-  float weight;
+  float value;
   int token;
 };
 
-__host__ __device__ int stretch_length(int64_t vocabulary) {
-  return (vocabulary + kThreads - 1) / kThreads * kWarpSize;
-}
+// The workspace. Each array has one part for each row.
+struct Scratch {
+  int group_size;
+  Candidate* best_of_groups;
+  Candidate* candidates;
+  float* scores;  // after the penalty and the bans, and padded with -inf
+
+  static int group_size_for(int64_t vocabulary) {
+    return ceil_div(vocabulary, kGroups * kWarpSize) * kWarpSize;
+  }
+
+  __device__ Scratch of_row(int64_t row) const {
+    const int64_t tokens = row * kGroups * group_size;
+    return {group_size, best_of_groups + row * kGroups, candidates + tokens, scores + tokens};
+  }
+};
 
 __device__ int lane() {
   return threadIdx.x % kWarpSize;
@@ -85,72 +103,59 @@ __device__ float largest_weight_that(float least, IsEnough is_enough) {
   return __int_as_float(low);
 }
 
-// A row's logits after the penalty and the bans.
+// Calls visit(place) for each token of the row's list that is among the `count` from `first` on.
+template <typename Visit>
+__device__ void for_each_listed(const TokenChoice::Lists& lists, int row, int first, int count,
+                                Visit visit) {
+  for (int64_t index = threadIdx.x; index < lists.length; index += blockDim.x) {
+    const int token = lists.tokens[row * lists.length + index];
+    if (token >= first && token - first < count) {
+      visit(token - first);
+    }
+  }
+  __syncthreads();
+}
+
+// A warp takes a group.
 template <typename T>
-class Scores {
- public:
-  // `marks` has two words for every 32 tokens.
-  __device__ Scores(const TokenChoice& choice, float penalty, uint2* marks)
-      : vocabulary_(choice.vocabulary),
-        logits_(static_cast<const T*>(choice.logits) + int64_t{blockIdx.x} * vocabulary_),
-        penalty_(penalty),
-        marks_(marks) {
-    for (int word = threadIdx.x; word < stretch_length(vocabulary_); word += kThreads) {
-      marks[word] = {};
-    }
-    __syncthreads();
-    mark(choice.penalised, &uint2::x);
-    mark(choice.banned, &uint2::y);
-    __syncthreads();
+__global__ void score_kernel(TokenChoice choice, Scratch all_scratch) {
+  extern __shared__ float scores[];
+  const int row = blockIdx.x / (kGroups / kGroupsPerBlock);
+  const int first_group = blockIdx.x % (kGroups / kGroupsPerBlock) * kGroupsPerBlock;
+  const Scratch scratch = all_scratch.of_row(row);
+  const int first = first_group * scratch.group_size;
+  const int places = kGroupsPerBlock * scratch.group_size;
+  const int count = min(places, static_cast<int>(choice.vocabulary) - first);
+  const T* logits = static_cast<const T*>(choice.logits) + row * choice.vocabulary + first;
+  wait_for_previous_kernel();
+
+  const float penalty = choice.settings[row].penalty;
+#pragma unroll 4
+  for (int place = threadIdx.x; place < places; place += kBlockThreads) {
+    scores[place] = place < count ? static_cast<float>(logits[place]) : -INFINITY;
   }
+  __syncthreads();
+  for_each_listed(choice.penalised, row, first, count, [&](int place) {
+    const float logit = logits[place];
+    scores[place] = logit < 0 ? logit * penalty : logit / penalty;
+  });
+  for_each_listed(choice.banned, row, first, count, [&](int place) { scores[place] = -INFINITY; });
 
-  // Calls visit(token, score) for the warp's stretch, with all lanes and in order. The score of a
-  // token that does not exist is -inf.
-  template <typename Visit>
-  __device__ void for_each(Visit visit) const {
-    constexpr int kInFlight = 16;
-    const int length = stretch_length(vocabulary_);
-    const int end = min((warp() + 1) * length, vocabulary_);
-
-    for (int first = warp() * length; first < end; first += kInFlight * kWarpSize) {
-      T logits[kInFlight];
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        logits[i] = logits_[min(first + i * kWarpSize + lane(), end - 1)];
-      }
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        const int token = first + i * kWarpSize + lane();
-        visit(token, token < end ? adjusted(token, logits[i]) : -INFINITY);
-      }
+  // A NaN counts as +inf.
+  Candidate best{-INFINITY, 0};
+  for (int index = lane(); index < scratch.group_size; index += kWarpSize) {
+    const int place = warp() * scratch.group_size + index;
+    scratch.scores[first + place] = scores[place];
+    if (!(scores[place] <= best.value)) {
+      best = {fminf(scores[place], INFINITY), first + place};
     }
   }
-
- private:
-  __device__ void mark(const TokenChoice::Lists& lists, unsigned uint2::* bits) {
-    for (int64_t index = threadIdx.x; index < lists.length; index += kThreads) {
-      const int token = lists.tokens[blockIdx.x * lists.length + index];
-      if (token >= 0 && token < vocabulary_) {
-        atomicOr(&(marks_[token / kWarpSize].*bits), 1U << token % kWarpSize);
-      }
-    }
+  const float highest = warp_reduce<Max>(best.value);
+  const int token = __reduce_min_sync(kWholeWarp, best.value == highest ? best.token : INT32_MAX);
+  if (lane() == 0) {
+    scratch.best_of_groups[first_group + warp()] = {highest, token};
   }
-
-  __device__ float adjusted(unsigned token, float logit) const {
-    const uint2 marks = marks_[token / kWarpSize];
-    if (((marks.x | marks.y) >> lane() & 1) == 0) {
-      return logit;
-    }
-    return (marks.y >> lane() & 1) != 0 ? -INFINITY
-           : logit < 0                  ? logit * penalty_
-                                        : logit / penalty_;
-  }
-
-  int vocabulary_;
-  const T* logits_;
-  float penalty_;
-  uint2* marks_;
-};
+}
 
 // A warp's tokens that may yet be chosen, in their order.
 class Candidates {
@@ -171,7 +176,7 @@ class Candidates {
     double sum = 0;
 #pragma unroll 4
     for (int index = lane(); index < count_; index += kWarpSize) {
-      const float weight = list_[index].weight;
+      const float weight = list_[index].value;
       sum += weight < least ? 0 : counts ? 1 : weight;
     }
     return BlockSum(sum);
@@ -186,8 +191,8 @@ class Candidates {
 
     for (int first = 0; first < count_ && found == INT32_MAX; first += kWarpSize) {
       const Candidate own = first + lane() < count_ ? list_[first + lane()] : Candidate{};
-      const bool is_kept = own.weight > 0 && own.weight >= least;
-      const double running = running_sum(is_kept ? own.weight : 0);
+      const bool is_kept = own.value > 0 && own.value >= least;
+      const double running = running_sum(is_kept ? own.value : 0);
       found = __reduce_min_sync(kWholeWarp, is_kept && running > rest ? own.token : INT32_MAX);
       last = is_kept ? own.token : last;
       rest -= __shfl_sync(kWholeWarp, running, kWarpSize - 1);
@@ -202,16 +207,15 @@ class Candidates {
   int count_ = 0;
 };
 
-// `own_highest` is the highest score that this thread has seen, and `highest` that of all.
-template <typename T>
-__device__ int sample(const Scores<T>& scores, const TokenChoice::Settings& settings,
-                      int vocabulary, float own_highest, float highest, Candidate* memory) {
+// `own_highest` is the highest score of this thread's group, and `highest` that of all.
+__device__ int sample(const Scratch& scratch, const TokenChoice::Settings& settings, int vocabulary,
+                      float own_highest, float highest) {
   const float factor = fmin(fmax(1 / settings.temperature, double{FLT_MIN}), 1.0 / FLT_MIN);
   const auto weight_of = [&](float score) { return __expf((score - highest) * factor); };
   const int top_k = settings.top_k >= 1 && settings.top_k < vocabulary ? settings.top_k : 0;
   const double top_p = fmax(settings.top_p, 0.0);
 
-  // At least top_k tokens are as likely as the likeliest of top_k threads. Without that cut, all
+  // At least top_k tokens are as likely as the likeliest of top_k groups. Without that cut, all
   // the weights below the floor together are less than what top_p cuts.
   float floor = 0;
   if (top_k > 0) {
@@ -222,13 +226,18 @@ __device__ int sample(const Scores<T>& scores, const TokenChoice::Settings& sett
     floor = (1 - top_p) / (vocabulary + 1);
   }
 
-  Candidates candidates(memory + warp() * stretch_length(vocabulary));
+  // A warp goes through its threads' groups. With top_k, it can pass over most.
+  Candidates candidates(scratch.candidates + warp() * kWarpSize * scratch.group_size);
   double own_sum = 0;
-  scores.for_each([&](int token, float score) {
-    const float weight = weight_of(score);
-    own_sum += weight;
-    candidates.add_if(weight > 0 && weight >= floor, {weight, token});
-  });
+  const bool matters = own_highest > -INFINITY && (top_k == 0 || weight_of(own_highest) >= floor);
+  for (unsigned left = __ballot_sync(kWholeWarp, matters); left != 0; left &= left - 1) {
+    const int first = (warp() * kWarpSize + __ffs(left) - 1) * scratch.group_size;
+    for (int token = first + lane(); token < first + scratch.group_size; token += kWarpSize) {
+      const float weight = weight_of(scratch.scores[token]);
+      own_sum += weight;
+      candidates.add_if(weight > 0 && weight >= floor, {weight, token});
+    }
+  }
   __syncwarp();
 
   float least = floor;
@@ -244,32 +253,20 @@ __device__ int sample(const Scores<T>& scores, const TokenChoice::Settings& sett
   return candidates.draw(least, settings.draw);
 }
 
-template <typename T>
-__global__ void __launch_bounds__(kThreads) choose_kernel(TokenChoice choice, Candidate* memory) {
-  extern __shared__ uint2 marks[];
-  __shared__ float scratch[kWarpSize];
+__global__ void __launch_bounds__(kThreads) choose_kernel(TokenChoice choice, Scratch all_scratch) {
+  __shared__ float of_warps[kWarpSize];
+  const Scratch scratch = all_scratch.of_row(blockIdx.x);
   wait_for_previous_kernel();
 
   const TokenChoice::Settings settings = choice.settings[blockIdx.x];
-  const Scores<T> scores(choice, settings.penalty, marks);
-
-  // A NaN counts as +inf.
-  float own_highest = -INFINITY;
-  int own_best = 0;
-  scores.for_each([&](int token, float score) {
-    if (!(score <= own_highest)) {
-      own_highest = fminf(score, INFINITY);
-      own_best = token;
-    }
-  });
-  const float highest = block_reduce<Max>(own_highest, scratch);
+  const Candidate own = scratch.best_of_groups[threadIdx.x];
+  const float highest = block_reduce<Max>(own.value, of_warps);
 
   int token = -1;
-  if (isfinite(highest) && settings.temperature > 0) {
-    const int64_t first = int64_t{blockIdx.x} * kWarps * stretch_length(choice.vocabulary);
-    token = sample(scores, settings, choice.vocabulary, own_highest, highest, memory + first);
-  } else if (isfinite(highest)) {
-    token = block_minimum(own_highest == highest ? own_best : INT32_MAX);
+  if (isfinite(highest)) {
+    token = settings.temperature > 0
+                ? sample(scratch, settings, choice.vocabulary, own.value, highest)
+                : block_minimum(own.value == highest ? own.token : INT32_MAX);
   }
   if (threadIdx.x == 0) {
     choice.tokens[blockIdx.x] = token;
@@ -279,7 +276,8 @@ __global__ void __launch_bounds__(kThreads) choose_kernel(TokenChoice choice, Ca
 }  // namespace
 
 size_t token_choice_workspace_bytes(int64_t rows, int64_t vocabulary) {
-  return rows * kWarps * stretch_length(vocabulary) * sizeof(Candidate);
+  const size_t token_bytes = sizeof(Candidate) + sizeof(float);
+  return rows * kGroups * (sizeof(Candidate) + Scratch::group_size_for(vocabulary) * token_bytes);
 }
 
 void choose_tokens(const TokenChoice& choice, void* workspace, cudaStream_t stream) {
@@ -287,11 +285,18 @@ void choose_tokens(const TokenChoice& choice, void* workspace, cudaStream_t stre
     throw Error("the CUDA kernel chooses among at most " +
                 std::to_string(TokenChoice::kLargestVocabulary) + " tokens");
   }
-  const Grid grid{dim3(to_index(choice.rows)), dim3(kThreads),
-                  stretch_length(choice.vocabulary) * sizeof(uint2)};
+
+  Scratch scratch{Scratch::group_size_for(choice.vocabulary), static_cast<Candidate*>(workspace)};
+  scratch.candidates = scratch.best_of_groups + choice.rows * kGroups;
+  scratch.scores =
+      reinterpret_cast<float*>(scratch.candidates + choice.rows * kGroups * scratch.group_size);
+
+  const Grid of_groups{dim3(to_index(choice.rows * kGroups / kGroupsPerBlock)), dim3(kBlockThreads),
+                       kGroupsPerBlock * scratch.group_size * sizeof(float)};
   dispatch_float(choice.type, [&]<typename T>(T) {
-    launch(choose_kernel<T>, grid, stream, choice, static_cast<Candidate*>(workspace));
+    launch(score_kernel<T>, of_groups, stream, choice, scratch);
   });
+  launch(choose_kernel, {dim3(choice.rows), dim3(kThreads)}, stream, choice, scratch);
 }
 
 }  // namespace mini_infer::cuda

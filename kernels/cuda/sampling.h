@@ -6,8 +6,8 @@ namespace mini_infer::cuda {
 
 // Chooses a token for each row of logits, or -1 if one of them is NaN or +inf, or all are -inf.
 struct TokenChoice {
-  // A block keeps two bits for each token in shared memory.
-  static constexpr int64_t kLargestVocabulary = 360'000;
+  // A block keeps its share of the scores in shared memory.
+  static constexpr int64_t kLargestVocabulary = 1 << 21;
 
   struct Settings {
     double temperature;

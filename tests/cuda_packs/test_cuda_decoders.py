@@ -81,5 +81,7 @@ def test_what_has_another_reader_or_another_input_is_not_joined():
         node("Mul", "third fourth", "mixed"),
     ]
     constants = {"scale": randn(40), "a": randn(40, 9), "b": randn(40, 9)}
-    model = make_model(nodes, {"x": ["n", 40]}, "product mixed first", constants=constants)
+    model = make_model(
+        nodes, {"x": ["n", 40]}, "product mixed first", constants=constants, opset=23
+    )
     check(model, [{"x": randn(rows, 40)} for rows in (0, 3, 20)], device="cuda", precision="fp16")

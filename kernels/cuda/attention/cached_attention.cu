@@ -27,27 +27,26 @@ __global__ void turn_and_append_kernel(int count, const __grid_constant__ Cached
   const int sequence = row / length;
   const int token = row % length;
 
-  const SequenceLengths lengths(cached, sequence);
+  const TokenPlace place(cached, sequence, token);
   if (feature == 0 && head == 0 && token == 0) {
-    starts[sequence] = lengths.start;
-    ends[sequence] = lengths.end;
+    starts[sequence] = place.start;
+    ends[sequence] = place.end;
   }
 
-  const HeadTurner<T> turn(cached, sequence, token);
   if (head < heads) {
     queries[(row * heads + head) * size + feature] =
-        turn(head_of<T>(attention.q, sequence, head, token), feature);
+        place.turned(head_of<T>(attention.q, sequence, head, token), feature);
     return;
   }
 
   const int key_head = (head - heads) % key_heads;
-  const int64_t place =
-      cache_offset(cached, sequence, key_head) + int64_t{lengths.start + token} * size + feature;
+  const int64_t entry =
+      cache_offset(cached, sequence, key_head) + int64_t{place.start + token} * size + feature;
   if (head < heads + key_heads) {
-    static_cast<Cache*>(cached.keys)[place] =
-        turn(head_of<T>(attention.k, sequence, key_head, token), feature);
+    static_cast<Cache*>(cached.keys)[entry] =
+        place.turned(head_of<T>(attention.k, sequence, key_head, token), feature);
   } else {
-    static_cast<Cache*>(cached.values)[place] =
+    static_cast<Cache*>(cached.values)[entry] =
         head_of<T>(attention.v, sequence, key_head, token)[feature];
   }
 }

@@ -6,13 +6,18 @@
 
 namespace mini_infer::cuda {
 
-// Lengths that are out of range raise a fault, and are then made harmless.
-struct SequenceLengths {
-  int start;  // of the new entries
-  int end;    // of the keys that may be seen
+// Where a new token stands. What is out of range raises a fault, and is then made harmless.
+class TokenPlace {
+ public:
+  int start;  // of the sequence's new entries
+  int end;    // of the keys that it may see
 
-  __device__ SequenceLengths(const CachedAttention& cached, int sequence) {
+  // All reads come before the first check, so that they overlap.
+  __device__ TokenPlace(const CachedAttention& cached, int sequence, int token)
+      : angles_(cached.angles) {
     const Attention& attention = cached.attention;
+    const int64_t own_row = sequence * angles_.sequence_stride + token * angles_.token_stride;
+    int64_t row = angles_.positions != nullptr ? angles_.positions[own_row] : own_row;
     int64_t first = cached.live_past != nullptr ? *cached.live_past : cached.past;
     int64_t last = first + attention.queries;
     if (attention.starts != nullptr) {
@@ -28,28 +33,17 @@ struct SequenceLengths {
     } else if (end != last) {
       *attention.fault = {1, static_cast<int32_t>(attention.keys), last - 1};
     }
-  }
-};
 
-// One token's angles.
-template <typename T>
-class HeadTurner {
- public:
-  __device__ HeadTurner(const CachedAttention& cached, int sequence, int token)
-      : angles_(cached.angles) {
-    int64_t row = sequence * angles_.sequence_stride + token * angles_.token_stride;
-    if (angles_.positions != nullptr) {
-      row = angles_.positions[row];
-      if (row < -angles_.table_rows || row >= angles_.table_rows) {
-        *cached.attention.fault = {1, static_cast<int32_t>(angles_.table_rows), row};
-        row = 0;
-      }
-      row += row < 0 ? angles_.table_rows : 0;
+    if (angles_.positions != nullptr && (row < -angles_.table_rows || row >= angles_.table_rows)) {
+      *attention.fault = {1, static_cast<int32_t>(angles_.table_rows), row};
+      row = 0;
     }
-    first_angle_ = row * angles_.pairs;
+    first_angle_ = (row < 0 ? row + angles_.table_rows : row) * angles_.pairs;
   }
 
-  __device__ float operator()(const T* head, int feature) const {
+  // One value of a head, after its rotation by the token's angles.
+  template <typename T>
+  __device__ float turned(const T* head, int feature) const {
     const int pairs = angles_.pairs;
     if (feature >= 2 * pairs) {
       return head[feature];
@@ -58,12 +52,11 @@ class HeadTurner {
     const bool is_first = angles_.is_interleaved ? feature % 2 == 0 : feature < pairs;
     const int distance = angles_.is_interleaved ? 1 : pairs;
     const int pair = angles_.is_interleaved ? feature / 2 : feature - (is_first ? 0 : pairs);
-    const T own = head[feature];
-    const T partner = head[is_first ? feature + distance : feature - distance];
+    const float own = head[feature];
+    const float partner = head[is_first ? feature + distance : feature - distance];
     const float cosine = static_cast<const T*>(angles_.cosines)[first_angle_ + pair];
     const float sine = static_cast<const T*>(angles_.sines)[first_angle_ + pair];
-    return static_cast<float>(own) * cosine +
-           static_cast<float>(partner) * (is_first ? -sine : sine);
+    return own * cosine + partner * (is_first ? -sine : sine);
   }
 
  private:

@@ -1,51 +1,34 @@
-// The step of a decoder that writes. A block takes one head of one sequence, and one span of its
+// The step of a decoder that writes. A block takes some heads of one sequence, and one span of its
 // keys. If the cache has room for several spans, a second kernel merges them.
 //
 // The spans depend only on a sequence's length, so the room in the cache changes no bit.
 #include <algorithm>
 
-#include "kernels/cuda/attention/cached_attention.cuh"
-#include "kernels/cuda/device/bits.cuh"
-#include "kernels/cuda/device/tensor_core.cuh"
-#include "kernels/cuda/device/warp.cuh"
+#include "kernels/cuda/attention/key_readers.cuh"
 
 namespace mini_infer::cuda {
-struct AttentionTuning {
-  int threads = 256;
-  int early = 0;
-  int prefetch = 1;
-} g_attention;
 namespace {
 
-constexpr int kMostThreads = 512;
-constexpr int kValuesPerLane = 8;
-constexpr int kKeysInFlight = 4;
 constexpr int kShortestSpan = 512;
-constexpr int kMostSpans = 16;
+constexpr int kMostSpans = 32;
 
-// Sums of values, weighted by exp(score - largest).
-struct Partial {
-  float largest;
-  float total;
-  float sums[kLargestHeadSize];
-};
-
-// One feature of several partial results together.
+// One feature of several partial results together, which lie `stride` floats apart.
 struct Merged {
   float largest = -INFINITY;
   float total = 0;
   float sum = 0;
 
-  __device__ Merged(const Partial* parts, int count, int feature) {
-#pragma unroll 8
-    for (int part = 0; part < count; ++part) {
-      largest = fmaxf(largest, parts[part].largest);
+  __device__ Merged(float* partials, int stride, int count, int feature) {
+#pragma unroll 16
+    for (int index = 0; index < count; ++index) {
+      largest = fmaxf(largest, Partial{partials + index * stride}.largest());
     }
-#pragma unroll 8
-    for (int part = 0; part < count; ++part) {
-      const float factor = __expf(parts[part].largest - softmax_shift(largest));
-      total += factor * parts[part].total;
-      sum += factor * parts[part].sums[feature];
+#pragma unroll 16
+    for (int index = 0; index < count; ++index) {
+      const Partial partial{partials + index * stride};
+      const float factor = __expf(partial.largest() - softmax_shift(largest));
+      total += factor * partial.total();
+      sum += factor * partial.sums()[feature];
     }
   }
 };
@@ -56,13 +39,15 @@ struct Spans {
   int end;
   int length;
 
-  __device__ Spans(const Attention& attention, const SequenceLengths& lengths) {
-    const int64_t after_last = lengths.start + attention.keys_ahead + 1;
-    end = min(int64_t{lengths.end}, after_last);
+  __device__ Spans(const Attention& attention, const TokenPlace& place) {
+    const int64_t after_last = place.start + attention.keys_ahead + 1;
+    end = min(int64_t{place.end}, after_last);
     first = attention.window > 0 ? max(after_last - attention.window, int64_t{0}) : 0;
     length = max(kShortestSpan, (end - first - 1) / kMostSpans + 1);
   }
 
+  // There is always a first one, though it may be empty.
+  __device__ bool has(int index) const { return index == 0 || index * length < end - first; }
   __device__ int count() const { return max(end - first - 1, 0) / length + 1; }
 };
 
@@ -80,280 +65,148 @@ __device__ void write_result(const Attention& attention, const Spans& spans, Mer
   const bool gives_zero =
       !(merged.total > 0) && (attention.zero_nan_rows || spans.first >= spans.end);
   const_cast<T*>(head_of<T>(attention.output, sequence, head, 0))[feature] =
-      gives_zero ? 0 : merged.sum / merged.total;
+      gives_zero ? 0 : __fdividef(merged.sum, merged.total);
 }
 
-// A lane's part of a key or a value, as it is stored.
-template <typename Cache>
-struct LaneValues {
-  Vector<Cache, kLanes<Cache>> pieces[kValuesPerLane / kLanes<Cache>] = {};
-
-  __device__ void read(const Cache* source) {
-#pragma unroll
-    for (int piece = 0; piece < kValuesPerLane / kLanes<Cache>; ++piece) {
-      pieces[piece] = load_raw<kLanes<Cache>>(source + piece * kLanes<Cache>);
-    }
-  }
-
-  __device__ float operator[](int index) const {
-    return pieces[index / kLanes<Cache>][index % kLanes<Cache>];
-  }
-};
-
-// The new token's query, key and value.
-template <typename Cache>
-struct NewEntries {
-  alignas(16) Cache key[kLargestHeadSize];
-  alignas(16) Cache value[kLargestHeadSize];
-  alignas(16) float query[kLargestHeadSize];
-};
-
-// A group of neighbouring lanes holds one key. Each group keeps a softmax of its own.
+// The blocks are counted through the heads, and then the batch.
 template <typename T, typename Cache>
-class KeyGroup {
- public:
-  __device__ KeyGroup(const CachedAttention& cached, int sequence, int head, int key_head)
-      : attention_(cached.attention),
-        size_(attention_.head_size),
-        width_(1 << ceil_log2(size_ / kValuesPerLane)),
-        groups_(blockDim.x / width_),
-        group_(threadIdx.x / width_),
-        feature_(threadIdx.x % width_ * kValuesPerLane),
-        keys_(static_cast<Cache*>(cached.keys) + cache_offset(cached, sequence, key_head)),
-        values_(static_cast<Cache*>(cached.values) + cache_offset(cached, sequence, key_head)),
-        mask_(static_cast<const T*>(attention_.mask.data) +
-              sequence * attention_.mask.batch_stride + head * attention_.mask.head_stride) {}
+__device__ HeadBlock<T, Cache> find_block(const CachedAttention& cached, int heads,
+                                          uint8_t* shared) {
+  const Attention& attention = cached.attention;
+  const int size = attention.head_size;
+  const int sequence = blockIdx.x * heads / static_cast<unsigned>(attention.heads);
+  const int first_head = blockIdx.x * heads % static_cast<unsigned>(attention.heads);
+  const int key_head = first_head / static_cast<int>(attention.heads_per_key);
+  const int64_t offset = cache_offset(cached, sequence, key_head);
 
-  __device__ int keys_in_round() const { return groups_ * kKeysInFlight; }
-  __device__ Cache* key(int index) const { return keys_ + int64_t{index} * size_; }
-  __device__ Cache* value(int index) const { return values_ + int64_t{index} * size_; }
-
-  // The new entry is left out, since another block may be writing it.
-  __device__ void request(int first, int end, int newest) {
-#pragma unroll
-    for (int slot = 0; slot < kKeysInFlight; ++slot) {
-      const int index = first + slot * groups_ + group_;
-      slots_[slot] = {};
-      if (index < end && index != newest && feature_ < size_) {
-        slots_[slot].key.read(key(index) + feature_);
-        slots_[slot].value.read(value(index) + feature_);
-      }
-      if (index < end && attention_.mask.data != nullptr) {
-        slots_[slot].mask = mask_[index * attention_.mask.key_stride];
-      }
-    }
-  }
-
-  __device__ void take_query(const NewEntries<Cache>& entries) {
-    if (feature_ < size_) {
-      query_.read(entries.query + feature_);
-    }
-  }
-
-  __device__ void accumulate(int first, int end, int newest, const NewEntries<Cache>& entries) {
-    float scores[kKeysInFlight];
-    float largest = largest_;
-#pragma unroll
-    for (int slot = 0; slot < kKeysInFlight; ++slot) {
-      const int index = first + slot * groups_ + group_;
-      if (index < end && index == newest && feature_ < size_) {
-        slots_[slot].key.read(entries.key + feature_);
-        slots_[slot].value.read(entries.value + feature_);
-      }
-      const float seen = score(slots_[slot]);
-      scores[slot] = index < end ? seen : -INFINITY;
-      largest = fmaxf(largest, scores[slot]);
-    }
-
-    rescale(largest);
-#pragma unroll
-    for (int slot = 0; slot < kKeysInFlight; ++slot) {
-      const float weight = __expf(scores[slot] - softmax_shift(largest_));
-      total_ += weight;
-#pragma unroll
-      for (int i = 0; i < kValuesPerLane; ++i) {
-        sums_[i] += weight * slots_[slot].value[i];
-      }
-    }
-  }
-
-  __device__ void merge_warp(Partial& partial) {
-    rescale(warp_reduce<Max>(largest_));
-    for (int distance = width_; distance < kWarpSize; distance *= 2) {
-      total_ += __shfl_xor_sync(kWholeWarp, total_, distance);
-#pragma unroll
-      for (float& sum : sums_) {
-        sum += __shfl_xor_sync(kWholeWarp, sum, distance);
-      }
-    }
-
-    if (threadIdx.x % kWarpSize < width_) {
-      partial.largest = largest_;
-      partial.total = total_;
-#pragma unroll
-      for (int i = 0; i < kValuesPerLane; ++i) {
-        partial.sums[feature_ + i] = sums_[i];
-      }
-    }
-  }
-
- private:
-  struct Slot {
-    LaneValues<Cache> key;
-    LaneValues<Cache> value;
-    T mask{};
-  };
-
-  __device__ float score(const Slot& slot) const {
-    float sum = 0;
-#pragma unroll
-    for (int i = 0; i < kValuesPerLane; ++i) {
-      sum += query_[i] * slot.key[i];
-    }
-#pragma unroll
-    for (int distance = 1; distance < kWarpSize; distance *= 2) {
-      const float other = __shfl_xor_sync(kWholeWarp, sum, distance);
-      sum += distance < width_ ? other : 0;
-    }
-
-    sum *= attention_.scale;
-    if (attention_.soft_cap > 0) {
-      sum = attention_.soft_cap * tanhf(sum / attention_.soft_cap);
-    }
-    return sum + mask_value(slot.mask);
-  }
-
-  __device__ void rescale(float largest) {
-    const float factor = __expf(largest_ - softmax_shift(largest));
-    largest_ = largest;
-    total_ *= factor;
-#pragma unroll
-    for (float& sum : sums_) {
-      sum *= factor;
-    }
-  }
-
-  const Attention& attention_;
-  int size_;
-  int width_;
-  int groups_;
-  int group_;
-  int feature_;
-  Cache* keys_;
-  Cache* values_;
-  const T* mask_;
-
-  LaneValues<float> query_;
-  Slot slots_[kKeysInFlight];
-  float largest_ = -INFINITY;
-  float total_ = 0;
-  float sums_[kValuesPerLane] = {};
-};
+  Cache* entries = reinterpret_cast<Cache*>(shared);
+  return {.sequence = sequence,
+          .key_head = key_head,
+          .first_head = first_head,
+          .heads = heads,
+          .size = size,
+          .keys = static_cast<Cache*>(cached.keys) + offset,
+          .values = static_cast<Cache*>(cached.values) + offset,
+          .new_key = entries,
+          .new_value = entries + size,
+          .queries = reinterpret_cast<T*>(entries + 2 * size)};
+}
 
 // The weights have pushed the caches out of L2 since the last token. The length is read too early
 // to be trusted, which does no harm to a hint.
-template <typename Group>
-__device__ void prefetch_entries(const CachedAttention& cached, const Group& group, int sequence) {
+template <typename T, typename Cache>
+__device__ void prefetch_entries(const CachedAttention& cached, const HeadBlock<T, Cache>& block) {
   const Attention& attention = cached.attention;
-  const int64_t past = attention.starts != nullptr   ? __ldcv(attention.starts + sequence)
+  const int64_t past = attention.starts != nullptr   ? __ldcv(attention.starts + block.sequence)
                        : cached.live_past != nullptr ? __ldcv(cached.live_past)
                                                      : cached.past;
-  constexpr int kEntries = 16;
-  const int first = blockIdx.y * kShortestSpan + threadIdx.x * kEntries;
-  const int64_t count = min(min(max(past, int64_t{0}), cached.room) - first, int64_t{kEntries});
-  if (threadIdx.x < kShortestSpan / kEntries && count > 0) {
-    const int bytes = count * attention.head_size * sizeof(*group.key(0));
-    prefetch_to_l2(group.key(first), bytes);
-    prefetch_to_l2(group.value(first), bytes);
+  const int64_t first = blockIdx.y * kShortestSpan;
+  const int64_t count =
+      min(min(max(past, int64_t{0}), cached.room) - first, int64_t{kShortestSpan});
+  if (count > 0) {
+    prefetch_to_l2(block.keys + first * block.size, count * block.size * sizeof(Cache));
+    prefetch_to_l2(block.values + first * block.size, count * block.size * sizeof(Cache));
   }
 }
 
+// One value of the new key or value, or of a query: the rows are in that order.
 template <typename T, typename Cache>
-__global__ void __launch_bounds__(kMostThreads)
-    single_query_kernel(const __grid_constant__ CachedAttention cached, Partial* partials,
-                        int early, int prefetch) {
-  __shared__ NewEntries<Cache> entries;
-  extern __shared__ Partial of_warps[];
-  const Attention& attention = cached.attention;
-  const int size = attention.head_size;
-  const int head = blockIdx.x % static_cast<unsigned>(attention.heads);
-  const int sequence = blockIdx.x / static_cast<unsigned>(attention.heads);
-  const int key_head = head / static_cast<int>(attention.heads_per_key);
-  const bool leads_key_head = head % static_cast<int>(attention.heads_per_key) == 0;
-
-#if __CUDA_ARCH__ >= 900
-  if (early) {
-    asm volatile("griddepcontrol.launch_dependents;");
+__device__ void take_in(const Attention& attention, const HeadBlock<T, Cache>& block,
+                        const TokenPlace& place, int row, int feature, bool appends) {
+  if (row >= 2) {
+    const T* query = head_of<T>(attention.q, block.sequence, block.first_head + row - 2, 0);
+    block.queries[(row - 2) * block.size + feature] = place.turned(query, feature);
+    return;
   }
-#endif
-  KeyGroup<T, Cache> group(cached, sequence, head, key_head);
-  if (leads_key_head && prefetch) {
-    prefetch_entries(cached, group, sequence);
+
+  const bool is_key = row == 0;
+  const T* source =
+      head_of<T>(is_key ? attention.k : attention.v, block.sequence, block.key_head, 0);
+  const Cache entry = is_key ? place.turned(source, feature) : static_cast<float>(source[feature]);
+  (is_key ? block.new_key : block.new_value)[feature] = entry;
+  if (appends) {
+    (is_key ? block.keys : block.values)[int64_t{place.start} * block.size + feature] = entry;
+  }
+}
+
+// The partial results of the warps come after this much shared memory.
+__host__ __device__ int entry_bytes(int heads, int size) {
+  return (2 + heads) * size * sizeof(float);
+}
+
+template <typename T, typename Cache, typename Reader>
+__global__ void __launch_bounds__(Reader::kThreads)
+    single_query_kernel(const __grid_constant__ CachedAttention cached, int heads,
+                        float* of_spans) {
+  extern __shared__ __align__(16) uint8_t shared[];
+  const Attention& attention = cached.attention;
+  const HeadBlock<T, Cache> block = find_block<T, Cache>(cached, heads, shared);
+  const bool leads = block.first_head == block.key_head * static_cast<int>(attention.heads_per_key);
+  Reader reader(attention, block);
+
+  // Outside the reader, a thread takes one feature of every few rows.
+  const int row_step = Reader::kThreads / block.size;
+  const int first_row = threadIdx.x < row_step * block.size ? threadIdx.x / block.size : INT32_MAX;
+  const int feature = threadIdx.x % block.size;
+
+  if (leads && threadIdx.x == Reader::kThreads - 1) {
+    prefetch_entries(cached, block);
   }
   wait_for_previous_kernel();
 
-  const HeadTurner<T> turn(cached, sequence, 0);
-  const SequenceLengths lengths(cached, sequence);
-  const Spans spans(attention, lengths);
-  if (blockIdx.y >= spans.count()) {
+  const TokenPlace place(cached, block.sequence, 0);
+  const Spans spans(attention, place);
+  if (!spans.has(blockIdx.y)) {
     return;
   }
   const int first = spans.first + blockIdx.y * spans.length;
-  const int end = min(spans.end - first, spans.length) + first;
-  group.request(first, end, lengths.start);
+  KeyRound round{first, first + min(spans.end - first, spans.length), place.start};
+  reader.request(round);
 
-  const bool appends = leads_key_head && blockIdx.y == 0;
-  for (int index = threadIdx.x; index < 3 * size; index += blockDim.x) {
-    const int feature = index % size;
-    if (index < size) {
-      entries.query[feature] = turn(head_of<T>(attention.q, sequence, head, 0), feature);
-      continue;
-    }
-
-    const bool is_key = index < 2 * size;
-    const T* source = head_of<T>(is_key ? attention.k : attention.v, sequence, key_head, 0);
-    const Cache entry = is_key ? turn(source, feature) : static_cast<float>(source[feature]);
-    (is_key ? entries.key : entries.value)[feature] = entry;
-    if (appends) {
-      (is_key ? group.key(lengths.start) : group.value(lengths.start))[feature] = entry;
-    }
+  for (int row = first_row; row < 2 + heads; row += row_step) {
+    take_in(attention, block, place, row, feature, leads && blockIdx.y == 0);
   }
   __syncthreads();
 
-  group.take_query(entries);
-  for (int round = first; round < end; round += group.keys_in_round()) {
-    if (round != first) {
-      group.request(round, end, lengths.start);
-    }
-    group.accumulate(round, end, lengths.start, entries);
+  reader.accumulate(round);
+  while ((round.first += reader.keys_in_round()) < round.end) {
+    reader.request(round);
+    reader.accumulate(round);
   }
-  group.merge_warp(of_warps[threadIdx.x / kWarpSize]);
+
+  const int floats = Partial::floats(block.size);
+  float* of_warps = reinterpret_cast<float*>(shared + entry_bytes(heads, block.size));
+  reader.report(of_warps + threadIdx.x / kWarpSize * heads * floats);
   __syncthreads();
 
-  const int feature = threadIdx.x;
-  if (feature < size) {
-    const Merged merged(of_warps, blockDim.x / kWarpSize, feature);
+  for (int head = first_row; head < heads; head += row_step) {
+    const Merged merged(of_warps + head * floats, heads * floats, Reader::kThreads / kWarpSize,
+                        feature);
     if (gridDim.y == 1) {
-      write_result<T>(attention, spans, merged, sequence, head, feature);
+      write_result<T>(attention, spans, merged, block.sequence, block.first_head + head, feature);
     } else {
-      Partial& own = partials[int64_t{blockIdx.x} * gridDim.y + blockIdx.y];
-      own.largest = merged.largest;
-      own.total = merged.total;
-      own.sums[feature] = merged.sum;
+      const Partial own{of_spans +
+                        ((int64_t{blockIdx.x} * heads + head) * gridDim.y + blockIdx.y) * floats};
+      own.largest() = merged.largest;
+      own.total() = merged.total;
+      own.sums()[feature] = merged.sum;
     }
   }
 }
 
+// A block takes one head.
 template <typename T>
-__global__ void merge_spans_kernel(const __grid_constant__ CachedAttention cached,
-                                   const Partial* partials, int most_spans) {
-  wait_for_previous_kernel();
+__global__ void merge_spans_kernel(const __grid_constant__ CachedAttention cached, float* of_spans,
+                                   int most_spans) {
   const Attention& attention = cached.attention;
   const int head = blockIdx.x % static_cast<unsigned>(attention.heads);
   const int sequence = blockIdx.x / static_cast<unsigned>(attention.heads);
-  const Spans spans(attention, SequenceLengths(cached, sequence));
+  const int floats = Partial::floats(attention.head_size);
+  wait_for_previous_kernel();
 
-  const Merged merged(partials + int64_t{blockIdx.x} * most_spans, spans.count(), threadIdx.x);
+  const Spans spans(attention, TokenPlace(cached, sequence, 0));
+  const Merged merged(of_spans + int64_t{blockIdx.x} * most_spans * floats, floats, spans.count(),
+                      threadIdx.x);
   write_result<T>(attention, spans, merged, sequence, head, threadIdx.x);
 }
 
@@ -363,32 +216,60 @@ int most_spans(const Attention& attention) {
   return std::clamp<int64_t>(ceil_div(keys, kShortestSpan), 1, kMostSpans);
 }
 
+template <typename T, typename Cache, typename Reader>
+void launch_reader(const CachedAttention& cached, float* of_spans, cudaStream_t stream) {
+  const Attention& attention = cached.attention;
+  int heads = Reader::kMostHeads;
+  while (attention.heads_per_key % heads != 0) {
+    --heads;
+  }
+
+  const size_t partial_bytes = Partial::floats(attention.head_size) * sizeof(float);
+  const Grid grid{dim3(to_index(attention.batch * attention.heads) / heads, most_spans(attention)),
+                  dim3(Reader::kThreads),
+                  entry_bytes(heads, attention.head_size) +
+                      Reader::kThreads / kWarpSize * heads * partial_bytes};
+  prefer_shared_memory(reinterpret_cast<const void*>(single_query_kernel<T, Cache, Reader>));
+  launch(single_query_kernel<T, Cache, Reader>, grid, stream, cached, heads, of_spans);
+}
+
+template <typename T, typename Cache>
+void launch_best_reader(const CachedAttention& cached, float* of_spans, cudaStream_t stream) {
+  if constexpr (sizeof(T) == 2) {
+    if (cached.attention.head_size == 64) {
+      return launch_reader<T, Cache, TileReader<T, Cache, 64>>(cached, of_spans, stream);
+    }
+    if (cached.attention.head_size == 128) {
+      return launch_reader<T, Cache, TileReader<T, Cache, 128>>(cached, of_spans, stream);
+    }
+  }
+  launch_reader<T, Cache, LaneReader<T, Cache>>(cached, of_spans, stream);
+}
+
 }  // namespace
 
 bool suits_single_query(const CachedAttention& cached) {
-  return cached.attention.queries == 1 && cached.attention.head_size % kValuesPerLane == 0;
+  return cached.attention.queries == 1 && cached.attention.head_size % 8 == 0;
 }
 
 size_t single_query_workspace_bytes(const CachedAttention& cached) {
-  const int spans = most_spans(cached.attention);
-  return spans == 1 ? 0 : cached.attention.batch * cached.attention.heads * spans * sizeof(Partial);
+  const Attention& attention = cached.attention;
+  const int spans = most_spans(attention);
+  const size_t partial_bytes = Partial::floats(attention.head_size) * sizeof(float);
+  return spans == 1 ? 0 : attention.batch * attention.heads * spans * partial_bytes;
 }
 
 void attend_single_query(const CachedAttention& cached, void* workspace, cudaStream_t stream) {
-  const int heads = to_index(cached.attention.batch * cached.attention.heads);
-  const int spans = most_spans(cached.attention);
-  auto* partials = static_cast<Partial*>(workspace);
+  const Attention& attention = cached.attention;
+  auto* of_spans = static_cast<float*>(workspace);
 
   dispatch_cached(cached, [&]<typename T, typename Cache>(T, Cache) {
-    const int threads = g_attention.threads;
-    prefer_shared_memory(reinterpret_cast<const void*>(single_query_kernel<T, Cache>));
-    launch(single_query_kernel<T, Cache>,
-           {dim3(heads, spans), dim3(threads), threads / kWarpSize * sizeof(Partial)}, stream,
-           cached, partials, g_attention.early, g_attention.prefetch);
-    if (spans > 1) {
+    launch_best_reader<T, Cache>(cached, of_spans, stream);
+    if (const int spans = most_spans(attention); spans > 1) {
       prefer_shared_memory(reinterpret_cast<const void*>(merge_spans_kernel<T>));
-      launch(merge_spans_kernel<T>, {dim3(heads), dim3(cached.attention.head_size)}, stream, cached,
-             partials, spans);
+      launch(merge_spans_kernel<T>,
+             {dim3(attention.batch * attention.heads), dim3(attention.head_size)}, stream, cached,
+             of_spans, spans);
     }
   });
 }

@@ -34,6 +34,13 @@ __device__ inline void wait_for_previous_kernel() {
 #endif
 }
 
+// Lets the next kernel start even before the previous one has ended. It still waits for this one.
+__device__ inline void admit_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 __device__ inline int global_thread_index() {
   return blockIdx.x * blockDim.x + threadIdx.x;
 }

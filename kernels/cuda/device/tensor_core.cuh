@@ -19,16 +19,12 @@ __device__ inline void copy_async(void* shared, const void* global, bool present
 
 // The same for what is read only once, and should be the first to leave the L2 cache.
 __device__ inline void stream_async(void* shared, const void* global, bool present) {
-#ifdef NO_EVICT
-  copy_async(shared, global, present);
-#else
   uint64_t policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %3;" ::"r"(
                    shared_address(shared)),
                "l"(global), "r"(present ? 16 : 0), "l"(policy)
                : "memory");
-#endif
 }
 
 __device__ inline void copy_word_async(void* shared, const void* global) {

@@ -8,19 +8,13 @@
 #include "kernels/cuda/products/weight_stream.cuh"
 
 namespace mini_infer::cuda {
-struct Tuning {
-  int warps = 8;
-  int blocks = 1;
-  int prefetch = 8192;
-  int early = 0;
-  int staged = 40 << 10;
-} g_tuning;
 namespace {
 
 constexpr int kRowsPerFragment = 8;
 constexpr int kMostRows = 2 * kRowsPerFragment;
 constexpr int kTileColumns = 2 * ColumnTiles::kHalf;
 constexpr int kMostThreads = 512;
+constexpr int64_t kLargeLayer = 4 << 20;
 constexpr int kNormGroup = 16;  // lanes that sum their squares together
 
 // Offsets in shared memory, in bytes. The warps' rings come first.
@@ -30,8 +24,6 @@ struct SharedLayout {
   int x;
   int x_pitch;  // in elements; 0 if x is too large, and is read where it lies
   int size;
-  int prefetch;
-  int early;
 };
 
 template <typename T>
@@ -58,8 +50,13 @@ class PairDecoder {
   // Code `index` of each half of the word.
   __device__ uint32_t operator()(uint32_t word, int index) const {
     constexpr uint32_t kCodeBits = ((1U << kBits) - 1) * 0x10001;
-    const Pair<T> codes = as_pair<T>((word >> index * kBits & kCodeBits) | kPowerBits);
-    const Pair<T> weights = __hfma2(__hsub2(codes, origin_), scale_, rest_);
+
+    // (a & b) | c, for which the compiler would spend two instructions.
+    uint32_t codes;
+    asm("lop3.b32 %0, %1, %2, %3, 0xEA;"
+        : "=r"(codes)
+        : "r"(word >> index * kBits), "n"(kCodeBits), "n"(kPowerBits));
+    const Pair<T> weights = __hfma2(__hsub2(as_pair<T>(codes), origin_), scale_, rest_);
     return reinterpret_cast<const uint32_t&>(weights);
   }
 
@@ -72,13 +69,36 @@ class PairDecoder {
   Pair<T> rest_;
 };
 
-// Eight neighbouring weights from each of a lane's columns, as the left operands of two products.
-struct EightWeights {
-  uint32_t operands[2][4];
+// A lane's piece of one column, as pairs of weights.
+template <typename T, int kBits>
+class Piece {
+ public:
+  __device__ Piece(const Pieces<kBits>& stage, int half, bool has_zero_points)
+      : words_(stage.words(half)),
+        decode_(stage.scales[half][threadIdx.x % kWarpSize],
+                has_zero_points ? stage.zero_points[half][threadIdx.x % kWarpSize]
+                                : 1 << (kBits - 1)) {}
 
-  __device__ void set(int half, int pair, uint32_t bits) {
-    operands[pair / 2][pair % 2 * 2 + half] = bits;
+  __device__ uint32_t operator[](int pair) const {
+    constexpr int kPairsInWord = 16 / kBits;
+    return decode_(words_[pair / kPairsInWord], pair % kPairsInWord);
   }
+
+ private:
+  Vector<uint32_t, 4> words_;
+  PairDecoder<T, kBits> decode_;
+};
+
+template <typename T>
+class Piece<T, 16> {
+ public:
+  __device__ Piece(const Pieces<16>& stage, int half, bool /*has_zero_points*/)
+      : words_(stage.words(half)) {}
+
+  __device__ uint32_t operator[](int pair) const { return words_[pair]; }
+
+ private:
+  Vector<uint32_t, 4> words_;
 };
 
 // Pairs eight values of x as PairDecoder pairs their weights.
@@ -95,49 +115,55 @@ __device__ Vector<uint32_t, 4> paired_like_weights(const Vector<uint32_t, 4>& x)
   }
 }
 
-// One step. `rows` point to the values of x that meet the lane's piece, if that is present.
+// The values of x that meet a lane's pieces in one step, for one row of each fragment.
 template <typename T, int kBits, int kFragments>
-__device__ void multiply(const Pieces<kBits>& stage, bool has_zero_points,
-                         const T* (&rows)[kFragments], int k, bool is_present,
-                         SumFragment (&sums)[kFragments][2]) {
-  const int lane = threadIdx.x % kWarpSize;
-  const auto words_of = [&](int half) {
-    return load_raw<4>(reinterpret_cast<const uint32_t*>(&stage.bits[half][lane]));
-  };
-  const Vector<uint32_t, 4> words[2] = {words_of(0), words_of(1)};
-
-#pragma unroll
-  for (int eighth = 0; eighth < Pieces<kBits>::kLaneDepth / 8; ++eighth) {
-    EightWeights weights;
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-#pragma unroll
-      for (int pair = 0; pair < 4; ++pair) {
-        if constexpr (kBits == 16) {
-          weights.set(half, pair, words[half][pair]);
-        } else {
-          constexpr int kPairsInWord = 16 / kBits;
-          const PairDecoder<T, kBits> decode(
-              stage.scales[half][lane],
-              has_zero_points ? stage.zero_points[half][lane] : 1 << (kBits - 1));
-          weights.set(half, pair,
-                      decode(words[half][(4 * eighth + pair) / kPairsInWord], pair % kPairsInWord));
-        }
-      }
-    }
-
+class RowValues {
+ public:
+  // Past the last row, that one is repeated.
+  __device__ RowValues(const T* x, int rows, int pitch) {
 #pragma unroll
     for (int fragment = 0; fragment < kFragments; ++fragment) {
-      Vector<uint32_t, 4> x{};
-      if (is_present) {
-        x = load_raw<4>(reinterpret_cast<const uint32_t*>(rows[fragment] + k + 8 * eighth));
-      }
-      x = paired_like_weights<kBits>(x);
-      multiply_add<T>(sums[fragment][0], weights.operands[0], x[0], x[1]);
-      multiply_add<T>(sums[fragment][1], weights.operands[1], x[2], x[3]);
+      const int row = fragment * kRowsPerFragment + threadIdx.x % kWarpSize / 4;
+      rows_[fragment] = x + int64_t{min(row, rows - 1)} * pitch;
     }
   }
-}
+
+  __device__ void read(int k, int depth) {
+#pragma unroll
+    for (int fragment = 0; fragment < kFragments; ++fragment) {
+#pragma unroll
+      for (int group = 0; group < kGroups; ++group) {
+        Vector<uint32_t, 4> words{};
+        if (k < depth) {
+          words = load_raw<4>(reinterpret_cast<const uint32_t*>(rows_[fragment] + k + 8 * group));
+        }
+        pairs_[fragment][group] = paired_like_weights<kBits>(words);
+      }
+    }
+  }
+
+  __device__ void multiply(const Pieces<kBits>& stage, bool has_zero_points,
+                           SumFragment (&sums)[kFragments][2]) const {
+    const Piece<T, kBits> upper(stage, 0, has_zero_points);
+    const Piece<T, kBits> lower(stage, 1, has_zero_points);
+
+#pragma unroll
+    for (int pair = 0; pair < 4 * kGroups; pair += 2) {
+      const uint32_t weights[] = {upper[pair], lower[pair], upper[pair + 1], lower[pair + 1]};
+#pragma unroll
+      for (int fragment = 0; fragment < kFragments; ++fragment) {
+        const Vector<uint32_t, 4>& x = pairs_[fragment][pair / 4];
+        multiply_add<T>(sums[fragment][pair / 2 % 2], weights, x[pair % 4], x[pair % 4 + 1]);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kGroups = Pieces<kBits>::kLaneDepth / 8;
+
+  const T* rows_[kFragments];
+  Vector<uint32_t, 4> pairs_[kFragments][kGroups];
+};
 
 // Copies x to shared memory, normalised if the layer asks for that. Each row has an equal share of
 // the threads.
@@ -254,19 +280,24 @@ __device__ void share_sums(const SumFragment (&sums)[kFragments][2], int rows, f
   }
 }
 
+// With many rows and few bits, x is more to read than the weights. Where a warp has only one step
+// in a tile it then keeps x in registers, of which it needs too many to share a multiprocessor.
+template <int kBits, int kFragments>
+constexpr bool kHoldsRows = kBits < 16 && kFragments > 1;
+
 template <typename T, int kBits, int kFragments>
-__global__ void __launch_bounds__(kMostThreads)
+__global__ void __launch_bounds__(kMostThreads, kHoldsRows<kBits, kFragments> ? 1 : 2)
     few_rows_kernel(const __grid_constant__ FewRowsLinear layer, SharedLayout layout) {
   using Stream = WeightStream<kBits>;
   extern __shared__ __align__(16) uint8_t shared[];
   const int depth = layer.depth;
   const int rows = layer.rows;
 
-#if __CUDA_ARCH__ >= 900
-  if (layout.early) {
-    asm volatile("griddepcontrol.launch_dependents;");
+  // The blocks of small layers would pile up on a few multiprocessors.
+  if (layer.columns * layer.depth >= kLargeLayer) {
+    admit_next_kernel();
   }
-#endif
+
   T* norm_scale = reinterpret_cast<T*>(shared + layout.norm_scale);
   if (layer.norm_scale != nullptr) {
     for (int k = threadIdx.x * kLanes<T>; k < depth; k += blockDim.x * kLanes<T>) {
@@ -275,7 +306,6 @@ __global__ void __launch_bounds__(kMostThreads)
   }
   Stream weights(layer,
                  reinterpret_cast<Pieces<kBits>*>(shared) + threadIdx.x / kWarpSize * kStages);
-  weights.prefetch(layout.prefetch);
   wait_for_previous_kernel();
 
   Outcome<T> outcome(layer, blockIdx.x);
@@ -288,11 +318,10 @@ __global__ void __launch_bounds__(kMostThreads)
     pitch = layout.x_pitch;
   }
 
-  const T* own_rows[kFragments];
-#pragma unroll
-  for (int fragment = 0; fragment < kFragments; ++fragment) {
-    const int row = fragment * kRowsPerFragment + threadIdx.x % kWarpSize / 4;
-    own_rows[fragment] = x + int64_t{min(row, rows - 1)} * pitch;
+  RowValues<T, kBits, kFragments> values(x, rows, pitch);
+  const bool holds_rows = kHoldsRows<kBits, kFragments> && depth <= Stream::step_stride();
+  if (holds_rows) {
+    values.read(Stream::first_step() + Stream::lane_offset(), depth);
   }
 
   // Two sets of sums take turns, so that one barrier for each tile is enough.
@@ -301,9 +330,10 @@ __global__ void __launch_bounds__(kMostThreads)
   for (int tile = blockIdx.x, set = 0; tile < tiles; tile += gridDim.x, set ^= 1) {
     SumFragment sums[kFragments][2] = {};
     for (int step = Stream::first_step(); step < depth; step += Stream::step_stride()) {
-      const int k = step + Stream::lane_offset();
-      multiply<T, kBits>(weights.next(), layer.packed.zero_points != nullptr, own_rows, k,
-                         k < depth, sums);
+      if (!holds_rows) {
+        values.read(step + Stream::lane_offset(), depth);
+      }
+      values.multiply(weights.next(), layer.packed.zero_points != nullptr, sums);
     }
 
     float* all_sums = reinterpret_cast<float*>(shared + layout.sums) + set * set_size;
@@ -324,29 +354,42 @@ int64_t staged_pitch(const FewRowsLinear& layer) {
 }
 
 template <typename T, int kBits>
-void launch_few_rows(const FewRowsLinear& layer, cudaStream_t stream) {
-  const int warps = g_tuning.warps;
-  const bool stages_x = few_rows_can_normalize(layer);
-
+SharedLayout lay_out(const FewRowsLinear& layer, int warps) {
   SharedLayout layout{};
   layout.sums = warps * kStages * sizeof(Pieces<kBits>);
   layout.norm_scale = layout.sums + 2 * warps * layer.rows * kTileColumns * sizeof(float);
   layout.x = layout.norm_scale + (layer.norm_scale != nullptr ? layer.depth * sizeof(T) : 0);
-  layout.x_pitch = stages_x ? staged_pitch(layer) : 0;
+  layout.x_pitch = few_rows_can_normalize(layer) ? staged_pitch(layer) : 0;
   layout.size = layout.x + layer.rows * layout.x_pitch * sizeof(T);
-  layout.prefetch = g_tuning.prefetch;
-  layout.early = g_tuning.early;
+  return layout;
+}
 
-  // All blocks get equally many tiles, or nearly.
+template <typename T, int kBits, int kFragments>
+void launch_fragments(const FewRowsLinear& layer, cudaStream_t stream) {
+  constexpr size_t kRoomForMostWarps = 163 << 10;
+  const int warps = kMostThreads / kWarpSize / (shared_memory_limit() >= kRoomForMostWarps ? 1 : 2);
+  const SharedLayout layout = lay_out<T, kBits>(layer, warps);
+
+  // The blocks all run at once, and get equally many tiles, or nearly.
+  constexpr size_t kReservedBytes = 1 << 10;
+  const bool two_fit =
+      !kHoldsRows<kBits, kFragments> && 2 * (layout.size + kReservedBytes) <= shared_memory_limit();
+  const int most_blocks = (two_fit ? 2 : 1) * device_attribute(cudaDevAttrMultiProcessorCount);
   const int tiles = ColumnTiles(layer).count();
-  const int most_blocks = g_tuning.blocks * device_attribute(cudaDevAttrMultiProcessorCount);
   const Grid grid{dim3(ceil_div(tiles, ceil_div(tiles, most_blocks))), dim3(warps * kWarpSize),
                   static_cast<size_t>(layout.size)};
 
-  const auto kernel =
-      layer.rows <= kRowsPerFragment ? few_rows_kernel<T, kBits, 1> : few_rows_kernel<T, kBits, 2>;
-  prefer_shared_memory(reinterpret_cast<const void*>(kernel));
-  launch(kernel, grid, stream, layer, layout);
+  prefer_shared_memory(reinterpret_cast<const void*>(few_rows_kernel<T, kBits, kFragments>));
+  launch(few_rows_kernel<T, kBits, kFragments>, grid, stream, layer, layout);
+}
+
+template <typename T, int kBits>
+void launch_few_rows(const FewRowsLinear& layer, cudaStream_t stream) {
+  if (layer.rows <= kRowsPerFragment) {
+    launch_fragments<T, kBits, 1>(layer, stream);
+  } else {
+    launch_fragments<T, kBits, 2>(layer, stream);
+  }
 }
 
 }  // namespace
@@ -373,7 +416,8 @@ bool suits_few_rows(const FewRowsLinear& layer) {
 
 // More would leave no room for the next kernel to start reading its weights.
 bool few_rows_can_normalize(const FewRowsLinear& layer) {
-  return (layer.rows + 1) * staged_pitch(layer) * 2 <= g_tuning.staged;
+  constexpr int64_t kMostStagedBytes = 34 << 10;
+  return (layer.rows + 1) * staged_pitch(layer) * size_of(layer.type) <= kMostStagedBytes;
 }
 
 void few_rows_linear(const FewRowsLinear& layer, cudaStream_t stream) {

@@ -37,6 +37,10 @@ struct WeightPieces {
   static constexpr int kDepth = 4 * kLaneDepth;
 
   uint4 bits[2][kWarpSize];
+
+  __device__ Vector<uint32_t, 4> words(int half) const {
+    return load_raw<4>(reinterpret_cast<const uint32_t*>(&bits[half][threadIdx.x % kWarpSize]));
+  }
 };
 
 template <int kBits>
@@ -48,10 +52,8 @@ struct ScaledPieces : WeightPieces<kBits> {
 template <int kBits>
 using Pieces = std::conditional_t<kBits == 16, WeightPieces<kBits>, ScaledPieces<kBits>>;
 
-#ifndef STAGES
-#define STAGES 8
-#endif
-inline constexpr int kStages = STAGES;
+// Enough to keep the memory busy, and few enough for two blocks on a multiprocessor.
+inline constexpr int kStages = 4;
 
 // A block takes every gridDim.x-th tile, and its warps take that tile's steps in turn. Each lane
 // reads back only what it has copied itself, so the ring needs no barrier.
@@ -88,19 +90,6 @@ class WeightStream {
     request();
     wait_for_copies<kStages - 1>();
     return ring_[requested_ % kStages];
-  }
-
-  // Asks the L2 cache for the start of what the block will read, beyond what the ring holds.
-  __device__ void prefetch(int bytes_of_each_column) const {
-    const int column_bytes = depth_ / 8 * kBits;
-    const int nth_tile = threadIdx.x / 16;
-    const int tile = blockIdx.x + nth_tile * gridDim.x;
-    const int64_t bytes =
-        min(int64_t{column_bytes}, bytes_of_each_column - int64_t{nth_tile} * column_bytes);
-    if (tile < tile_count_ && bytes > 0) {
-      const int64_t column = tiles_.column_of_weights(tile, threadIdx.x / 8 % 2, threadIdx.x % 8);
-      prefetch_to_l2(all_bits() + column * column_bytes, bytes);
-    }
   }
 
  private:

@@ -133,9 +133,9 @@ class CudaCachedAttention : public GpuTest {
 
   CachedAttention random_sizes(Type type) {
     const int64_t queries = one_of({1, 1, 1, 2, 70});
-    const int64_t room = queries + one_of({0, 5, 130, 513, 1100, queries == 1 ? 9000 : 64});
-    const int64_t heads_per_key = one_of({1, 3});
-    const int64_t size = room > 2000 ? 8 : one_of({6, 8, 40, 64, 128, 256});
+    const int64_t room = queries + one_of({0, 5, 130, 513, 1100, queries == 1 ? 17000 : 64});
+    const int64_t heads_per_key = queries == 1 ? one_of({1, 3, 8, 10}) : one_of({1, 3});
+    const int64_t size = room > 2000 ? 8 : one_of({6, 8, 40, 64, 64, 128, 128, 256});
     const bool is_causal = coin();
     return {.attention = {.type = type,
                           .batch = between(1, 2),
