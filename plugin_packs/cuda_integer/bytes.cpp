@@ -14,6 +14,7 @@ using onnx_ops::QuantizeParam;
 class Conversion : public CUDAPlugin<Conversion, QuantizeParam> {
  public:
   using Types = AnyType;
+  using Integers = TypeList<int8_t, uint8_t, int16_t, uint16_t>;
 
   bool accept(Node node) {
     quantizes_ = node.is("QuantizeLinear");
@@ -22,7 +23,7 @@ class Conversion : public CUDAPlugin<Conversion, QuantizeParam> {
     const Value scale = node.input(QuantizeParam::kScale);
     has_one_scale_ = product(scale.shape()).is(1);
     return real.dtype() == DataType::kFloat32 && scale.dtype() == DataType::kFloat32 &&
-           fusion::is_byte(stored.dtype()) && param().block_size == 0 &&
+           Integers::contains(stored.dtype()) && param().block_size == 0 &&
            (param().precision == 0 || param().precision == MI_FLOAT32);
   }
 
@@ -51,12 +52,14 @@ class Conversion : public CUDAPlugin<Conversion, QuantizeParam> {
       shape = {outer, length, inner};
     }
 
+    const DataType stored = quantizes_ ? y.dtype() : x.dtype();
     const cuda::ByteConversion conversion{
         .real_type = quantizes_ ? type_of(x) : type_of(y),
-        .is_signed = (quantizes_ ? y.dtype() : x.dtype()) == DataType::kInt8,
+        .is_signed = stored == DataType::kInt8 || stored == DataType::kInt16,
         .shape = shape,
         .scales = call.input(QuantizeParam::kScale).data<float>(),
-        .zero_points = optional_input(call, QuantizeParam::kZeroPoint)};
+        .zero_points = optional_input(call, QuantizeParam::kZeroPoint),
+        .has_two_bytes = size_of(stored) == 2};
     (quantizes_ ? cuda::quantize : cuda::dequantize)(conversion, x.raw(), y.raw(),
                                                      get_cuda_stream(call));
   }

@@ -5,6 +5,7 @@ import pytest
 from onnxruntime.quantization import QuantFormat, QuantType
 from support import (
     PACK_DIR,
+    check,
     cli,
     expected_outputs,
     make_model,
@@ -58,6 +59,21 @@ def test_a_static_network_stays_in_bytes(activations, per_channel, tmp_path):
     layers = ["QuantizedConv", "MaxPool", "QuantizedConv", "QuantizedConv", "QuantizedConv"]
     assert operators(quantized, **ON_GPU) == ["QuantizeLinear", *layers, "DequantizeLinear"]
     assert_rounds_alike(model, quantized, sets, **ON_GPU)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.uint16])
+@pytest.mark.parametrize("channels", [(), (3,)])
+def test_conversions_of_16_bits(dtype, channels):
+    nodes = [
+        node("QuantizeLinear", "x scale zero", "stored"),
+        node("DequantizeLinear", "stored scale zero", "y"),
+    ]
+    constants = {
+        "scale": (5e-5 * (1 + np.abs(randn(*channels)))).astype(np.float32),
+        "zero": (np.iinfo(dtype).min + 30000 + 500 * randn(*channels)).astype(dtype),
+    }
+    model = make_model(nodes, {"x": [2, 3, "n"]}, "stored y", constants=constants)
+    check(model, [{"x": 2 * randn(2, 3, n)} for n in (7, 400)], peer="ort", **ON_GPU)
 
 
 def test_qlinear_layers_among_floats(tmp_path):

@@ -8,7 +8,9 @@ namespace {
 
 constexpr int kRun = 4;
 
-// A thread converts up to kRun elements, which share a scale.
+// A thread converts up to kRun elements, which share a scale. The integers are stored as Word,
+// whether they are signed or not.
+template <typename Word>
 class ByteRuns {
  public:
   explicit ByteRuns(const ByteConversion& conversion)
@@ -30,7 +32,7 @@ class ByteRuns {
     int position = inner_.divide(first);
     const int index = length_.split(position);
     const float scale = conversion_.scales[index];
-    const auto* zero_points = static_cast<const uint8_t*>(conversion_.zero_points);
+    const auto* zero_points = static_cast<const Word*>(conversion_.zero_points);
     const int zero_point = zero_points != nullptr ? value_of(zero_points[index]) : 0;
 
     if (!is_wide_) {
@@ -46,10 +48,13 @@ class ByteRuns {
     store(y + first, to);
   }
 
-  __device__ int lowest() const { return conversion_.is_signed ? -128 : 0; }
-  __device__ int value_of(uint8_t byte) const { return (byte ^ -lowest()) + lowest(); }
+  __device__ int lowest() const { return conversion_.is_signed ? -kValues / 2 : 0; }
+  __device__ int highest() const { return lowest() + kValues - 1; }
+  __device__ int value_of(Word word) const { return (word ^ -lowest()) + lowest(); }
 
  private:
+  static constexpr int kValues = 1 << 8 * sizeof(Word);
+
   ByteConversion conversion_;
   bool is_wide_;
   int count_;
@@ -57,21 +62,20 @@ class ByteRuns {
   Divisor inner_;
 };
 
-template <typename T>
-__global__ void quantize_kernel(ByteRuns runs, const T* x, uint8_t* y) {
+template <typename T, typename Word>
+__global__ void quantize_kernel(ByteRuns<Word> runs, const T* x, Word* y) {
   wait_for_previous_kernel();
   runs.convert(x, y, [&](float real, float scale, int zero_point) {
     const float steps = rintf(real / scale) + zero_point;
-    return static_cast<uint8_t>(
-        static_cast<int>(fminf(fmaxf(steps, runs.lowest()), runs.lowest() + 255)));
+    return static_cast<Word>(static_cast<int>(fminf(fmaxf(steps, runs.lowest()), runs.highest())));
   });
 }
 
-template <typename T>
-__global__ void dequantize_kernel(ByteRuns runs, const uint8_t* x, T* y) {
+template <typename T, typename Word>
+__global__ void dequantize_kernel(ByteRuns<Word> runs, const Word* x, T* y) {
   wait_for_previous_kernel();
-  runs.convert(x, y, [&](uint8_t byte, float scale, int zero_point) {
-    return static_cast<T>(saturate<T>((runs.value_of(byte) - zero_point) * scale));
+  runs.convert(x, y, [&](Word word, float scale, int zero_point) {
+    return static_cast<T>(saturate<T>((runs.value_of(word) - zero_point) * scale));
   });
 }
 
@@ -104,20 +108,29 @@ __global__ void pool_bytes_kernel(int chunks, Divisor chunks_per_pixel, WindowLo
                               largest.w ^ sign_flip};
 }
 
+template <typename Function>
+void dispatch_conversion(const ByteConversion& conversion, Function function) {
+  dispatch_float(conversion.real_type, [&](auto real) {
+    if (conversion.has_two_bytes) {
+      function(real, ByteRuns<uint16_t>(conversion));
+    } else {
+      function(real, ByteRuns<uint8_t>(conversion));
+    }
+  });
+}
+
 }  // namespace
 
 void quantize(const ByteConversion& conversion, const void* x, void* y, cudaStream_t stream) {
-  const ByteRuns runs(conversion);
-  dispatch_float(conversion.real_type, [&]<typename T>(T) {
-    launch(quantize_kernel<T>, runs.grid(), stream, runs, static_cast<const T*>(x),
-           static_cast<uint8_t*>(y));
+  dispatch_conversion(conversion, [&]<typename T, typename Word>(T, const ByteRuns<Word>& runs) {
+    launch(quantize_kernel<T, Word>, runs.grid(), stream, runs, static_cast<const T*>(x),
+           static_cast<Word*>(y));
   });
 }
 
 void dequantize(const ByteConversion& conversion, const void* x, void* y, cudaStream_t stream) {
-  const ByteRuns runs(conversion);
-  dispatch_float(conversion.real_type, [&]<typename T>(T) {
-    launch(dequantize_kernel<T>, runs.grid(), stream, runs, static_cast<const uint8_t*>(x),
+  dispatch_conversion(conversion, [&]<typename T, typename Word>(T, const ByteRuns<Word>& runs) {
+    launch(dequantize_kernel<T, Word>, runs.grid(), stream, runs, static_cast<const Word*>(x),
            static_cast<T*>(y));
   });
 }
