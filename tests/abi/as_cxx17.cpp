@@ -2,6 +2,7 @@
 #include "mini_infer/sdk.h"
 #include "mini_infer/sdk/containers.h"
 #include "mini_infer/sdk/example.h"
+#include "mini_infer/sdk/triton.h"
 
 static_assert(__cplusplus == 201703L, "This file must be compiled as C++17");
 
@@ -31,6 +32,10 @@ struct Scale : CPUPlugin<Scale, ScaleParam> {
 };
 
 REGISTER_PLUGIN(Scale, "test", "Scale");
+
+[[maybe_unused]] void launch_triton(const TritonKernel& kernel, const Call& call, Half* y) {
+  kernel.launch(call, [](const TritonConfig& config) { return config["BLOCK"]; }, y, 1, 2.0F, true);
+}
 
 }  // namespace
 

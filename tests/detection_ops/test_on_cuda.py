@@ -7,6 +7,7 @@ import itertools
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from support import PACK_DIR, assert_close, cli, ints, make_model, needs_gpu, node, randn
 from test_sampling import STARTS, attention_inputs, pyramid, pyramid_inputs, some_boxes
@@ -28,7 +29,7 @@ def compare(step, inputs, constants=None, precision="fp32", is_exact=False, **op
     model = make_model(step, inputs, constants=constants, **options)
     expected = mini_infer.InferenceSession(model.SerializeToString()).run(None, inputs)
     session = on_gpu(model, precision)
-    case = f"{step.op_type} {step.attribute} of {[(x.dtype, x.shape) for x in inputs.values()]}"
+    case = onnx.printer.to_text(model.graph)
 
     for _ in range(3):
         for actual, wanted in zip(session.run(None, inputs), expected, strict=True):
@@ -125,6 +126,21 @@ def test_a_chain_of_boxes_that_each_overlap_the_next():
     step = node("NonMaxSuppression", "b s most overlap", "y")
     (kept,) = compare(step, {"b": boxes[None], "s": -left[None, None]}, limits)
     assert kept[:, 2].tolist() == list(range(0, 2100, 2))
+
+
+def test_boxes_that_their_class_moves_apart_stay_exact_at_fp16():
+    """torchvision and Ultralytics keep classes apart so, far beyond what a float16 can tell."""
+    boxes, scores = scene(1, 200, 1)
+    inputs = {"b": np.round(boxes[:, :, 0]), "s": np.round(scores.mT * 1024) / 1024}
+    inputs["labels"] = 70 + np.arange(200).reshape(1, -1, 1) % 3
+    nodes = [
+        node("Cast", "labels", "as_floats", to=1),
+        node("Mul", "as_floats side", "shifts"),
+        node("Add", "b shifts", "apart"),
+        node("NonMaxSuppression", "apart s most overlap", "y"),
+    ]
+    constants = {"side": np.float32(7680), "most": ints([200]), "overlap": np.float32([0.5])}
+    compare(nodes, inputs, constants, "fp16")
 
 
 SCENES = [(2, 0, 3, 1), (3, 37, 1, 1), (2, 301, 5, 5), (2, 8400, 7, 1)]

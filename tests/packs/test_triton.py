@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 from support import (
     PREFIX,
@@ -139,7 +140,9 @@ def require_one_graph(folder, model, sets, **settings):
 def test_it_is_tuned_and_recorded(built, tmp_path, precision):
     nodes = [node("Neg", "x", "a"), node("SoftClip", "a", "y", domain="custom", limit=2.0)]
     settings = {"device": "cuda", "precision": precision, "pack_dirs": [built]}
-    assert "BLOCK=" in str(inspect(make_model(nodes, {"x": [2**22]}), **settings)["steps"])
+    onnx.save(make_model(nodes, {"x": [2**22]}), tmp_path / "fixed.onnx")
+    cli("build", tmp_path / "fixed.onnx", "-o", tmp_path / "fixed.plan", **settings)
+    assert "BLOCK=" in str(inspect(tmp_path / "fixed.plan", **settings)["steps"])
 
     sets = [({"x": x}, {"y": 2 * np.tanh(-x / 2)}) for x in map(randn, [1, 4099, 2**20])]
     require_one_graph(tmp_path, make_model(nodes, {"x": ["n"]}), sets, **settings)

@@ -56,14 +56,6 @@ struct Points {
   }
 };
 
-template <int N>
-__device__ void keep_largest(Vector<float, N>& largest, const Vector<float, N>& values) {
-#pragma unroll
-  for (int lane = 0; lane < N; ++lane) {
-    largest[lane] = maximum(largest[lane], values[lane]);
-  }
-}
-
 template <typename T, int N>
 __device__ Vector<float, N> average(const Channels<T, N>& map, const Points& down,
                                     const Points& across) {
@@ -76,27 +68,27 @@ __device__ Vector<float, N> average(const Channels<T, N>& map, const Points& dow
   return sum;
 }
 
+__device__ Neighbours only_one(Neighbours both, int which) {
+  return {{both.indices[0], both.indices[1]},
+          {which == 0 ? both.weights[0] : 0, which == 1 ? both.weights[1] : 0}};
+}
+
 // To take each weighted pixel by itself, a point counts four times, with one corner in each.
 template <typename T, int N>
 __device__ Vector<float, N> largest(const Channels<T, N>& map, const Points& down,
                                     const Points& across, bool of_pixels) {
   Vector<float, N> best = {};
-  bool is_first = true;
   for (int row = 0; row < down.count; ++row) {
     for (int column = 0; column < across.count; ++column) {
 #pragma unroll 1
       for (int corner = 0; corner < (of_pixels ? 4 : 1); ++corner) {
-        Neighbours y = down[row];
-        Neighbours x = across[column];
-        if (of_pixels) {
-          (corner / 2 == 0 ? y.weights[0] : y.weights[1]) = 0;
-          (corner % 2 == 0 ? x.weights[0] : x.weights[1]) = 0;
-        }
         Vector<float, N> value = {};
-        map.add_point(value, y, x);
-        keep_largest(value, is_first ? value : best);
-        best = value;
-        is_first = false;
+        map.add_point(value, of_pixels ? only_one(down[row], corner / 2) : down[row],
+                      of_pixels ? only_one(across[column], corner % 2) : across[column]);
+#pragma unroll
+        for (int lane = 0; lane < N; ++lane) {
+          best[lane] = row + column + corner == 0 ? value[lane] : maximum(best[lane], value[lane]);
+        }
       }
     }
   }
