@@ -31,14 +31,15 @@ def runs_of(case: Case, device: str, threads: int) -> tuple[Callable[[], Any], C
     session = mini_infer.InferenceSession(
         case.model(), device=device, threads=threads, cpu_fallback="error"
     )
+    output = torch.zeros_like(case.peer(*tensors.values()), memory_format=torch.contiguous_format)
     binding = session.io_binding()
-    binding.bind_output("y", device)
+    binding.bind_ortvalue_output("y", mini_infer.OrtValue.from_dlpack(output))
     for name, tensor in tensors.items():
         binding.bind_ortvalue_input(name, mini_infer.OrtValue.from_dlpack(tensor))
 
     def ours() -> Any:
         session.run_with_iobinding(binding)
-        return binding
+        return output
 
     def peer() -> Any:
         result = case.peer(*tensors.values())
@@ -63,7 +64,7 @@ def main() -> None:
         if options.names and make_case.__name__ not in options.names:
             continue
         runs = runs_of(make_case(), options.device, options.threads)
-        actual, expected = runs[0]().copy_outputs_to_cpu()[0], runs[1]().cpu().numpy()
+        actual, expected = (run().cpu().numpy() for run in runs)
         error = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
         if not error <= TOLERANCE:
             sys.exit(f"{make_case.__name__} is wrong by {error:.1e}")

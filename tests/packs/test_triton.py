@@ -1,6 +1,7 @@
 """Triton kernels, compiled ahead of time. scripts/test installs no Triton, so these may skip."""
 
 import importlib.util
+import re
 import subprocess
 import sys
 
@@ -124,8 +125,14 @@ def test_the_pack_needs_neither_python_nor_the_toolkit(built):
 @needs_triton
 @needs_gpu
 def test_every_configuration_is_a_tactic_that_passes_the_check(built):
-    report = cli_json("check", built / "my_clip_triton.so", "--case", built.parent / "case")
-    assert all(f"BLOCK={block}," in str(report) for block in (256, 1024, 4096)), report
+    case, pack = built.parent / "case", built / "my_clip_triton.so"
+    log = cli("inspect", case / "model.onnx", device="cuda", pack_dirs=[built], log_level="debug")
+    timed = re.findall(r"tactic BLOCK=(\d+),num_warps=\d,num_stages=3: [\d.]+ us", log.stderr)
+    assert set(timed) == {"256", "1024", "4096"}
+
+    checks = cli_json("check", pack, "--case", case)["checks"]
+    passed = {each["check"] for each in checks if each["outcome"] == "passed"}
+    assert {"tactics", "recording", "answers"} <= passed
 
 
 def require_one_graph(folder, model, sets, **settings):
