@@ -4,11 +4,13 @@ import ctypes
 import functools
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any
 
 from mini_infer import _core
+
+_REMEMBERED_STREAMS = 256
 
 
 @functools.cache
@@ -24,11 +26,20 @@ def current_gpu() -> int:
     return gpu.value
 
 
-def _for_cupy(cupy: Any, stream: int, gpu: int) -> Any:
+# These two only wrap the address, so they serve a later stream that has it too.
+@functools.lru_cache(_REMEMBERED_STREAMS)
+def _for_torch(stream: int, gpu: int) -> Any:
+    torch = sys.modules["torch"]
+    return torch.cuda.ExternalStream(stream, gpu) if torch.cuda.is_available() else None
+
+
+@functools.lru_cache(_REMEMBERED_STREAMS)
+def _for_cupy(stream: int, gpu: int) -> Any:
     """CuPy 14 warns of the only way that CuPy 13 has."""
-    if hasattr(cupy.cuda.Stream, "from_external"):
-        return cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream)))
-    return cupy.cuda.ExternalStream(stream, gpu)
+    cuda = sys.modules["cupy"].cuda
+    if hasattr(cuda.Stream, "from_external"):
+        return cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream)))
+    return cuda.ExternalStream(stream, gpu)
 
 
 def on_engines_stream(
@@ -38,11 +49,11 @@ def on_engines_stream(
 
     def run_on_stream(call: _core.CallAccess) -> None:
         stream = call.handle("driver_stream", 1)
-        with ExitStack() as scopes:
-            if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
-                scopes.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(stream, gpu)))
-            if cupy := sys.modules.get("cupy"):
-                scopes.enter_context(_for_cupy(cupy, stream, gpu))
+        torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+        with (
+            torch.cuda.stream(_for_torch(stream, gpu)) if torch else nullcontext(),
+            _for_cupy(stream, gpu) if cupy else nullcontext(),
+        ):
             run(call)
 
         # Its first work would have gone to another stream, and so out of order.
