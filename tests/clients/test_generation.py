@@ -118,6 +118,7 @@ SIZES = {
     "num_key_value_heads": 2,
     "max_position_embeddings": 1024,
     "initializer_range": 0.15,
+    "tie_word_embeddings": False,  # Or else a random Gemma only repeats its last token.
     "bos_token_id": 1,
     "eos_token_id": 2,
     "pad_token_id": 0,
@@ -128,7 +129,7 @@ FAMILIES = {
     "qwen3": {"head_dim": 32},
     "gemma": {"head_dim": 32},
     "gemma2": WINDOWED,
-    "gemma3_text": WINDOWED | {"layer_types": ["sliding_attention", "full_attention"]},
+    "gemma3_text": WINDOWED | {"num_hidden_layers": 6},  # The sixth has no window.
     "phi": {"num_key_value_heads": 4},
     "phi3": {"original_max_position_embeddings": 1024},
 }

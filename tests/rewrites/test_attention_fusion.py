@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from graph_builder import Graph
+from onnx import TensorProto
 from spellings import (
     LOWEST,
     eager_attention,
@@ -15,6 +16,7 @@ from spellings import (
 from support import randn
 
 HEADS, SIZE, WIDTH = 3, 4, 12
+FLOAT, FLOAT16 = TensorProto.FLOAT, TensorProto.FLOAT16
 
 CORES = pytest.mark.parametrize("core", [eager_attention, sdpa_attention], ids=["eager", "sdpa"])
 
@@ -231,3 +233,28 @@ def test_standard_attention_is_fused(rank, masked):
         heads = [split_heads(g, operand, SIZE) for operand in operands]
         y = merge_heads(g, g.Attention(*heads, mask or None, scale=0.7))
     g.check(y, has=["FusedAttention"], lacks=["Transpose"])
+
+
+def widened_softmax(g, scores, values, is_open):
+    """As Transformers' eager attention is exported in float16."""
+    mask = g.Where(is_open, np.array(0, np.float16), np.array(-65504, np.float16))
+    weights = g.Softmax(g.Cast(g.Add(scores, mask), to=FLOAT), axis=-1)
+    return g.MatMul(g.Cast(weights, to=FLOAT16), values)
+
+
+def widened_from_the_mask_on(g, scores, values, is_open, closed=LOWEST):
+    weights = g.Softmax(g.Add(g.Cast(scores, to=FLOAT), g.Where(is_open, 0.0, closed)), axis=-1)
+    return g.Cast(g.MatMul(weights, g.Cast(values, to=FLOAT)), to=FLOAT16)
+
+
+def with_a_wide_bias(*arguments):
+    return widened_from_the_mask_on(*arguments, closed=-3.0)
+
+
+@pytest.mark.parametrize("rest", [widened_softmax, widened_from_the_mask_on, with_a_wide_bias])
+def test_casts_to_float32_inside_a_16_bit_attention(rest):
+    g = Graph()
+    query, keys, values = (g.Cast(x, to=FLOAT16) for x in separate_heads(g))
+    is_open = g.input(1, 1, 4, 4, dtype=bool, make=lambda *dims: np.tri(4, dtype=bool)[None, None])
+    steps = g.check(rest(g, g.MatMul(query, keys), values, is_open))
+    assert ("FusedAttention" in steps) == (rest is not with_a_wide_bias)

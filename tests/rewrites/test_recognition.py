@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from graph_builder import Graph
+from onnx import TensorProto
 from spellings import (
     SPELLED_ACTIVATIONS,
     erf_gate,
@@ -67,6 +68,13 @@ def test_near_miss_stays(name):
 def test_layer_norm_is_recognised(opset):
     g = Graph(opset)
     g.check(layer_norm(g, g.input("batch", "seq", 7), 7), plan=["LayerNormalization"])
+
+
+def test_a_16_bit_norm_loses_its_casts_and_takes_its_weights():
+    g = Graph()
+    x = g.input("batch", 7, dtype=np.float16, make=lambda *dims: np.float16(900 * randn(*dims)))
+    normalised = g.Cast(normalize(g, g.Cast(x, to=TensorProto.FLOAT)), to=TensorProto.FLOAT16)
+    g.check(g.Mul(np.float16(randn(7)), normalised), plan=["LayerNormalization"])
 
 
 def test_layer_norm_over_two_axes_without_weights():

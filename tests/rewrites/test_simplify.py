@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from graph_builder import Graph
 from onnx import TensorProto
-from support import ints
+from support import ints, randn
 
 END = np.iinfo(np.int64).max
 
@@ -93,3 +93,10 @@ def test_spatial_mean_becomes_pooling(keepdims):
 def test_other_means_stay(axes):
     g = Graph()
     g.check(g.ReduceMean(g.input("batch", 3, 4, 5), axes), plan=["ReduceMean"])
+
+
+def test_a_product_of_a_column_and_a_row_is_a_mul():
+    g = Graph()
+    x = g.input("batch", 1, "seq")
+    column = g.Expand(randn(1, 5, 1), g.Concat(g.Shape(x, end=1), [1, 1], axis=0))
+    g.check(g.MatMul(column, x), plan=["Mul"])

@@ -1,5 +1,6 @@
 #include "plugin_packs/common/fusion/attention_heads.h"
 
+#include "mini_infer/sdk/builder.h"
 #include "plugin_packs/common/fusion/element_order.h"
 #include "plugin_packs/common/onnx/patterns.h"
 
@@ -112,6 +113,20 @@ bool is_all_zero(Value value) {
   return std::all_of(bytes, bytes + tensor.bytes(), [](char byte) { return byte == 0; });
 }
 
+// The lowest float32 becomes the lowest number of the type, and not -inf.
+Value narrowed_mask(Patch& patch, Node where, DataType dtype) {
+  const float lowest = dtype == DataType::kFloat16 ? -Half::kMax : -BFloat16::kMax;
+  const auto narrowed = [&](Value entry) {
+    const float number = *scalar(entry);
+    return add_filled(patch, dtype, *numbers(entry.shape()),
+                      std::isinf(number) ? number : std::max(number, lowest));
+  };
+  return patch
+      .add_node({"", "Where", 16},
+                {where.input(0), narrowed(where.input(1)), narrowed(where.input(2))})
+      .output();
+}
+
 }  // namespace
 
 HeadsInRows find_in_rows(Patch& patch, Value heads, bool through_factors) {
@@ -119,6 +134,7 @@ HeadsInRows find_in_rows(Patch& patch, Value heads, bool through_factors) {
 }
 
 void replace_heads_by_rows(Patch& patch, Value result, Value rows) {
+  rows = Builder(patch).cast(rows, result.dtype());
   const Heads heads = Heads::of(result);
   const ElementOrder merged = ElementOrder::linear(rows.shape());
   std::optional<ElementOrder> order = heads.order_in_rows(heads.width());
@@ -145,7 +161,22 @@ void replace_heads_by_rows(Patch& patch, Value result, Value rows) {
   }
 }
 
-Value compact_mask(Patch& patch, Value mask, bool has_heads_axis) {
+bool mask_fits_type(Value mask, DataType dtype) {
+  if (!mask || mask.dtype() == dtype) {
+    return true;
+  }
+  const auto opens_or_closes = [](Value entry) {
+    const std::optional<float> number = scalar(entry);
+    return number && (*number == 0 || *number <= std::numeric_limits<float>::lowest());
+  };
+  const Node where = made_by(mask, "Where");
+  return where && opens_or_closes(where.input(1)) && opens_or_closes(where.input(2));
+}
+
+Value compact_mask(Patch& patch, Value mask, DataType dtype, bool has_heads_axis) {
+  if (mask && mask.dtype() != dtype) {
+    mask = narrowed_mask(patch, mask.producer(), dtype);
+  }
   if (is_expand(mask.producer())) {
     mask = mask.producer().input(0);
   }
@@ -191,7 +222,7 @@ void replace_headwise_attention(const Target& target, const HeadwiseAttention& a
                                   attention.zero_nan_rows,
                                   attention.zero_masked_rows};
 
-  const Value mask = compact_mask(patch, attention.mask, rank == 4);
+  const Value mask = compact_mask(patch, attention.mask, attention.query.dtype(), rank == 4);
   const Node fused =
       patch.add_node(target.op(kFusedAttention), {query.rows, key.rows, value.rows, mask}, param);
   replace_heads_by_rows(patch, attention.result, fused.output());

@@ -37,7 +37,11 @@ HeadsInRows find_in_rows(sdk::Patch& patch, sdk::Value heads, bool through_facto
 // Replaces the furthest descendant of `result` that has merged its heads into rows again.
 void replace_heads_by_rows(sdk::Patch& patch, sdk::Value result, sdk::Value rows);
 
+// Whether the mask has that type, or only opens and closes keys and so loses nothing in it.
+bool mask_fits_type(sdk::Value mask, sdk::DataType dtype);
+
 // The least that FusedAttention must read of an additive mask: nothing if it is all zero.
-sdk::Value compact_mask(sdk::Patch& patch, sdk::Value mask, bool has_heads_axis);
+sdk::Value compact_mask(sdk::Patch& patch, sdk::Value mask, sdk::DataType dtype,
+                        bool has_heads_axis);
 
 }  // namespace mini_infer::fusion

@@ -12,6 +12,19 @@ namespace {
 
 using namespace onnx_ops;
 
+// A 16-bit export may cast parts of its attention to float32, in which the fused one sums anyway.
+Value before_widening(Value value) {
+  const Node cast = made_by(value, "Cast");
+  const bool widens =
+      cast && is_16_bit_float(cast.input(0).dtype()) && value.dtype() == DataType::kFloat32;
+  return widens ? cast.input(0) : value;
+}
+
+Value after_narrowing(Value value, DataType dtype) {
+  const Node cast = only_read_by(value, "Cast");
+  return cast && cast.output().dtype() == dtype ? cast.output() : value;
+}
+
 // Matches MatMul(query, key) with any scalar factors, where nothing else reads the steps.
 std::optional<HeadwiseAttention> match_scores(Value scores) {
   const Shape shape = scores.shape();
@@ -23,6 +36,10 @@ std::optional<HeadwiseAttention> match_scores(Value scores) {
                                .key = product.input(1),
                                .key_transposed = true,
                                .scale = scale};
+    }
+    if (before_widening(scores) != scores) {
+      scores = before_widening(scores);
+      continue;
     }
     const WithScalar factor = split_factor(scores);
     scale *= factor.number;
@@ -94,19 +111,30 @@ Value additive_mask(Patch& patch, Value mask, DataType dtype) {
 }  // namespace
 
 std::optional<HeadwiseAttention> match_spelled_attention(Node softmax) {
-  const Value logits = softmax.input(0);
+  const Value given = softmax.input(0);
+  const Value logits = given.sole_consumer() ? before_widening(given) : given;
   auto attention = match_masked_scores(logits);
   if (!attention || softmax_axes(softmax).first != logits.rank() - 1) {
     return std::nullopt;
   }
 
-  const Value guarded = after_nan_guard(softmax.output());
-  const Value weights = guarded ? guarded : softmax.output();
+  const DataType dtype = attention->query.dtype();
+  const Value shares = after_narrowing(softmax.output(), dtype);
+  const Value guarded = after_nan_guard(shares);
+  const Value weights = after_narrowing(guarded ? guarded : shares, dtype);
   const Node product = only_read_by(weights, "MatMul");
   if (!product || product.input(0) != weights) {
     return std::nullopt;
   }
-  attention->value = product.input(1);
+
+  const auto narrowed = [&](Value value) {
+    return value && value.dtype() != dtype ? before_widening(value) : value;
+  };
+  attention->value = narrowed(product.input(1));
+  attention->mask = narrowed(attention->mask);
+  if (attention->value.dtype() != dtype || !mask_fits_type(attention->mask, dtype)) {
+    return std::nullopt;
+  }
   attention->result = product.output();
   attention->zero_nan_rows = static_cast<bool>(guarded);
   return attention;
@@ -143,12 +171,13 @@ void fuse_standard_attention(const Target& target, Node node, Patch& patch) {
                                 .zero_masked_rows = static_cast<bool>(mask)},
                                patch);
   } else if (param.q_num_heads == param.kv_num_heads && value.dim(-1).is(query.dim(-1))) {
-    const Node fused = patch.add_node(
-        target.op(kFusedAttention), {query, key, value, compact_mask(patch, mask, true)},
-        FusedAttentionParam{.heads = *param.q_num_heads,
-                            .head_size = *head_size,
-                            .scale = scale,
-                            .zero_masked_rows = static_cast<bool>(mask)});
+    const Node fused =
+        patch.add_node(target.op(kFusedAttention),
+                       {query, key, value, compact_mask(patch, mask, query.dtype(), true)},
+                       FusedAttentionParam{.heads = *param.q_num_heads,
+                                           .head_size = *head_size,
+                                           .scale = scale,
+                                           .zero_masked_rows = static_cast<bool>(mask)});
     patch.replace(node.output(), fused.output());
   }
 }

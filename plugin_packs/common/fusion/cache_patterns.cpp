@@ -92,7 +92,7 @@ void fuse_spelled_cache(const Target& target, Node softmax, Patch& patch) {
   draft.set_operand(kQuery, find_in_rows(patch, query, /*through_factors=*/true));
   draft.set_operand(kKey, find_in_rows(patch, added, false));
   draft.set_operand(kValue, find_in_rows(patch, values.input(1), false));
-  draft.inputs[kMask] = compact_mask(patch, attention->mask, true);
+  draft.inputs[kMask] = compact_mask(patch, attention->mask, query.dtype(), true);
   draft.inputs[CacheDraft::Param::kPastKeys] = keys.input(0);
   draft.inputs[CacheDraft::Param::kPastValues] = values.input(0);
 

@@ -84,7 +84,12 @@ void outer_product_to_mul(Node node, Patch& patch) {
   const auto unexpanded = [](Value value) {
     return is_expand(value.producer()) ? value.producer().input(0) : value;
   };
-  const Value outer = patch.add_node({"", "Mul", 14}, {unexpanded(a), unexpanded(b)}).output();
+  const std::vector<Value> factors = {unexpanded(a), unexpanded(b)};
+  if (std::ranges::none_of(factors, &Value::is_constant)) {
+    return;
+  }
+
+  const Value outer = patch.add_node({"", "Mul", 14}, factors).output();
   patch.replace(
       node.output(),
       patch.add_node({"", "Expand", 13}, {outer, patch.add_shape(node.output().shape())}).output());
