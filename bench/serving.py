@@ -93,7 +93,7 @@ def serving(command: list[str], **variables: object) -> Iterator[int]:
 
 
 def contestants(args: argparse.Namespace) -> dict[str, Any]:
-    """The peer is tried in the three ways in which it can be given all the cores."""
+    """The peer is tried in the ways in which it can be given all the cores."""
     cores = len(os.sched_getaffinity(0))
     ours = [
         "mini_infer",
@@ -116,12 +116,15 @@ def contestants(args: argparse.Namespace) -> dict[str, Any]:
             PEER_THREADS_OF_A_RUN=threads_of_a_run,
         )
 
-    return {
+    servers = {
         "Mini-Infer": serving(ours),
         "ONNX Runtime, one run on all cores": peer(1, 1, cores),
         "ONNX Runtime, a run on each core": peer(1, cores, 1),
         "ONNX Runtime, a process on each core": peer(cores, 1, 1),
     }
+    if cores >= 8:
+        servers["ONNX Runtime, four processes"] = peer(4, cores // 4, 1)
+    return servers
 
 
 def load(port: int, scratch: Path, clients: int, seconds: int) -> dict[str, float]:
@@ -189,11 +192,12 @@ def main() -> None:
             if largest_error(port, texts[: len(expected)], expected) > tolerance:
                 raise SystemExit(f"{name}: a vector is wrong")
 
-        # They take turns, so that a change in the machine's speed reaches all.
+        # They take turns, so that a change in the machine's speed reaches all. The first round only
+        # warms them up.
         rounds = [
             {name: load(port, scratch, args.clients, args.seconds) for name, port in ports.items()}
-            for _ in range(args.rounds)
-        ]
+            for _ in range(1 + args.rounds)
+        ][1:]
         cost = cost_of_serving(Client(ports["Mini-Infer"]), embedder, texts[:50])
 
     for name in ports:
