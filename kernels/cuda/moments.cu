@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   const T* column = x + min(first_channel + vector * N, stretches.channels - N);
   const Vector<float, N> origin = load<N>(column);
   float2 sums[N] = {};
-#pragma unroll 4
+#pragma unroll 8
   for (int pixel = threadIdx.x / stretches.band_vectors; pixel < pixels;
        pixel += kBlockThreads / stretches.band_vectors) {
     const Vector<float, N> values = load<N>(column + pixel * stretches.channels);

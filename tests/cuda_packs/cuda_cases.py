@@ -285,7 +285,7 @@ def recurrent_layer(op, steps, batch, hidden, *, whole=False, **attributes):
 
 
 def recurrent():
-    """The sizes reach one block, a cluster, a launch for each step, and weights in parts."""
+    """The sizes reach one block, a cluster, the whole device, and a launch for each step."""
     both = {"direction": "bidirectional", "whole": True}
     for op in ["RNN", "GRU", "LSTM"]:
         yield recurrent_layer(op, 7, 1, 5)
@@ -295,6 +295,8 @@ def recurrent():
     for hidden in [40, 256, 700]:
         yield recurrent_layer("GRU", 6, 9, hidden, linear_before_reset=1, **both)
     yield recurrent_layer("LSTM", 5, 300, 128, **both)
+    yield recurrent_layer("LSTM", 40, 20, 650, whole=True)
+    yield recurrent_layer("LSTM", 3, 150, 900, **both)
     yield recurrent_layer("LSTM", 2, 2, 1500)
     yield recurrent_layer("LSTM", 5, 2, 16, clip=0.7, input_forget=1)
     yield recurrent_layer("LSTM", 5, 2, 16, activations=["HardSigmoid", "Tanh", "Relu"])

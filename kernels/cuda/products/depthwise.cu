@@ -59,10 +59,11 @@ __global__ void pixel_kernel(DirectProblem<T> problem) {
   store(problem.y + offset, sums);
 }
 
-// A thread makes a strip of neighbouring pixels, whose windows share most of their loads.
+// A thread makes a strip of pixels whose windows share most of their loads: neighbours, or pixels
+// as far apart as a dilated filter's taps.
 template <typename T, int kWidth, int kStride>
 __global__ void __launch_bounds__(kThreads)
-    strip_kernel(DirectProblem<T> problem, int threads, Divisor strips_per_row) {
+    strip_kernel(DirectProblem<T> problem, int threads, Divisor strips_per_row, Divisor spacing) {
   using Values = Vector<float, kStripChannels>;
   constexpr int kSpan = (kStripPixels - 1) * kStride + kWidth;
 
@@ -74,7 +75,13 @@ __global__ void __launch_bounds__(kThreads)
   const int channels = problem.output_channels.value();
   int position = global_thread_index() * kStripChannels;
   const int channel = problem.output_channels.split(position);
-  const int first_column = strips_per_row.split(position) * kStripPixels;
+  int stretch = strips_per_row.split(position);
+  const int phase = spacing.split(stretch);
+  const int first_column = stretch * kStripPixels * spacing.value() + phase;
+  const int step = spacing.value() * channels;
+  if (first_column >= windows.width.output) {
+    return;
+  }
   const int first_pixel = position * windows.width.output + first_column;
   const WindowCorner corner = windows(first_pixel);
 
@@ -88,8 +95,8 @@ __global__ void __launch_bounds__(kThreads)
     Vector<T, kStripChannels> stored[kSpan] = {};
 #pragma unroll
     for (int j = 0; j < kSpan; ++j) {
-      if (windows.contains(row, corner.left + j)) {
-        stored[j] = load_raw<kStripChannels>(x + j * channels);
+      if (windows.contains(row, corner.left + j * spacing.value())) {
+        stored[j] = load_raw<kStripChannels>(x + j * step);
       }
     }
 #pragma unroll
@@ -107,19 +114,19 @@ __global__ void __launch_bounds__(kThreads)
     }
   }
 
-  const int pixels = windows.width.output - first_column;
+  const int pixels = spacing.divide(windows.width.output - first_column - 1) + 1;
   const int offset = first_pixel * channels + channel;
 #pragma unroll
   for (int pixel = 0; pixel < kStripPixels; ++pixel) {
     if (pixel < pixels) {
-      sums[pixel] += problem.template addends<kStripChannels>(offset + pixel * channels, channel);
+      sums[pixel] += problem.template addends<kStripChannels>(offset + pixel * step, channel);
     }
   }
   activate_all<T>(problem.activation, sums);
 #pragma unroll
   for (int pixel = 0; pixel < kStripPixels; ++pixel) {
     if (pixel < pixels) {
-      store(problem.y + offset + pixel * channels, sums[pixel]);
+      store(problem.y + offset + pixel * step, sums[pixel]);
     }
   }
 }
@@ -143,7 +150,7 @@ OwnKernel by_pixel(const Convolution& convolution) {
 // Null for a window that has no kernel.
 template <typename T>
 auto strip_kernel_for(const WindowAxis& width) -> decltype(&strip_kernel<T, 3, 1>) {
-  if (width.dilation != 1 || width.stride > 2) {
+  if (width.stride > (width.dilation == 1 ? 2 : 1) || width.dilation > width.output) {
     return nullptr;
   }
   switch (width.size) {
@@ -165,13 +172,15 @@ std::optional<OwnKernel> by_strip(const Convolution& convolution) {
       convolution.output_channels % kStripChannels != 0) {
     return std::nullopt;
   }
-  const int64_t strips_per_row = ceil_div(convolution.width.output, kStripPixels);
+  const int64_t spacing = convolution.width.dilation;
+  const int64_t strips_per_row =
+      ceil_div(convolution.width.output, kStripPixels * spacing) * spacing;
   const int64_t threads = convolution.batch * convolution.height.output * strips_per_row *
                           convolution.output_channels / kStripChannels;
   return OwnKernel{"depthwise_strips", [=](const ConvolutionBuffers& buffers, cudaStream_t stream) {
                      launch(kernel, {dim3(ceil_div(threads, kThreads)), dim3(kThreads)}, stream,
                             DirectProblem<T>(convolution, buffers), to_index(threads),
-                            Divisor(strips_per_row));
+                            Divisor(strips_per_row), Divisor(spacing));
                    }};
 }
 

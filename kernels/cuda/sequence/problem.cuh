@@ -15,6 +15,8 @@ constexpr int kMostWarps = 16;
 constexpr int kChunkBytes = kWarpSize * kVectorBytes;
 constexpr int kChunkVectors = 4;
 
+constexpr int kLineBytes = 128;
+
 struct Problem {
   Recurrence layer;
   RecurrenceBuffers buffers;
@@ -39,7 +41,7 @@ struct Problem {
   __device__ int step_of(int round) const { return rounds_per_step() == 2 ? round / 2 : round; }
 
   // The workspace has the weights as [direction, warp, chunk, gate], then the shared state twice,
-  // for even and odd rounds, and then h and c in fp32.
+  // for even and odd rounds, a counter for each direction and tile, and h and c in fp32.
   __host__ __device__ int64_t weights_bytes() const {
     return int64_t{layer.directions} * warps * chunks * layer.cell * kChunkBytes;
   }
@@ -55,8 +57,17 @@ struct Problem {
            (int64_t{direction} * tiles + tile) * chunks * kChunkBytes;
   }
 
+  __host__ __device__ int64_t counters_bytes() const {
+    return int64_t{layer.directions} * tiles * kLineBytes;
+  }
+
+  __device__ unsigned* counter(int direction, int tile) const {
+    return reinterpret_cast<unsigned*>(shared_state(2, 0, 0) +
+                                       (direction * tiles + tile) * kLineBytes);
+  }
+
   __device__ float2* exact_state() const {
-    return reinterpret_cast<float2*>(shared_state(2, 0, 0));
+    return reinterpret_cast<float2*>(shared_state(2, 0, 0) + counters_bytes());
   }
 
   // Where an item's units start in a tensor that has `steps` states for each direction.

@@ -1,10 +1,11 @@
 // A warp owns eight units for eight items of the batch. In each round it multiplies the whole state
 // by its units' weights, applies the cell, and shares its part of the new state with the others.
 //
-// Where one cluster's shared memory holds all the weights, one launch runs every round, with the
-// cluster's barrier between them. Otherwise each round is a launch, which fetches its weights while
-// the one before it still runs.
+// If the weights fit into shared memory, one launch runs every round: that of one cluster for each
+// tile where it can, since a cluster's barrier is the quickest, and else that of the whole device.
+// Otherwise each round is a launch, which fetches its weights while the one before it still runs.
 #include <algorithm>
+#include <atomic>
 #include <optional>
 
 #include "kernels/cuda/sequence/state_product.cuh"
@@ -54,6 +55,10 @@ __global__ void start_kernel(const __grid_constant__ Problem problem) {
     return;
   }
 
+  if (unit == 0 && item % kTileItems == 0) {
+    *problem.counter(direction, item / kTileItems) = 0;
+  }
+
   float2 state = {};
   if (unit < problem.layer.hidden && item < problem.layer.batch) {
     const int64_t offset = problem.offset_of(direction, item) + unit;
@@ -67,28 +72,64 @@ __global__ void start_kernel(const __grid_constant__ Problem problem) {
   }
 }
 
-// The barrier between rounds, in two halves so that a thread can load and store in between.
-__device__ void finish_round() {
-#if __CUDA_ARCH__ >= 900
-  if (gridDim.z > 1) {
-    asm volatile("barrier.cluster.arrive.release;" ::: "memory");
-  }
-#endif
-}
+// Between rounds, for the blocks that share a state. It has two halves, so that a thread can load
+// and store in between.
+class RoundBarrier {
+ public:
+  // Without a counter, those blocks are one cluster.
+  __device__ explicit RoundBarrier(unsigned* counter) : counter_(counter) {}
 
-__device__ void wait_for_round() {
+  __device__ void arrive() {
+    if (counter_ != nullptr) {
+      expected_ += gridDim.z;
+      __syncthreads();
+      if (is_leader()) {
+        asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter_) : "memory");
+      }
+    } else if (gridDim.z > 1) {
 #if __CUDA_ARCH__ >= 900
-  if (gridDim.z > 1) {
-    asm volatile("barrier.cluster.wait.acquire;" ::: "memory");
-    return;
-  }
+      asm volatile("barrier.cluster.arrive.release;" ::: "memory");
 #endif
-  __syncthreads();
-}
+    }
+  }
+
+  __device__ void wait() const {
+    if (counter_ == nullptr && gridDim.z > 1) {
+#if __CUDA_ARCH__ >= 900
+      asm volatile("barrier.cluster.wait.acquire;" ::: "memory");
+#endif
+      return;
+    }
+    while (counter_ != nullptr && is_leader() && static_cast<int>(arrivals() - expected_) < 0) {
+    }
+    __syncthreads();
+  }
+
+ private:
+  __device__ static bool is_leader() { return (threadIdx.x | threadIdx.y | threadIdx.z) == 0; }
+
+  __device__ unsigned arrivals() const {
+    unsigned count = 0;
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(count) : "l"(counter_) : "memory");
+    return count;
+  }
+
+  unsigned* counter_;
+  unsigned expected_ = 0;
+};
+
+// The rounds from `first` up to `last`.
+struct Rounds {
+  int slab;
+  int first;
+  int last;
+  bool spans_device = false;
+};
 
 template <typename T>
 __global__ void __launch_bounds__(kMostWarps* kWarpSize)
-    rounds_kernel(const __grid_constant__ Problem problem, int slab, int first, int last) {
+    rounds_kernel(const __grid_constant__ Problem problem, Rounds rounds) {
+  const auto [slab, first, last, spans_device] = rounds;
   extern __shared__ uint4 memory[];
   const Place place;
   const StateProduct<T> product(problem, place, slab, memory);
@@ -99,17 +140,18 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize)
   unit.fetch_input(first);
   wait_for_previous_kernel();
 
+  RoundBarrier barrier(spans_device ? problem.counter(place.direction, blockIdx.x) : nullptr);
   unit.read_state();
   for (int round = first; round < last; ++round) {
     if (round > first) {
-      wait_for_round();
+      barrier.wait();
     }
 
     Pair products[kMostGates] = {};
     product.multiply(round, products);
     unit.advance(round, products);
     if (round + 1 < last) {
-      finish_round();
+      barrier.arrive();
       unit.fetch_input(round + 1);
     }
     unit.write_step(round);
@@ -135,17 +177,20 @@ struct Tiling {
             dim3(kWarpSize, unit_warps, tile_warps), shared_bytes(problem)};
   }
 
+  bool has_a_multiprocessor_for_each_block(const Problem& problem) const {
+    const dim3 count = grid(problem).blocks;
+    return int64_t{count.x} * count.y * count.z <= device_attribute(cudaDevAttrMultiProcessorCount);
+  }
+
+  bool fits_block(const Problem& problem) const {
+    return unit_warps * tile_warps <= kMostWarps && shared_bytes(problem) <= shared_memory_limit();
+  }
+
   // Tiles share a block's weights only once there are more blocks than multiprocessors.
   void share_weights(const Problem& problem) {
-    const auto blocks = [&] {
-      const dim3 count = grid(problem).blocks;
-      return int64_t{count.x} * count.y * count.z;
-    };
-    while (tile_warps < problem.tiles &&
-           blocks() > device_attribute(cudaDevAttrMultiProcessorCount)) {
+    while (tile_warps < problem.tiles && !has_a_multiprocessor_for_each_block(problem)) {
       const Tiling wider{unit_warps, tile_warps + 1, slab};
-      if (unit_warps * wider.tile_warps > kMostWarps ||
-          wider.shared_bytes(problem) > shared_memory_limit()) {
+      if (!wider.fits_block(problem)) {
         return;
       }
       *this = wider;
@@ -153,7 +198,7 @@ struct Tiling {
   }
 };
 
-std::optional<Tiling> tiling_for_one_launch(const Problem& problem, bool has_clusters) {
+std::optional<Tiling> tiling_for_clusters(const Problem& problem, bool has_clusters) {
   constexpr int kWarpsWorthNoCluster = 8;
   constexpr int kSchedulers = 4;
   constexpr int kLargestCluster = 8;
@@ -163,11 +208,48 @@ std::optional<Tiling> tiling_for_one_launch(const Problem& problem, bool has_clu
   const int blocks =
       wants_cluster ? std::min<int>(ceil_div(warps, kSchedulers), kLargestCluster) : 1;
   Tiling tiling{.unit_warps = static_cast<int>(ceil_div(warps, blocks)), .slab = problem.chunks};
-  if (tiling.unit_warps > kMostWarps || tiling.shared_bytes(problem) > shared_memory_limit()) {
+  if (!tiling.fits_block(problem)) {
     return std::nullopt;
   }
   tiling.share_weights(problem);
   return tiling;
+}
+
+// A block reads the state of each of its tiles in every round, so it has as few as it can.
+std::optional<Tiling> tiling_for_device(const Problem& problem) {
+  for (Tiling tiling{.slab = problem.chunks}; tiling.fits_block(problem); ++tiling.tile_warps) {
+    for (; tiling.fits_block(problem); ++tiling.unit_warps) {
+      if (tiling.has_a_multiprocessor_for_each_block(problem)) {
+        return tiling;
+      }
+    }
+    tiling.unit_warps = 1;
+  }
+  return std::nullopt;
+}
+
+// The blocks wait for each other, so they must all run at once. That is refused to a process that
+// has only a part of the device.
+bool try_to_launch_together(void (*kernel)(Problem, Rounds), const Grid& grid, cudaStream_t stream,
+                            const Problem& problem, const Rounds& rounds) {
+  static std::atomic<bool> was_refused = false;
+  if (was_refused) {
+    return false;
+  }
+  allow_all_shared_memory(reinterpret_cast<const void*>(kernel));
+  cudaLaunchAttribute together = {.id = cudaLaunchAttributeCooperative};
+  together.val.cooperative = 1;
+  const cudaLaunchConfig_t config = {grid.blocks, grid.threads, grid.shared_bytes,
+                                     stream,      &together,    1};
+
+  const cudaError_t status = cudaLaunchKernelEx(&config, kernel, problem, rounds);
+  if (status == cudaErrorCooperativeLaunchTooLarge) {
+    static_cast<void>(cudaGetLastError());
+    was_refused = true;
+    return false;
+  }
+  check(status, "launching a CUDA kernel");
+  return true;
 }
 
 Tiling tiling_for_each_round(const Problem& problem) {
@@ -185,18 +267,23 @@ void run(const Problem& problem, cudaStream_t stream) {
          problem);
 
   const auto kernel = rounds_kernel<T>;
-  if (const auto tiling = tiling_for_one_launch(problem, traits_of(kernel).has_clusters)) {
+  if (const auto tiling = tiling_for_clusters(problem, traits_of(kernel).has_clusters)) {
     Grid grid = tiling->grid(problem);
     grid.cluster_depth = grid.blocks.z;
-    return launch(kernel, grid, stream, problem, tiling->slab, 0, problem.rounds());
+    return launch(kernel, grid, stream, problem, Rounds{tiling->slab, 0, problem.rounds()});
+  }
+  if (const auto tiling = tiling_for_device(problem);
+      tiling && try_to_launch_together(kernel, tiling->grid(problem), stream, problem,
+                                       {tiling->slab, 0, problem.rounds(), true})) {
+    return;
   }
 
   // Even a layer of no steps needs a launch, which writes its final state.
   const Tiling tiling = tiling_for_each_round(problem);
   const Grid grid = tiling.grid(problem);
   for (int round = 0; round < std::max(problem.rounds(), 1); ++round) {
-    launch(kernel, grid, stream, problem, tiling.slab, round,
-           std::min(round + 1, problem.rounds()));
+    launch(kernel, grid, stream, problem,
+           Rounds{tiling.slab, round, std::min(round + 1, problem.rounds())});
   }
 }
 
@@ -204,7 +291,7 @@ void run(const Problem& problem, cudaStream_t stream) {
 
 size_t workspace_bytes(const Recurrence& layer) {
   const Problem problem(layer, {});
-  return problem.weights_bytes() + 2 * problem.shared_state_bytes() +
+  return problem.weights_bytes() + 2 * problem.shared_state_bytes() + problem.counters_bytes() +
          sizeof(float2) * layer.directions * layer.batch * layer.hidden;
 }
 

@@ -240,8 +240,9 @@ TEST_F(CudaProducts, GroupedAndDepthwiseConvolutions) {
                                   .width = random_window(30)});
   }
   for (const int size : {3, 5, 7}) {
-    for (const int stride : {1, 2}) {
-      const WindowAxis axis{19, 18 / stride + 1, size, stride, 1, size / 2, size / 2};
+    for (const auto& [stride, dilation] : {std::pair(1, 1), {2, 1}, {1, 2}, {1, 5}}) {
+      const int pad = size / 2 * dilation;
+      const WindowAxis axis{19, 18 / stride + 1, size, stride, dilation, pad, pad};
       check_all_tactics(Convolution{.type = Type::kFloat16,
                                     .batch = 2,
                                     .input_channels = 12,
