@@ -83,6 +83,9 @@ def elementwise():
     yield single("Cast", whole_numbers(9), to=TensorProto.BOOL)
     yield single("Cast", whole_numbers(9, dtype=np.float32), to=TensorProto.INT32)
     yield single("Cast", x, to=TensorProto.FLOAT16)
+    for axis in [-1, 0]:
+        classes = [np.int64(5), np.float32([-1, 2])]
+        yield single("OneHot", whole_numbers(4, 9), constants=classes, axis=axis)
     yield after_convolution("Mul", [randn(8, 1, 1)])
     yield after_convolution("Sub", [randn(7, 6)])
     yield chain(), {"x": x, "gate": randn(3, 1, 8)}
