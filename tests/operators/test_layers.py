@@ -125,6 +125,19 @@ def test_stft():
     check_node("STFT", randn(2, 301, 1), ints(7), randn(22), peer="ort")
 
 
+def test_no_faint_bin_cancels_to_zero(target):
+    """Kokoro divides by the real parts, so one bin of 0 + 0i makes all its sound NaN."""
+    window = np.hanning(21)[:-1].astype(np.float32)
+    constants = {"step": ints(5), "window": window}
+    feed = {"x": (0.03 + 1e-8 * randn(1, 20000, 1)).astype(np.float32)}
+    model = make_model(node("STFT", "x step window", "y"), feed, constants=constants)
+    frames = np.lib.stride_tricks.sliding_window_view(feed["x"][0, :, 0], 20)[::5]
+
+    expected = np.abs(np.fft.rfft(frames.astype(np.float64) * window))
+    magnitudes = np.hypot(*run(model, feed, **target)["y"][0].T).T
+    np.testing.assert_allclose(magnitudes, expected, rtol=1e-3, atol=1e-15)
+
+
 @pytest.mark.parametrize("length", [16, 20, 35, 97])
 @pytest.mark.parametrize("op", ["DFT", "STFT"])
 def test_a_real_bin_that_is_negative_has_the_phase_pi(op, length):

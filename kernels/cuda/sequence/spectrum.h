@@ -1,4 +1,4 @@
-// Fourier transforms in fp32, of any length.
+// Fourier transforms of float32 tensors, of any length.
 #pragma once
 
 #include <memory>
