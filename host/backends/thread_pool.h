@@ -1,12 +1,8 @@
 // The threads that every pack shares.
 #pragma once
 
-#include <pthread.h>
-
-#include <atomic>
 #include <cstdint>
 #include <memory>
-#include <vector>
 
 namespace mini_infer {
 
@@ -23,9 +19,9 @@ class ThreadPool {
 
   ~ThreadPool();
 
-  int size() const { return static_cast<int>(shares_.size()); }
+  int size() const { return size_; }
 
-  // Runs every task and waits. While the pool has another caller's job, this one works alone.
+  // Runs every task and waits. Callers whose jobs overlap divide the workers evenly.
   void run(int64_t task_count, Task task, void* user);
 
   template <class Body>
@@ -36,13 +32,7 @@ class ThreadPool {
   }
 
  private:
-  static constexpr size_t kCacheLine = 64;
-
-  // Neighbouring tasks, so that a thread meets the same data in one step after another.
-  struct alignas(kCacheLine) Share {
-    std::atomic<int64_t> next = 0;
-    int64_t end = 0;
-  };
+  class Crew;
 
   explicit ThreadPool(int size);
 
@@ -50,26 +40,8 @@ class ThreadPool {
   static void forget_workers_after_fork();
   static const int fork_handler_;
 
-  void start();
-  void announce_job();
-  void serve(int worker);
-  uint32_t await_job(uint32_t last_job);
-  void work(int worker);
-
-  std::vector<Share> shares_;
-  std::vector<pthread_t> workers_;
-
-  // A worker may join a job only while it is open, so the caller never waits for a late one.
-  alignas(kCacheLine) std::atomic<uint32_t> job_ = 0;
-  std::atomic<int> sleepers_ = 0;
-  std::atomic<int> started_ = 0;
-  std::atomic<bool> open_ = false;
-  std::atomic<bool> stopping_ = false;
-  Task task_ = nullptr;
-  void* user_ = nullptr;
-
-  alignas(kCacheLine) std::atomic<int> joined_ = 0;
-  alignas(kCacheLine) std::atomic<bool> busy_ = false;
+  int size_;
+  std::unique_ptr<Crew> crew_;
 };
 
 }  // namespace mini_infer

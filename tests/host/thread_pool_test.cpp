@@ -2,8 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <chrono>
 #include <thread>
+#include <vector>
 
 namespace mini_infer {
 namespace {
@@ -70,6 +72,32 @@ TEST(Threads, ServeSeveralCallersAtOnce) {
       }
     });
   }
+}
+
+// The first caller's tasks would keep every worker busy for as long as the second is waiting.
+TEST(Threads, LeaveALongJobForANewcomer) {
+  const auto pool = ThreadPool::shared(4);
+  std::atomic<bool> has_begun = false;
+  std::atomic<bool> is_over = false;
+  const std::jthread first([&] {
+    pool->for_each(1'000'000, [&](int64_t /*index*/) {
+      has_begun = true;
+      if (!is_over) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      }
+    });
+  });
+
+  while (!has_begun) {
+    std::this_thread::yield();
+  }
+  EXPECT_TRUE(has_a_second_thread(*pool));
+  is_over = true;
+}
+
+TEST(Threads, TakeAJobFromWithinATask) {
+  const auto pool = ThreadPool::shared(3);
+  pool->for_each(50, [&](int64_t /*index*/) { EXPECT_TRUE(runs_each_task_once(*pool, 9)); });
 }
 
 TEST(Threads, WakeFromSleep) {
