@@ -1,5 +1,5 @@
-// Gathers and scatters. Each turns its indices into checked offsets in the workspace, and then
-// moves the slices that lie there.
+// Gathers and scatters. Each turns its indices into checked offsets, and moves the slices that
+// lie there.
 #include "plugin_packs/common/onnx/indexing.h"
 
 #include "kernels/cpu/basic/indexing.h"
@@ -8,17 +8,7 @@
 namespace mini_infer::cpu_packs {
 namespace {
 
-// Where the indices point.
-struct Addressing {
-  struct Coordinate {
-    int64_t size;
-    int64_t stride;  // In slices.
-  };
-
-  StridedLoop places;  // A step for each index. Operand 1 is where an index of zeros would point.
-  std::vector<Coordinate> coordinates;
-  int64_t slice_length = 1;
-};
+using cpu::Addressing;
 
 Addressing address_axis(const Setup& setup, int64_t axis) {
   const AxisSplit data = split_at(setup.input(0), axis);
@@ -60,33 +50,26 @@ Addressing reserve_offsets(const Setup& setup, Addressing addressing) {
   return addressing;
 }
 
-const int64_t* find_offsets(const Call& call, const Addressing& addressing) {
-  const Tensor indices = call.input(1);
-  auto* offsets = call.workspace<int64_t>();
-  cpu::list_offsets(addressing.places, offsets, parallel_of(call));
+cpu::Indices indices_of(const Call& call) {
+  return {scalar_type(call.input(1)), call.input(1).raw()};
+}
 
-  const auto depth = static_cast<int64_t>(addressing.coordinates.size());
-  for (int64_t i = 0; i < depth; ++i) {
-    const auto [size, stride] = addressing.coordinates[i];
-    const cpu::IndexList list{scalar_type(indices),
-                              advance(indices.raw(), i * element_bytes(indices)),
-                              addressing.places.size(), depth};
-    if (const auto outside = cpu::add_indices(list, size, stride, offsets, parallel_of(call))) {
-      checked_index(*outside, size);
-    }
+void require_inside(const std::optional<cpu::IndexOutside>& outside) {
+  if (outside) {
+    checked_index(outside->index, outside->size);
   }
+}
+
+const int64_t* find_offsets(const Call& call, const Addressing& addressing) {
+  auto* offsets = call.workspace<int64_t>();
+  require_inside(cpu::find_offsets(addressing, indices_of(call), offsets, parallel_of(call)));
   return offsets;
 }
 
-// Each of `outer` blocks of the data is read with the same indices.
-void gather(const Call& call, const Addressing& addressing, int64_t outer = 1) {
-  const Tensor data = call.input(0);
-  cpu::gather_slices({.outer = outer,
-                      .source_length = data.size() / outer / addressing.slice_length,
-                      .slice_bytes = addressing.slice_length * element_bytes(data),
-                      .indices = find_offsets(call, addressing),
-                      .index_count = addressing.places.size()},
-                     data.raw(), call.output().raw(), parallel_of(call));
+void gather(const Call& call, const Addressing& addressing) {
+  require_inside(cpu::gather_by_indices(addressing, indices_of(call), element_bytes(call.input(0)),
+                                        call.input(0).raw(), call.output().raw(),
+                                        parallel_of(call)));
 }
 
 struct Gather : MovingPlugin<Gather, GatherParam> {
@@ -94,22 +77,28 @@ struct Gather : MovingPlugin<Gather, GatherParam> {
     return reserve_offsets(setup, address_axis(setup, param().axis));
   }
 
+  // Each block of the data is read with the same indices.
   void enqueue(const Call& call, const Addressing& addressing) const {
-    gather(call, addressing, split_at(call.input(0), param().axis).outer);
+    const Tensor data = call.input(0);
+    const AxisSplit blocks = split_at(data, param().axis);
+    cpu::gather_slices({.outer = blocks.outer,
+                        .source_length = blocks.length,
+                        .slice_bytes = addressing.slice_length * element_bytes(data),
+                        .indices = find_offsets(call, addressing),
+                        .index_count = addressing.places.size()},
+                       data.raw(), call.output().raw(), parallel_of(call));
   }
 };
 
 struct GatherElements : MovingPlugin<GatherElements, GatherParam> {
-  Addressing configure(const Setup& setup) const {
-    return reserve_offsets(setup, address_elements(setup, param().axis));
-  }
+  Addressing configure(const Setup& setup) const { return address_elements(setup, param().axis); }
 
   static void enqueue(const Call& call, const Addressing& addressing) { gather(call, addressing); }
 };
 
 struct GatherND : MovingPlugin<GatherND, GatherNDParam> {
   Addressing configure(const Setup& setup) const {
-    return reserve_offsets(setup, address_slices(setup, static_cast<int>(param().batch_dims)));
+    return address_slices(setup, static_cast<int>(param().batch_dims));
   }
 
   static void enqueue(const Call& call, const Addressing& addressing) { gather(call, addressing); }
@@ -124,7 +113,7 @@ class Scatter : public ComputingPlugin<Scatter, ScatterParam> {
     data_is_updates_ = node.input(0) == node.input(kUpdates);
     averages_ = param().kind() == ScatterReduction::kMean;
     if (param().kind() != ScatterReduction::kNone && !averages_) {
-      combine_ = cpu::find_kernel(combination(node.output().dtype()), computed_type(node.output()));
+      combine_ = combination(node.output().dtype());
     }
     return true;
   }
@@ -163,7 +152,7 @@ class Scatter : public ComputingPlugin<Scatter, ScatterParam> {
   bool of_slices_ = false;
   bool averages_ = false;
   bool data_is_updates_ = false;
-  cpu::RowKernel combine_;
+  std::optional<ElementOp> combine_;
 };
 
 REGISTER_PLUGIN(Gather, "", "Gather").accepts(movable_types());

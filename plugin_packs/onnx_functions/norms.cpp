@@ -191,7 +191,12 @@ void decompose_hardmax(Node node, Builder& build) {
   const Value lines = build.reshape(
       node.input(0), {product(shape, 0, first), length, product(shape, last, shape.size())});
   const Value winners = build.op("ArgMax", {lines}, ArgExtremumParam{.axis = 1});
-  build.replace(node.output(), build.op("Equal", {winners, build.range(length, 1)}));
+
+  // Indices of 32 bits are compared several times as fast.
+  const bool is_short = length.number().value_or(INT64_MAX) <= INT32_MAX;
+  const DataType index = is_short ? DataType::kInt32 : DataType::kInt64;
+  build.replace(node.output(), build.op("Equal", {build.cast(winners, index),
+                                                  build.cast(build.range(length, 1), index)}));
 }
 
 REGISTER_SCHEMA("", "GlobalLpPool", infer_global_lp_pool).versions(2);

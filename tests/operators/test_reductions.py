@@ -12,6 +12,11 @@ def test_reduction(kind, axes):
     check_node(f"Reduce{kind}", randn(3, 37, 5, 19), ints(axes))
 
 
+@pytest.mark.parametrize(("kind", "length"), [("Sum", 3), ("Min", 2), ("L2", 12), ("L1", 1)])
+def test_reduction_of_many_short_rows(kind, length):
+    check_node(f"Reduce{kind}", randn(5003, length), ints([1]))
+
+
 @pytest.mark.parametrize("dtype", NUMBERS)
 @pytest.mark.parametrize("kind", ["Sum", "Max", "Prod"])
 def test_reduction_of_each_type(kind, dtype):
@@ -49,10 +54,19 @@ def test_orderings_with_ties(axis, dtype):
     check_node("TopK", x, ints([4]), axis=axis, largest=0, outputs=2, expected=expected)
 
 
+@pytest.mark.parametrize("k", [1, 70, 2003])
+def test_top_k_of_rows_that_rise_fall_and_wander(k):
+    rising = np.arange(2003, dtype=np.float32) // 3
+    x = np.stack([rising, -rising, np.round(randn(2003) * 9)])
+    order = np.argsort(-x, kind="stable")[:, :k]
+    check_node("TopK", x, ints([k]), outputs=2, expected=[np.take_along_axis(x, order, 1), order])
+
+
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_running_totals(axis):
     x = randn(3, 5, 523)
     check_node("CumSum", x, ints(axis), exclusive=1, reverse=1)
+    check_node("CumSum", x, ints(axis))
     check_node("LogCumSumExp", x * 100, axis=axis, opset=29)
 
 

@@ -31,6 +31,7 @@ HWY_INLINE void copy_run(const T* source, int64_t source_step, T* target, int64_
       target[i] = value;
     }
   } else {
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) {
       target[i * target_step] = source[i * source_step];
     }
@@ -167,6 +168,7 @@ void gather_range(const SliceGather& gather, Bytes bytes, const void* source, vo
     const void* from = advance(source, row * gather.source_length * bytes);
     void* to = advance(target, row * count * bytes);
     const int64_t last = std::min(end - row * count, count);
+#pragma GCC unroll 4
     for (int64_t i = std::max<int64_t>(begin - row * count, 0); i < last; ++i) {
       std::memcpy(advance(to, i * bytes), advance(from, indices[i] * bytes), bytes);
     }

@@ -5,22 +5,77 @@
 #include <numeric>
 #include <span>
 
+#include "kernels/cpu/basic/copy.h"
+#include "kernels/cpu/sizes.h"
+
 namespace mini_infer::cpu {
 namespace {
 
-constexpr int64_t kIndicesPerTask = 8192;
+constexpr int64_t kElementsPerTask = 8192;
+
+// So many offsets stay in the nearest cache.
+constexpr int64_t kIndicesPerBlock = 1024;
 
 template <typename Index>
 std::optional<int64_t> add_index_range(const Index* indices, int64_t step, int64_t count,
                                        int64_t size, int64_t stride, int64_t* offsets) {
+#pragma GCC unroll 4
   for (int64_t i = 0; i < count; ++i) {
     const int64_t index = indices[i * step];
-    if (index < -size || index >= size) {
+    const int64_t place = index + (index >> 63 & size);
+    if (static_cast<uint64_t>(place) >= static_cast<uint64_t>(size)) {
       return index;
     }
-    offsets[i] += (index < 0 ? index + size : index) * stride;
+    offsets[i] += place * stride;
   }
   return std::nullopt;
+}
+
+std::optional<IndexOutside> find_block(const Addressing& addressing, const Indices& indices,
+                                       Range block, int64_t* offsets) {
+  const int64_t step = addressing.places.axes()[0].strides[1];
+  int64_t* next = offsets;
+  addressing.places.for_each_run(block.begin, block.end,
+                                 [&](const PerOperand& starts, int64_t count) {
+                                   const int64_t start = starts[1];
+#pragma omp simd
+                                   for (int64_t i = 0; i < count; ++i) {
+                                     next[i] = start + i * step;
+                                   }
+                                   next += count;
+                                 });
+
+  const int64_t depth = std::ssize(addressing.coordinates);
+  for (int64_t i = 0; i < depth; ++i) {
+    const Addressing::Coordinate axis = addressing.coordinates[i];
+    const auto add = [&]<typename Index>(const Index* first) {
+      return add_index_range(first + block.begin * depth + i, depth, block.size(), axis.size,
+                             axis.stride, offsets);
+    };
+    if (const auto index = indices.type == ScalarType::kInt64
+                               ? add(static_cast<const int64_t*>(indices.data))
+                               : add(static_cast<const int32_t*>(indices.data))) {
+      return IndexOutside{*index, axis.size};
+    }
+  }
+  return std::nullopt;
+}
+
+template <typename Visit>
+std::optional<IndexOutside> for_each_block(const Addressing& addressing, const Parallel& parallel,
+                                           Visit visit) {
+  std::mutex mutex;
+  std::optional<IndexOutside> outside;
+  const int64_t grain = kElementsPerTask / std::max<int64_t>(addressing.slice_length, 1);
+  parallel.for_ranges(addressing.places.size(), grain, [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin; first < end; first += kIndicesPerBlock) {
+      if (const auto found = visit(Range{first, std::min(first + kIndicesPerBlock, end)})) {
+        const std::lock_guard lock(mutex);
+        outside = found;
+      }
+    }
+  });
+  return outside;
 }
 
 // `updates` lists those that go to this one element.
@@ -41,38 +96,26 @@ T mean_with_updates(T element, const T* values, int64_t stride, std::span<const 
 
 }  // namespace
 
-void list_offsets(const StridedLoop& loop, int64_t* offsets, const Parallel& parallel) {
-  const int64_t step = loop.axes()[0].strides[1];
-  parallel.for_ranges(loop.size(), kIndicesPerTask, [&](int64_t begin, int64_t end) {
-    int64_t* next = offsets + begin;
-    loop.for_each_run(begin, end, [&](const PerOperand& starts, int64_t count) {
-      const int64_t start = starts[1];
-      for (int64_t i = 0; i < count; ++i) {
-        next[i] = start + i * step;
-      }
-      next += count;
-    });
+std::optional<IndexOutside> find_offsets(const Addressing& addressing, const Indices& indices,
+                                         int64_t* offsets, const Parallel& parallel) {
+  return for_each_block(addressing, parallel, [&](Range block) {
+    return find_block(addressing, indices, block, offsets + block.begin);
   });
 }
 
-std::optional<int64_t> add_indices(const IndexList& indices, int64_t size, int64_t stride,
-                                   int64_t* offsets, const Parallel& parallel) {
-  std::mutex mutex;
-  std::optional<int64_t> outside;
-  parallel.for_ranges(indices.count, kIndicesPerTask, [&](int64_t begin, int64_t end) {
-    const auto add = [&]<typename Index>(const Index* first) {
-      return add_index_range(first + begin * indices.step, indices.step, end - begin, size, stride,
-                             offsets + begin);
-    };
-    const std::optional<int64_t> found = indices.type == ScalarType::kInt64
-                                             ? add(static_cast<const int64_t*>(indices.first))
-                                             : add(static_cast<const int32_t*>(indices.first));
-    if (found) {
-      const std::lock_guard lock(mutex);
-      outside = found;
+std::optional<IndexOutside> gather_by_indices(const Addressing& addressing, const Indices& indices,
+                                              int64_t element_bytes, const void* source,
+                                              void* target, const Parallel& parallel) {
+  const int64_t bytes = addressing.slice_length * element_bytes;
+  return for_each_block(addressing, parallel, [&](Range block) {
+    int64_t offsets[kIndicesPerBlock];
+    const std::optional<IndexOutside> outside = find_block(addressing, indices, block, offsets);
+    if (!outside) {
+      gather_slices({.slice_bytes = bytes, .indices = offsets, .index_count = block.size()}, source,
+                    advance(target, block.begin * bytes), {});
     }
+    return outside;
   });
-  return outside;
 }
 
 void scatter_slices(const SliceScatter& scatter, const void* updates, void* target) {
@@ -86,11 +129,22 @@ void scatter_slices(const SliceScatter& scatter, const void* updates, void* targ
     });
   }
 
+  if (scatter.slice_length == 1 && scatter.combine == ElementOp::kAdd) {
+    return with_type(scatter.type, [&]<typename T>(T) {
+      for (int64_t i = 0; i < count; ++i) {
+        static_cast<Wrapping<T>*>(target)[offsets[i]] +=
+            static_cast<const Wrapping<T>*>(updates)[i];
+      }
+    });
+  }
+
+  const RowKernel combine =
+      scatter.combine ? find_kernel(*scatter.combine, scatter.type) : RowKernel();
   const int64_t bytes = scatter.slice_length * bytes_of(scatter.type);
   for (int64_t i = 0; i < count; ++i) {
     void* slice = advance(target, offsets[i] * bytes);
-    if (scatter.combine) {
-      scatter.combine(slice, scatter.slice_length, slice, advance(updates, i * bytes));
+    if (combine) {
+      combine(slice, scatter.slice_length, slice, advance(updates, i * bytes));
     } else {
       std::memcpy(slice, advance(updates, i * bytes), bytes);
     }

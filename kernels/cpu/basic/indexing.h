@@ -1,6 +1,6 @@
 #pragma once
 
-// From indices that are data to offsets, and writing at those. copy.h reads at them.
+// From indices that are data to offsets, and reading and writing at those.
 
 #include <optional>
 
@@ -8,20 +8,38 @@
 
 namespace mini_infer::cpu {
 
-// Writes operand 1's offset at each step of the loop.
-void list_offsets(const StridedLoop& loop, int64_t* offsets, const Parallel& parallel);
+// Where the indices point.
+struct Addressing {
+  struct Coordinate {
+    int64_t size;
+    int64_t stride;  // In slices.
+  };
 
-struct IndexList {
-  ScalarType type = ScalarType::kInt64;  // or kInt32
-  const void* first = nullptr;
-  int64_t count = 0;
-  int64_t step = 1;
+  StridedLoop places;  // A step for each index. Operand 1 is where an index of zeros would point.
+  std::vector<Coordinate> coordinates;
+  int64_t slice_length = 1;
 };
 
-// offsets[i] += indices[i] * stride, where an index may count from the end of an axis of `size`.
-// Returns an index that is outside the axis, if there is one. The offsets are then of no use.
-std::optional<int64_t> add_indices(const IndexList& indices, int64_t size, int64_t stride,
-                                   int64_t* offsets, const Parallel& parallel);
+// A number for each coordinate of each place. It may count from the end of its axis.
+struct Indices {
+  ScalarType type = ScalarType::kInt64;  // or kInt32
+  const void* data = nullptr;
+};
+
+// After this, what was written is of no use.
+struct IndexOutside {
+  int64_t index;
+  int64_t size;
+};
+
+// Writes the offset of each place's slice.
+std::optional<IndexOutside> find_offsets(const Addressing& addressing, const Indices& indices,
+                                         int64_t* offsets, const Parallel& parallel);
+
+// Copies each place's slice.
+std::optional<IndexOutside> gather_by_indices(const Addressing& addressing, const Indices& indices,
+                                              int64_t element_bytes, const void* source,
+                                              void* target, const Parallel& parallel);
 
 // target[offsets[i]] = combine(target[offsets[i]], updates[i]), in order, for whole slices.
 struct SliceScatter {
@@ -29,7 +47,7 @@ struct SliceScatter {
   int64_t count = 0;
   int64_t slice_length = 1;
   ScalarType type = ScalarType::kFloat32;
-  RowKernel combine;  // without it, the update replaces the slice
+  std::optional<ElementOp> combine;  // without it, the update replaces the slice
 };
 
 void scatter_slices(const SliceScatter& scatter, const void* updates, void* target);

@@ -110,6 +110,35 @@ class StripReducer {
   FloatFold float_fold_;
 };
 
+// Rows too short to fill a vector are reduced many at once, a column at a time.
+void reduce_short_rows(const Reduction& reduction, const AxisView& view, const void* input,
+                       void* output, const Parallel& parallel) {
+  const int64_t bytes = bytes_of(reduction.type);
+  const RowKernel combine = find_kernel(reduction.combine, reduction.type);
+  const RowKernel prepare =
+      reduction.prepare ? find_kernel(*reduction.prepare, reduction.type) : RowKernel();
+  const std::vector<LoopAxis> down = {{view.outer, {1, view.length}}};
+  const StridedLoop rows(down);
+
+  parallel.for_ranges(view.outer, 4 * kBlock, [&](int64_t begin, int64_t end) {
+    alignas(64) double column[kBlock];
+    for (int64_t first = begin; first < end; first += kBlock) {
+      const int64_t count = std::min(kBlock, end - first);
+      void* results = advance(output, first * bytes);
+      for (int64_t i = 0; i < view.length; ++i) {
+        void* values = i == 0 ? results : column;
+        collect(rows, 1, first, first + count, bytes, advance(input, i * bytes), values);
+        if (prepare) {
+          prepare(values, count, values);
+        }
+        if (i > 0) {
+          combine(results, count, results, column);
+        }
+      }
+    }
+  });
+}
+
 // The output arrives with each column's largest element.
 template <typename T>
 void log_sum_exp_of_strip(ScalarType type, const AxisView& view, int64_t width, const T* input,
@@ -141,16 +170,31 @@ void log_sum_exp_of_strip(ScalarType type, const AxisView& view, int64_t width, 
   }
 }
 
-template <typename T>
-void scan_strip(const Scan& kind, const AxisView& view, int64_t width, const T* input, T* output) {
-  T running[kBlock];
-  std::fill_n(running, width, kind.multiplies ? 1 : 0);
-  for (int64_t step = 0; step < view.length; ++step) {
-    const int64_t row = (kind.reverse ? view.length - 1 - step : step) * view.inner;
+// Each row of the output is the one before it, combined with a row of the input.
+template <typename T, typename Combine>
+void scan_strip(const Scan& kind, const AxisView& view, int64_t width, const T* input, T* output,
+                Combine combine) {
+  const int64_t stride = kind.reverse ? -view.inner : view.inner;
+  const int64_t first = kind.reverse ? (view.length - 1) * view.inner : 0;
+  input += first;
+  output += first;
+  if (kind.exclusive) {
+    std::fill_n(output, width, kind.multiplies ? 1 : 0);
+  } else {
+    std::copy_n(input, width, output);
+    input += stride;
+  }
+
+  // A single total stays in a register.
+  T total = *output;
+  for (int64_t left = view.length - 1; left > 0; --left, input += stride, output += stride) {
+    if (width == 1) {
+      output[stride] = total = combine(total, *input);
+      continue;
+    }
+#pragma omp simd
     for (int64_t i = 0; i < width; ++i) {
-      const T before = running[i];
-      running[i] = kind.multiplies ? 1U * before * input[row + i] : before + input[row + i];
-      output[row + i] = kind.exclusive ? before : running[i];
+      output[stride + i] = combine(output[i], input[i]);
     }
   }
 }
@@ -205,15 +249,32 @@ struct Candidate {
   }
 };
 
-// Leaves the best k in order at the front.
-void sort_best(Candidate* candidates, int64_t count, int64_t k) {
+// Leaves the best k of the elements in order at the front.
+template <typename T>
+void select_best(const T* elements, const AxisView& view, bool largest, int64_t k,
+                 Candidate* candidates) {
   constexpr int64_t kFewForAHeap = 16;
-  if (k * kFewForAHeap < count) {
-    std::partial_sort(candidates, candidates + k, candidates + count);
-  } else {
-    std::nth_element(candidates, candidates + k, candidates + count);
-    std::sort(candidates, candidates + k);
+  const uint64_t flip = largest ? 0 : ~uint64_t{0};
+  const auto [outer, length, stride] = view;
+  const int64_t listed = k * kFewForAHeap < length ? k : length;
+  for (int64_t i = 0; i < listed; ++i) {
+    candidates[i] = {rank_of(elements[i * stride]) ^ flip, i};
   }
+
+  if (listed == length) {
+    std::nth_element(candidates, candidates + k, candidates + length);
+  } else {
+    // The worst of the best is on top, and most elements are only compared with it.
+    std::make_heap(candidates, candidates + k);
+    for (int64_t i = k; i < length; ++i) {
+      if (const uint64_t rank = rank_of(elements[i * stride]) ^ flip; rank > candidates[0].rank) {
+        std::pop_heap(candidates, candidates + k);
+        candidates[k - 1] = {rank, i};
+        std::push_heap(candidates, candidates + k);
+      }
+    }
+  }
+  std::sort(candidates, candidates + k);
 }
 
 }  // namespace
@@ -237,6 +298,10 @@ void reduce(const Reduction& reduction, const AxisView& view, const void* input,
             const Parallel& parallel) {
   if (view.length == 0 || view.inner == 0) {
     return fill_with_identity(reduction, output, view.outer * view.inner);
+  }
+  constexpr int64_t kShortRow = 12;
+  if (view.inner == 1 && view.length <= kShortRow) {
+    return reduce_short_rows(reduction, view, input, output, parallel);
   }
   const StripReducer reducer(reduction, view);
   const int64_t bytes = bytes_of(reduction.type);
@@ -264,11 +329,17 @@ void log_sum_exp(ScalarType type, const AxisView& view, const void* input, void*
 
 void scan(const Scan& kind, const AxisView& view, const void* input, void* output,
           const Parallel& parallel) {
+  if (view.length == 0) {
+    return;
+  }
   for_each_strip(view, parallel, [&](int64_t outer, int64_t column, int64_t width) {
     const int64_t offset = outer * view.length * view.inner + column;
     with_type(kind.type, [&]<typename T>(T) {
-      scan_strip(kind, view, width, static_cast<const Wrapping<T>*>(input) + offset,
-                 static_cast<Wrapping<T>*>(output) + offset);
+      const auto run = [&](auto combine) {
+        scan_strip(kind, view, width, static_cast<const Wrapping<T>*>(input) + offset,
+                   static_cast<Wrapping<T>*>(output) + offset, combine);
+      };
+      kind.multiplies ? run([](auto a, auto b) { return 1U * a * b; }) : run(std::plus());
     });
   });
 }
@@ -303,18 +374,14 @@ int64_t top_k_workspace_bytes(const AxisView& view, int32_t threads) {
 void top_k(const Extremum& kind, const AxisView& view, int64_t k, const void* input, void* values,
            int64_t* indices, void* workspace, const Parallel& parallel) {
   const int64_t bytes = bytes_of(kind.type);
-  parallel.for_each(view.outer * view.inner, [&](int64_t line, int32_t worker) {
+  parallel.for_each(k == 0 ? 0 : view.outer * view.inner, [&](int64_t line, int32_t worker) {
     const int64_t from = line / view.inner * view.length * view.inner + line % view.inner;
     const int64_t to = line / view.inner * k * view.inner + line % view.inner;
 
     Candidate* candidates = static_cast<Candidate*>(workspace) + worker * view.length;
     with_type(kind.type, [&]<typename T>(T) {
-      const uint64_t flip = kind.largest ? 0 : ~uint64_t{0};
-      for (int64_t i = 0; i < view.length; ++i) {
-        candidates[i] = {rank_of(static_cast<const T*>(input)[from + i * view.inner]) ^ flip, i};
-      }
+      select_best(static_cast<const T*>(input) + from, view, kind.largest, k, candidates);
     });
-    sort_best(candidates, view.length, k);
 
     for (int64_t i = 0; i < k; ++i) {
       const int64_t index = candidates[i].index;
