@@ -32,6 +32,7 @@ TIMM_MODELS = {
     "deit_small": "deit_small_patch16_224",
 }
 VISION_MODELS = (*TIMM_MODELS, "vit_b16")
+TEXT_MODELS = ("bert_base", "minilm")
 MODELS = (*VISION_MODELS, "bert_base", *wide_set.ARCHITECTURES)
 EXPORTERS = ("dynamo", "torchscript")
 
@@ -58,7 +59,7 @@ class Variant:
 
     @property
     def is_transformer(self) -> bool:
-        return self.model in ("bert_base", "vit_b16")
+        return self.model in (*TEXT_MODELS, "vit_b16")
 
     @property
     def file_name(self) -> str:
@@ -141,6 +142,10 @@ def build_transformer(variant: Variant) -> nn.Module:
     import transformers
 
     settings = {"attn_implementation": variant.attention, "num_hidden_layers": variant.layers}
+    if variant.model == "minilm":
+        sizes = {"hidden_size": 384, "intermediate_size": 1536, "num_hidden_layers": 6}
+        config = transformers.BertConfig(**(settings | sizes))
+        return TextEncoder(transformers.BertModel(config, add_pooling_layer=False))
     if variant.model == "bert_base":
         bert = transformers.BertModel
         return TextEncoder(
@@ -209,8 +214,8 @@ def relative_error(actual: Array, expected: Array) -> float:
 def write_onnx(model: nn.Module, variant: Variant, path: Path) -> None:
     # Tracing at a size of one would fix that dimension.
     inputs = sample_inputs(variant.model, 2 if variant.dynamic else variant.batch, variant.seq)
-    output = "last_hidden_state" if variant.model == "bert_base" else "logits"
-    axes = {0: "batch", 1: "seq"} if variant.model == "bert_base" else {0: "batch"}
+    output = "last_hidden_state" if variant.model in TEXT_MODELS else "logits"
+    axes = {0: "batch", 1: "seq"} if variant.model in TEXT_MODELS else {0: "batch"}
 
     options: dict[str, Any] = {}
     if variant.dynamic and variant.exporter == "dynamo":

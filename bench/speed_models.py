@@ -52,13 +52,13 @@ def quantize(name: str, source: Path, path: Path) -> None:
 
 def export(name: str, folder: Path, pretrained: bool, batch: int = 1) -> Path:
     """The model's file in `folder`, which is written unless it is already there."""
-    if name == "minilm":
+    if name == "minilm" and pretrained:
         return model_zoo.download_minilm(folder)
     if name in sequence_models.MODELS:
         return sequence_models.export(name, folder, pretrained)
     if name in wide_set.ARCHITECTURES:
         return model_zoo.export(model_zoo.wide_variant(name, batch), folder)
-    if name in model_zoo.MODELS:
+    if name in (*model_zoo.MODELS, "minilm"):
         pretrained = pretrained and name in PRETRAINED
         return model_zoo.export(
             model_zoo.Variant(name, dynamic=True, pretrained=pretrained), folder

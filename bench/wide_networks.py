@@ -32,7 +32,7 @@ def first_output(model: Any, *inputs: torch.Tensor) -> torch.Tensor:
 
 
 def from_transformers(
-    name: str, call: Callable[..., torch.Tensor] = first_output, **settings: Any
+    name: str, call: Callable[..., torch.Tensor] = first_output, /, **settings: Any
 ) -> nn.Module:
     import transformers
 
@@ -177,7 +177,8 @@ def deep_speech() -> nn.Module:
 
 
 def t5_encoder() -> nn.Module:
-    return from_transformers("T5EncoderModel")
+    # The exporter cannot decompose T5's call of PyTorch's own attention.
+    return from_transformers("T5EncoderModel", attn_implementation="eager")
 
 
 def deberta_v3() -> nn.Module:
