@@ -35,13 +35,13 @@ def test_batch_norm_stays_after_a_gemm_whose_bias_varies_by_row():
 
 def test_batch_norm_stays_after_an_activation():
     g = Graph()
-    g.check(batch_norm(g, g.Relu(conv(g)), 4), plan=["FusedConv", "BatchNormalization"])
+    g.check(batch_norm(g, g.Relu(conv(g)), 4), plan=["FusedConv", "ChannelNorm"])
 
 
 def test_batch_norm_stays_if_its_input_is_an_output_too():
     g = Graph()
     y = conv(g)
-    g.check(y, batch_norm(g, y, 4), plan=["FusedConv", "BatchNormalization"])
+    g.check(y, batch_norm(g, y, 4), plan=["FusedConv", "ChannelNorm"])
 
 
 def test_shared_weights_fold_apart():
@@ -60,7 +60,7 @@ def test_weights_that_an_input_may_override_are_not_folded():
     weights = g.input(4, 2, 3, 3)
     g.constants[weights] = randn(4, 2, 3, 3)
     y = g.Conv(g.input("batch", 2, 6, 6), weights)
-    g.check(batch_norm(g, y, 4), has=["BatchNormalization"])
+    g.check(batch_norm(g, y, 4), has=["ChannelNorm"])
 
 
 @pytest.mark.parametrize("op", ["Add", "Sub", "Mul", "Div"])
