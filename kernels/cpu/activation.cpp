@@ -1,5 +1,7 @@
 #include "kernels/cpu/activation.h"
 
+#include <utility>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/activation.cpp"
 #include <hwy/foreach_target.h>
@@ -9,12 +11,29 @@
 HWY_BEFORE_NAMESPACE();
 namespace mini_infer::cpu::HWY_NAMESPACE {
 
+constexpr int kTogether = kPanelVectors;
+
 void activate(const Activation& activation, float* data, int64_t rows, int64_t columns,
               int64_t stride) {
+  if (stride == columns) {
+    columns *= std::exchange(rows, 1);
+  }
   with_activation(activation, [=](auto function) HWY_ATTR {
     for (int64_t row = 0; row < rows; ++row) {
       float* values = data + row * stride;
       int64_t i = 0;
+      // Several at once, or each would wait on its own long chain of results.
+      for (; i + kTogether * kLanes <= columns; i += kTogether * kLanes) {
+        Vector results[kTogether];
+        HWY_UNROLL(4)
+        for (int v = 0; v < kTogether; ++v) {
+          results[v] = function(load(values + i + v * kLanes));
+        }
+        HWY_UNROLL(4)
+        for (int v = 0; v < kTogether; ++v) {
+          store(results[v], values + i + v * kLanes);
+        }
+      }
       for (; i + kLanes <= columns; i += kLanes) {
         store(function(load(values + i)), values + i);
       }

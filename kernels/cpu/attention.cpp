@@ -11,7 +11,6 @@ namespace mini_infer::cpu {
 namespace {
 
 constexpr int64_t kBlockQueries = 8 * kTileRows;
-constexpr int64_t kTasksPerThread = 3;
 
 bool is_worth_packing(const AttentionShape& shape) {
   constexpr int64_t kFewQueries = 3;
@@ -117,6 +116,21 @@ int64_t AttentionShape::workspace_size(int32_t threads) const {
                                  : few_queries_workspace_size(*this, threads);
 }
 
+int64_t AttentionShape::parts_per_head(int64_t blocks, int32_t threads) const {
+  // Packing takes about as long as so many queries. Causal parts are unequal, so they need slack.
+  constexpr int64_t kQueriesPerPacking = 32;
+  const auto cost = [&](int64_t parts) {
+    const int64_t turns = divide_up(batch * heads * parts, threads) + (is_causal ? 1 : 0);
+    return turns * (divide_up(blocks, parts) * queries / blocks + kQueriesPerPacking);
+  };
+
+  int64_t best = 1;
+  for (int64_t parts = 2; threads > 1 && parts <= std::min<int64_t>(blocks, 4 * threads); ++parts) {
+    best = cost(parts) < cost(best) ? parts : best;
+  }
+  return best;
+}
+
 void attention(const AttentionShape& shape, const AttentionOperands& operands,
                const Parallel& parallel) {
   const int64_t heads = shape.batch * shape.heads;
@@ -127,10 +141,8 @@ void attention(const AttentionShape& shape, const AttentionOperands& operands,
     return;
   }
 
-  // Each part of a head packs it again, so heads are cut only when there are too few.
   const int64_t blocks = divide_up(shape.queries, kBlockQueries);
-  const int64_t wanted = parallel.threads() == 1 ? 1 : parallel.threads() * kTasksPerThread;
-  const int64_t parts = std::min(divide_up(wanted, heads), blocks);
+  const int64_t parts = shape.parts_per_head(blocks, parallel.threads());
   const auto queries_of = [&](int64_t block) { return part_of(shape.queries, blocks, block); };
 
   parallel.for_each(heads * parts, [&](int64_t task, int32_t worker) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "kernels/cpu/parallel.h"
@@ -16,6 +18,10 @@ struct AttentionShape {
     int64_t head = 0;
     int64_t query = 0;
     int64_t key = 0;
+
+    int64_t offset(int64_t of_batch, int64_t of_head, int64_t of_query) const {
+      return of_batch * batch + of_head * head + of_query * query;
+    }
   };
 
   int64_t batch = 1;
@@ -40,6 +46,18 @@ struct AttentionShape {
   bool is_causal = false;     // a query sees no key after its own position
   int64_t window = 0;         // if positive, nor any that is so many positions before it
   float soft_cap = 0;         // if positive, a score is cap * tanh(score / cap) before the mask
+
+  // Whether a query gets weights of zero, by its softmax's sum and its mask over the keys it sees.
+  bool gives_zeros(float sum, const float* mask, int64_t seen) const {
+    const auto hides_all = [&] {
+      const int64_t count = mask_strides.key == 0 ? 1 : seen;
+      return mask != nullptr && std::count(mask, mask + count, -INFINITY) == count;
+    };
+    return seen == 0 || (std::isnan(sum) && (zero_nan_rows || (zero_masked_rows && hides_all())));
+  }
+
+  // Among how many tasks a head's blocks of queries are divided. Each packs the keys again.
+  int64_t parts_per_head(int64_t blocks, int32_t threads) const;
 
   // In floats. It grows with the number of keys, but not with many queries.
   int64_t workspace_size(int32_t threads) const;

@@ -59,10 +59,7 @@ class AttentionHead {
     std::fill(scores, first, 0.0F);
     std::fill(first + seen.size(), scores + scored.size(), 0.0F);
 
-    const bool gives_zeros =
-        std::isnan(sum) &&
-        (shape_.zero_nan_rows || (shape_.zero_masked_rows && hides_all(mask, seen.size())));
-    if (gives_zeros || seen.size() == 0) {
+    if (shape_.gives_zeros(sum, mask, seen.size())) {
       std::fill_n(first, seen.size(), 0.0F);
       return 1;
     }
@@ -81,14 +78,8 @@ class AttentionHead {
 
   const float* mask_from(int64_t query, int64_t key) const {
     const AttentionShape::MaskStrides& strides = shape_.mask_strides;
-    const int64_t offset =
-        batch_ * strides.batch + head_ * strides.head + query * strides.query + key * strides.key;
+    const int64_t offset = strides.offset(batch_, head_, query) + key * strides.key;
     return operands_.mask != nullptr ? operands_.mask + offset : nullptr;
-  }
-
-  bool hides_all(const float* mask, int64_t keys) const {
-    const int64_t count = shape_.mask_strides.key == 0 ? 1 : keys;
-    return mask != nullptr && std::count(mask, mask + count, -INFINITY) == count;
   }
 
   const AttentionShape& shape_;

@@ -25,6 +25,12 @@ struct Gemm {
   int64_t a_group_stride = 0;
 
   WordKind words = WordKind::kFloats;
+
+  // Optional. With it, many threads may also divide the depth between them.
+  float* workspace = nullptr;
+
+  // In floats. It needs only the grid, the columns and the groups.
+  int64_t workspace_size(int32_t threads) const;
 };
 
 void gemm(const Gemm& product, const Parallel& parallel = {});

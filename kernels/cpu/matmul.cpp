@@ -54,7 +54,8 @@ void multiply_pair(const MatmulShape& shape, const MatmulOperands& operands, int
         .columns = shape.columns,
         .output = operands.output + offset,
         .output_stride = shape.columns,
-        .epilogue = epilogue},
+        .epilogue = epilogue,
+        .workspace = scratch != nullptr ? scratch + scratch_size(shape) : nullptr},
        parallel);
 }
 
@@ -70,7 +71,11 @@ void MatmulShape::pack_b(const float* b, float* packed, const Parallel& parallel
 }
 
 int64_t MatmulShape::workspace_size(int32_t threads) const {
-  return scratch_size(*this) * (threads_take_whole_products(*this, threads) ? threads : 1);
+  if (threads_take_whole_products(*this, threads)) {
+    return scratch_size(*this) * threads;
+  }
+  const Gemm product{.grid = RowGrid::matrix(rows, depth, depth), .columns = columns};
+  return scratch_size(*this) + product.workspace_size(threads);
 }
 
 void matmul(const MatmulShape& shape, const MatmulOperands& operands, const Parallel& parallel) {

@@ -43,12 +43,17 @@ struct MatmulOperands {
 
 void matmul(const MatmulShape& shape, const MatmulOperands& operands, const Parallel& parallel);
 
+// output += scale * a * b. B is not packed.
+void add_matmul_of_doubles(const MatmulShape& shape, const double* a, const double* b,
+                           double* output, const Parallel& parallel);
+
 // A few columns of one row of add_plain_matmul. Their sums stay in registers.
 template <int kWidth, bool kTransposed, typename T>
 void add_plain_columns(const MatmulShape& shape, const T* left, const T* right, int64_t first,
                        T* output) {
   // Unsigned, so that an integer overflow wraps.
-  using Number = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  using Number = std::conditional_t<std::is_integral_v<T>,
+                                    std::conditional_t<sizeof(T) <= 4, uint32_t, uint64_t>, T>;
   const int64_t left_step = shape.transpose_a ? shape.rows : 1;
 
   Number sums[kWidth];

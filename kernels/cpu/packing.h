@@ -17,7 +17,8 @@ namespace mini_infer::cpu {
 // Where the panels of a packed matrix lie. Sizes and offsets are in floats.
 class PanelLayout {
  public:
-  PanelLayout(int64_t depth, int64_t columns) : depth_(depth), columns_(columns) {}
+  PanelLayout(int64_t depth, int64_t columns, TileWidths widths = tile_widths())
+      : widths_(widths), depth_(depth), columns_(columns) {}
 
   int64_t size() const { return depth_ * round_up(columns_, widths_.vector); }
   int64_t panels() const { return divide_up(columns_, widths_.panel); }
@@ -45,7 +46,7 @@ class PanelLayout {
   }
 
  private:
-  TileWidths widths_ = tile_widths();
+  TileWidths widths_;
   int64_t depth_;
   int64_t columns_;
 };

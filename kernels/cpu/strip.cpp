@@ -234,6 +234,16 @@ TileWidths tile_widths() {
   return {kLanes, kPanelVectors * kLanes};
 }
 
+void add_rows(const float* rows, int64_t count, int64_t length, int64_t stride, float* sums) {
+  for (int64_t i = 0; i < length; i += kLanes) {
+    Vector sum = load_up_to(sums + i, length - i);
+    for (int64_t row = 0; row < count; ++row) {
+      sum = hn::Add(sum, load_up_to(rows + row * stride + i, length - i));
+    }
+    store_up_to(sum, sums + i, length - i);
+  }
+}
+
 void multiply_strip(const Strip& strip) {
 #if HWY_TARGET == HWY_AVX3
   if (strip.words == WordKind::kBFloat16Pairs) {
@@ -251,6 +261,10 @@ namespace mini_infer::cpu {
 
 TileWidths tile_widths() {
   return MINI_INFER_DISPATCH(tile_widths)();
+}
+
+void add_rows(const float* rows, int64_t count, int64_t length, int64_t stride, float* sums) {
+  MINI_INFER_DISPATCH(add_rows)(rows, count, length, stride, sums);
 }
 
 void multiply_strip(const Strip& strip) {

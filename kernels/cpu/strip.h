@@ -49,4 +49,7 @@ struct Strip {
 
 void multiply_strip(const Strip& strip);
 
+// sums += each of `count` rows of `length` floats, which are `stride` apart.
+void add_rows(const float* rows, int64_t count, int64_t length, int64_t stride, float* sums);
+
 }  // namespace mini_infer::cpu

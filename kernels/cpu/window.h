@@ -36,6 +36,16 @@ struct WindowAxis {
 
   Range taps_inside(int64_t out) const { return taps_between(out, 0, input); }
 
+  // Those whose taps are all inside. It may be empty, or reach past the last output.
+  Range outputs_without_padding() const {
+    const int64_t room = input + pad_begin - (kernel - 1) * dilation;
+    return {divide_up(pad_begin, stride), divide_up(std::max<int64_t>(room, 0), stride)};
+  }
+
+  bool is_pointwise() const {
+    return kernel == 1 && stride == 1 && pad_begin == 0 && output == input;
+  }
+
   // How many positions the windows span, padding included.
   int64_t reach() const { return (output - 1) * stride + (kernel - 1) * dilation + 1; }
 };
@@ -50,6 +60,10 @@ struct Window {
   int64_t output_pixels() const { return depth.output * height.output * width.output; }
   int64_t output_lines() const { return depth.output * height.output; }
   int64_t taps() const { return depth.kernel * height.kernel * width.kernel; }
+
+  bool is_pointwise() const {
+    return depth.is_pointwise() && height.is_pointwise() && width.is_pointwise();
+  }
 };
 
 // A line of output pixels along the width, and the input lines that its windows touch.

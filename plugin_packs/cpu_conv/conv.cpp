@@ -64,7 +64,8 @@ class Conv : public sdk::CPUPlugin<Conv<Param>, Param> {
   std::vector<std::string> tactics(const sdk::Call& call) const {
     std::vector<std::string> names;
     if (constant_weights_) {
-      for (const ConvAlgorithm algorithm : promising_algorithms(shape_of(call))) {
+      for (const ConvAlgorithm algorithm :
+           promising_algorithms(shape_of(call), call.thread_count())) {
         names.emplace_back(kTactics[static_cast<int>(algorithm)].name);
       }
     }
@@ -76,7 +77,8 @@ class Conv : public sdk::CPUPlugin<Conv<Param>, Param> {
       return;
     }
     const ConvShape shape = shape_of(setup);
-    Tactic tactic = kTactics[static_cast<int>(promising_algorithms(shape).front())];
+    const ConvAlgorithm likeliest = promising_algorithms(shape, setup.thread_count()).front();
+    Tactic tactic = kTactics[static_cast<int>(likeliest)];
     for (const Tactic& timed : kTactics) {
       if (setup.tactic() == timed.name && supports(timed.algorithm, shape)) {
         tactic = timed;

@@ -162,7 +162,7 @@ class Recurrent : public RealPlugin<Recurrent, RecurrentParam> {
 
     State state{shape};
     WorkspacePlan workspace;
-    const int64_t row_bytes = hidden * element_bytes(x);
+    const int64_t row_bytes = layer_.directions() * hidden * element_bytes(x);
     state.projected = workspace.add(gates * x.size(0, 2) * row_bytes);
     state.step_arrays = workspace.add(cpu::RecurrentShape::kStepArrays * batch * row_bytes);
     state.for_products = workspace.add(setup, shape.of_input);

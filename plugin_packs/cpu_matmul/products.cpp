@@ -1,4 +1,4 @@
-// MatMul, Gemm and FusedLinear. Only float32 is vectorised.
+// MatMul, Gemm and FusedLinear. Integers are not vectorised.
 
 #include <bit>
 
@@ -102,8 +102,13 @@ class Product : public sdk::CPUPlugin<Derived, Param> {
 
 template <class T>
 void add_plain_product(const sdk::Call& call, const MatmulShape& shape) {
-  add_plain_matmul(shape, call.input(kA).data<T>(), call.input(kB).data<T>(),
-                   call.output().data<T>(), parallel_of(call));
+  const T* a = call.input(kA).data<T>();
+  const T* b = call.input(kB).data<T>();
+  if constexpr (std::is_same_v<T, double>) {
+    add_matmul_of_doubles(shape, a, b, call.output().data<T>(), parallel_of(call));
+  } else {
+    add_plain_matmul(shape, a, b, call.output().data<T>(), parallel_of(call));
+  }
 }
 
 MatmulShape describe_matrix(const sdk::Tensor& b, bool transposed) {

@@ -12,7 +12,6 @@ namespace {
 constexpr int64_t kMinWinogradChannels = 16;
 
 // Rough costs on one core, in cycles.
-constexpr double kCyclesPerWeightFromMemory = 0.8;
 constexpr double kCyclesPerTransformedVector = 5;
 constexpr double kCyclesPerVectorProduct = 0.5;
 constexpr double kEstimateMargin = 1.15;
@@ -25,8 +24,13 @@ bool is_identity(const WindowAxis& axis) {
   return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
 }
 
+// The more cores ask, the less each of them gets.
+double cycles_per_weight_from_memory(int32_t threads) {
+  return threads <= 4 ? 0.8 : 2;
+}
+
 // A tile size of 1 stands for the direct algorithm.
-double estimated_cycles(const ConvShape& shape, int64_t tile_size) {
+double estimated_cycles(const ConvShape& shape, int64_t tile_size, int32_t threads) {
   const double lanes = tile_widths().vector;
   const double points = (tile_size + 2) * (tile_size + 2);
   const double weights = points * shape.input_channels * shape.output_channels;
@@ -38,7 +42,7 @@ double estimated_cycles(const ConvShape& shape, int64_t tile_size) {
 
   // The weights are fetched while the products run.
   return std::max(tiles * weights / lanes * kCyclesPerVectorProduct,
-                  weights * kCyclesPerWeightFromMemory) +
+                  weights * cycles_per_weight_from_memory(threads)) +
          transformed / lanes * kCyclesPerTransformedVector;
 }
 
@@ -61,7 +65,7 @@ bool supports(ConvAlgorithm algorithm, const ConvShape& shape) {
   return false;
 }
 
-std::vector<ConvAlgorithm> promising_algorithms(const ConvShape& shape) {
+std::vector<ConvAlgorithm> promising_algorithms(const ConvShape& shape, int32_t threads) {
   if (supports(ConvAlgorithm::kDepthwise, shape)) {
     return {ConvAlgorithm::kDepthwise};
   }
@@ -70,9 +74,9 @@ std::vector<ConvAlgorithm> promising_algorithms(const ConvShape& shape) {
   }
 
   std::pair<double, ConvAlgorithm> estimates[] = {
-      {estimated_cycles(shape, 1), ConvAlgorithm::kDirect},
-      {estimated_cycles(shape, 2), ConvAlgorithm::kWinograd2},
-      {estimated_cycles(shape, 4), ConvAlgorithm::kWinograd4}};
+      {estimated_cycles(shape, 1, threads), ConvAlgorithm::kDirect},
+      {estimated_cycles(shape, 2, threads), ConvAlgorithm::kWinograd2},
+      {estimated_cycles(shape, 4, threads), ConvAlgorithm::kWinograd4}};
   std::sort(std::begin(estimates), std::end(estimates));
 
   std::vector<ConvAlgorithm> algorithms;
@@ -96,7 +100,7 @@ std::unique_ptr<Convolution> make_convolution(ConvAlgorithm algorithm, const Con
     case ConvAlgorithm::kDirect:
       break;
   }
-  return make_direct_convolution(shape);
+  return make_direct_convolution(shape, threads);
 }
 
 }  // namespace mini_infer::cpu

@@ -55,7 +55,7 @@ bool supports(ConvAlgorithm algorithm, const ConvShape& shape);
 
 // The algorithm that should be fastest, by an estimate of arithmetic and memory traffic, followed
 // by any that are too close to tell without timing.
-std::vector<ConvAlgorithm> promising_algorithms(const ConvShape& shape);
+std::vector<ConvAlgorithm> promising_algorithms(const ConvShape& shape, int32_t threads = 1);
 
 // The algorithm must support the shape. It will run on at most `threads` threads.
 std::unique_ptr<Convolution> make_convolution(ConvAlgorithm algorithm, const ConvShape& shape,

@@ -62,22 +62,23 @@ void convolve_pixels(const LineTask& task, const OutputLine& line, const ConvOpe
 }
 
 // Up to kRun pixels from `x` on, for all the whole vectors of channels. Each input is loaded once
-// for each line, and goes to every sum that needs it.
+// for each line, and goes to every sum that needs it. For that the pixels are a dilation apart.
 template <int kKernel, int kStride>
 void convolve_run(const LineTask& shared, std::span<const InputLine> lines, int64_t x,
                   int64_t count) {
   constexpr int kColumns = (kRun - 1) * kStride + kKernel;
   const LineTask task = shared;  // which the stores cannot change
   const int64_t channels = task.channels;
+  const int64_t spacing = task.width.dilation;
 
   // With a pointer for each input pixel, the padding needs no test in the loop.
   const float* pixels[kMaxRunLines][kColumns];
   const int64_t left = task.width.position(x, 0);
-  const bool all_inside = left >= 0 && left + kColumns <= task.width.input;
+  const bool all_inside = left >= 0 && left + (kColumns - 1) * spacing < task.width.input;
   for (size_t line = 0; line < lines.size(); ++line) {
     HWY_UNROLL(32)
     for (int column = 0; column < kColumns; ++column) {
-      const int64_t position = left + column;
+      const int64_t position = left + column * spacing;
       const bool inside = all_inside || (position >= 0 && position < task.width.input);
       pixels[line][column] = inside ? lines[line].pixels + position * channels : task.zeros;
     }
@@ -112,16 +113,16 @@ void convolve_run(const LineTask& shared, std::span<const InputLine> lines, int6
     }
 
     const int64_t offset = x * channels + channel;
+    const int64_t step = spacing * channels;
     if (task.residual != nullptr) {
       HWY_UNROLL(7)
       for (int i = 0; i < kRun; ++i) {
-        sums[i] =
-            i < count ? hn::Add(sums[i], load(task.residual + offset + i * channels)) : sums[i];
+        sums[i] = i < count ? hn::Add(sums[i], load(task.residual + offset + i * step)) : sums[i];
       }
     }
     float* output = task.output + offset;
     HWY_UNROLL(7)
-    for (int i = 0; i < kRun; ++i, advance(output, channels)) {
+    for (int i = 0; i < kRun; ++i, advance(output, step)) {
       if (HWY_UNLIKELY(i >= count)) {
         break;
       }
@@ -134,7 +135,7 @@ using RunFunction = void (*)(const LineTask&, std::span<const InputLine>, int64_
 
 RunFunction run_function(const Window& window) {
   const WindowAxis& width = window.width;
-  if (width.dilation != 1 || width.stride > 2 || window.taps() > kMaxRunLines * width.kernel) {
+  if (width.stride > 2 || window.taps() > kMaxRunLines * width.kernel) {
     return nullptr;
   }
   switch (width.kernel) {
@@ -174,8 +175,13 @@ void convolve_depthwise_line(const ConvShape& shape, const ConvOperands& operand
     line.for_each_input_line([&](int64_t pixel, int64_t tap) HWY_ATTR {
       *end++ = {operands.input + pixel * channels, operands.packed_weights + tap * channels};
     });
-    for (int64_t x = pixels.begin; x < pixels.end; x += kRun) {
-      run(task, {lines, end}, x, pixels.end - x);
+    const int64_t spacing = task.width.dilation;
+    for (int64_t phase = 0; phase < std::min(spacing, pixels.size()); ++phase) {
+      int64_t x = pixels.begin + phase;
+      for (int64_t left = divide_up(pixels.end - x, spacing); left > 0; left -= kRun) {
+        run(task, {lines, end}, x, left);
+        x += kRun * spacing;
+      }
     }
     channels_done = channels / kLanes * kLanes;
   }

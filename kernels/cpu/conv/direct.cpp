@@ -1,8 +1,10 @@
 // Convolution as a matrix product whose rows are the windows, read in place from the image.
 
 #include <algorithm>
+#include <optional>
 
 #include "kernels/cpu/conv/algorithms.h"
+#include "kernels/cpu/conv/clipped_windows.h"
 #include "kernels/cpu/conv/padded_image.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/packing.h"
@@ -12,12 +14,17 @@ namespace {
 
 class DirectConvolution final : public Convolution {
  public:
-  explicit DirectConvolution(const ConvShape& shape)
+  DirectConvolution(const ConvShape& shape, int32_t threads)
       : shape_(shape),
+        threads_(threads),
         image_(shape, shape.planar_input && shape.input_channels > 1),
         group_inputs_(shape.input_channels / shape.groups),
         group_outputs_(shape.output_channels / shape.groups),
-        layout_(shape.window.taps() * group_inputs_, group_outputs_) {}
+        layout_(shape.window.taps() * group_inputs_, group_outputs_) {
+    if (ClippedWindows::pay_for(shape)) {
+      clipped_.emplace(shape);
+    }
+  }
 
   int64_t packed_size() const override { return shape_.groups * layout_.size(); }
 
@@ -33,11 +40,18 @@ class DirectConvolution final : public Convolution {
     });
   }
 
-  int64_t workspace_size() const override { return image_.staged_size(); }
+  int64_t workspace_size() const override {
+    const Gemm product{
+        .grid = image_.windows(), .columns = group_outputs_, .groups = shape_.groups};
+    return clipped_ ? 0 : staged_size() + product.workspace_size(threads_);
+  }
 
   void run(const ConvOperands& operands, const Parallel& parallel) const override {
     if (shape_.batch * shape_.window.output_pixels() == 0) {
       return;
+    }
+    if (clipped_) {
+      return clipped_->run(operands, parallel);
     }
     if (image_.is_staged()) {
       stage(operands.input, operands.workspace, parallel);
@@ -50,11 +64,15 @@ class DirectConvolution final : public Convolution {
           .output_stride = shape_.output_channels,
           .epilogue = operands.epilogue,
           .groups = shape_.groups,
-          .a_group_stride = group_inputs_},
+          .a_group_stride = group_inputs_,
+          .workspace =
+              parallel.threads() == threads_ ? operands.workspace + staged_size() : nullptr},
          parallel);
   }
 
  private:
+  int64_t staged_size() const { return round_up(image_.staged_size(), kFloatsPerCacheLine); }
+
   // From [filter][channel][tap] to [tap][channel][filter]. winograd_tiles.cpp writes it too.
   void pack_panel(const float* filters, int64_t panel, float* packed) const {
     const int64_t taps = shape_.window.taps();
@@ -91,16 +109,18 @@ class DirectConvolution final : public Convolution {
   }
 
   ConvShape shape_;
+  int32_t threads_;
   PaddedImage image_;
   int64_t group_inputs_;
   int64_t group_outputs_;
   PanelLayout layout_;
+  std::optional<ClippedWindows> clipped_;
 };
 
 }  // namespace
 
-std::unique_ptr<Convolution> make_direct_convolution(const ConvShape& shape) {
-  return std::make_unique<DirectConvolution>(shape);
+std::unique_ptr<Convolution> make_direct_convolution(const ConvShape& shape, int32_t threads) {
+  return std::make_unique<DirectConvolution>(shape, threads);
 }
 
 }  // namespace mini_infer::cpu

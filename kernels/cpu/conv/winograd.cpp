@@ -56,8 +56,11 @@ class WinogradConvolution final : public Convolution {
     }
 
     const int64_t block_tiles = divide_up(tiles_, std::max<int64_t>(blocks_, 1));
+    shares_products_ = fetches_less_by_points();
+    shares_inputs_ = shares_inputs_ || shares_products_;
     input_stride_ = spread_stride((shares_inputs_ ? tiles_ : block_tiles) * padded_channels_);
-    product_stride_ = spread_stride(block_tiles * kBandColumns);
+    product_stride_ =
+        spread_stride((shares_products_ ? bands_ * tiles_ : block_tiles) * kBandColumns);
   }
 
   int64_t packed_size() const override { return points_ * layout_.size(); }
@@ -81,7 +84,9 @@ class WinogradConvolution final : public Convolution {
   }
 
   void run(const ConvOperands& operands, const Parallel& parallel) const override {
-    if (shares_inputs_) {
+    if (shares_products_) {
+      run_by_points(operands, parallel);
+    } else if (shares_inputs_) {
       run_by_bands(operands, parallel);
     } else {
       run_by_blocks(operands, parallel);
@@ -97,8 +102,25 @@ class WinogradConvolution final : public Convolution {
   }
 
  private:
+  // Whether a thread then fetches fewer floats, although the inputs and the products change cores.
+  bool fetches_less_by_points() const {
+    constexpr int64_t kMinThreads = 3;
+    constexpr int64_t kFloatsPerExtraPass = 8 * 1024;
+    const int64_t inputs = points_ * tiles_ * padded_channels_;
+    const int64_t products = points_ * tiles_ * shape_.output_channels;
+    const int64_t by_blocks =
+        shares_inputs_ ? divide_up(bands_ * blocks_, threads_) *
+                             (packed_size() / bands_ + inputs / std::max<int64_t>(blocks_, 1))
+                       : packed_size();
+    return threads_ >= kMinThreads &&
+           (packed_size() + 2 * (inputs + products)) / threads_ + kFloatsPerExtraPass < by_blocks;
+  }
+
+  int64_t product_buffers() const { return shares_products_ ? 1 : threads_; }
+
   int64_t transformed_size() const {
-    return points_ * (threads_ * product_stride_ + (shares_inputs_ ? 1 : threads_) * input_stride_);
+    return points_ *
+           (product_buffers() * product_stride_ + (shares_inputs_ ? 1 : threads_) * input_stride_);
   }
 
   // A byte for each tile, after the products and the inputs.
@@ -111,7 +133,7 @@ class WinogradConvolution final : public Convolution {
   }
 
   float* inputs_of(const ConvOperands& operands, int64_t worker) const {
-    return products_of(operands, threads_) + worker * points_ * input_stride_;
+    return products_of(operands, product_buffers()) + worker * points_ * input_stride_;
   }
 
   // Many tiles: a thread takes a block from its inputs to its outputs.
@@ -122,7 +144,7 @@ class WinogradConvolution final : public Convolution {
       float* products = products_of(operands, worker);
       transform_inputs(operands, tiles, inputs);
       for (int64_t band = 0; band < bands_; ++band) {
-        multiply(operands.packed_weights, band, inputs, tiles.size(), products);
+        multiply(operands.packed_weights, band, {0, points_}, inputs, tiles.size(), products);
         transform_outputs(operands, band, tiles, products);
       }
     });
@@ -130,18 +152,49 @@ class WinogradConvolution final : public Convolution {
 
   // Few tiles: the threads share the transformed inputs and divide the weights.
   void run_by_bands(const ConvOperands& operands, const Parallel& parallel) const {
-    float* inputs = inputs_of(operands, 0);
-    parallel.for_ranges(tiles_, 1, [&](int64_t begin, int64_t end) {
-      transform_inputs(operands, {begin, end}, inputs + begin * padded_channels_);
-    });
+    const float* inputs = transform_all_inputs(operands, parallel);
     parallel.for_each(bands_ * blocks_, [&](int64_t task, int32_t worker) {
       const int64_t band = task / blocks_;
       const Range tiles = part_of(tiles_, blocks_, task % blocks_);
       float* products = products_of(operands, worker);
-      multiply(operands.packed_weights, band, inputs + tiles.begin * padded_channels_, tiles.size(),
-               products);
+      multiply(operands.packed_weights, band, {0, points_}, inputs + tiles.begin * padded_channels_,
+               tiles.size(), products);
       transform_outputs(operands, band, tiles, products);
     });
+  }
+
+  // Many threads: they divide the points, so that no weight is fetched twice.
+  void run_by_points(const ConvOperands& operands, const Parallel& parallel) const {
+    const float* inputs = transform_all_inputs(operands, parallel);
+    const auto products = [&](int64_t band, int64_t tile) {
+      return products_of(operands, 0) + (band * tiles_ + tile) * kBandColumns;
+    };
+
+    const int64_t blocks = divide_up(tiles_, kMaxBlockTiles);
+    parallel.for_each(points_ * bands_, [&](int64_t task, int32_t /*worker*/) {
+      const int64_t point = task / bands_;
+      const int64_t band = task % bands_;
+      for (int64_t block = 0; block < blocks; ++block) {
+        const Range tiles = part_of(tiles_, blocks, block);
+        multiply(operands.packed_weights, band, {point, point + 1},
+                 inputs + tiles.begin * padded_channels_, tiles.size(),
+                 products(band, tiles.begin));
+      }
+    });
+
+    parallel.for_ranges(tiles_, 1, [&](int64_t begin, int64_t end) {
+      for (int64_t band = 0; band < bands_; ++band) {
+        transform_outputs(operands, band, {begin, end}, products(band, begin));
+      }
+    });
+  }
+
+  const float* transform_all_inputs(const ConvOperands& operands, const Parallel& parallel) const {
+    float* inputs = inputs_of(operands, 0);
+    parallel.for_ranges(tiles_, 1, [&](int64_t begin, int64_t end) {
+      transform_inputs(operands, {begin, end}, inputs + begin * padded_channels_);
+    });
+    return inputs;
   }
 
   void transform_inputs(const ConvOperands& operands, Range tiles, float* inputs) const {
@@ -157,8 +210,8 @@ class WinogradConvolution final : public Convolution {
     }
   }
 
-  void multiply(const float* weights, int64_t band, const float* inputs, int64_t tiles,
-                float* products) const {
+  void multiply(const float* weights, int64_t band, Range points, const float* inputs,
+                int64_t tiles, float* products) const {
     const float* rows[kMaxBlockTiles];
     for (int64_t tile = 0; tile < tiles; ++tile) {
       rows[tile] = inputs + tile * padded_channels_;
@@ -172,14 +225,20 @@ class WinogradConvolution final : public Convolution {
     strip.columns = band_weights(weights, band, 0).size() / shape_.input_channels;
     strip.output_stride = kBandColumns;
 
-    for (int64_t point = 0; point < points_; ++point) {
+    for (int64_t point = points.begin; point < points.end; ++point) {
       strip.shift = point * input_stride_;
       strip.band = band_weights(weights, band, point).data();
       strip.output = products + point * product_stride_;
-      strip.upcoming = point + 1 < points_ ? band_weights(weights, band, point + 1)
-                                           : band_weights(weights, (band + 1) % bands_, 0);
+      strip.upcoming = weights_after(weights, band, point);
       multiply_strip(strip);
     }
+  }
+
+  std::span<const float> weights_after(const float* weights, int64_t band, int64_t point) const {
+    const int64_t next_band = (band + 1) % bands_;
+    const int64_t next_point = (point + 1) % points_;
+    return shares_products_ ? band_weights(weights, next_band, next_band == 0 ? next_point : point)
+                            : band_weights(weights, next_point == 0 ? next_band : band, next_point);
   }
 
   std::span<const float> band_weights(const float* weights, int64_t band, int64_t point) const {
@@ -230,6 +289,7 @@ class WinogradConvolution final : public Convolution {
   int64_t padded_channels_;
   int64_t blocks_;
   bool shares_inputs_;
+  bool shares_products_;
   int64_t input_stride_;    // from point to point, in the transformed inputs
   int64_t product_stride_;  // and in the products
 };

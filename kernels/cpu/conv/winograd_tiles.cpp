@@ -70,7 +70,7 @@ void convolve_batch(const WinogradTiles& tiles, std::span<const int64_t> batch,
   Epilogue epilogue = operands.epilogue;
   epilogue.residual = residual != nullptr ? results.data() : nullptr;
   const WindowAxis axis{.input = size + 2, .output = size, .kernel = 3};
-  make_direct_convolution({count, channels, filters, 1, {.height = axis, .width = axis}})
+  make_direct_convolution({count, channels, filters, 1, {.height = axis, .width = axis}}, 1)
       ->run({inputs.get(), weights, results.data(), epilogue}, parallel);
 
   parallel.for_each(count, [&](int64_t index, int32_t /*worker*/) {

@@ -39,7 +39,7 @@ void add_matmul(const MatmulShape& shape, const T* a, const T* b, T* output, voi
   if constexpr (std::is_same_v<T, float>) {
     matmul(shape, {a, b, output, {.residual = output}, static_cast<float*>(workspace)}, parallel);
   } else {
-    add_plain_matmul(shape, a, b, output, parallel);
+    add_matmul_of_doubles(shape, a, b, output, parallel);
   }
 }
 

@@ -19,11 +19,13 @@ class RecurrentPass {
         parallel_(parallel),
         direction_(direction) {}
 
-  void run() {
+  void prepare() const {
     load_state(operands_.initial_h, h_);
     load_state(operands_.initial_c, c_);
     project_input();
+  }
 
+  void run() const {
     for (int64_t step = 0; step < shape_.steps; ++step) {
       load_gates(step);
       add_gate_products(shape_.of_state, layer_.rounds_state ? round_state() : h_,
@@ -41,7 +43,9 @@ class RecurrentPass {
   }
 
  private:
-  T* gate(int64_t index) const { return operands_.step_arrays + index * size_; }
+  T* gate(int64_t index) const {
+    return operands_.step_arrays + (direction_ * RecurrentShape::kStepArrays + index) * size_;
+  }
 
   // output += rows * this direction's matrices, from those of one gate on.
   void add_gate_products(const MatmulShape& product, const T* rows, const T* matrices,
@@ -220,7 +224,7 @@ class RecurrentPass {
   int64_t hidden_ = shape_.hidden;
   int64_t size_ = shape_.batch * hidden_;
 
-  T* projected_ = operands_.projected;
+  T* projected_ = operands_.projected + direction_ * gates_ * shape_.of_input.rows * hidden_;
   T* h_ = gate(4);
   T* c_ = gate(5);
   T* spare_ = gate(6);
@@ -249,9 +253,21 @@ MatmulShape gate_products(int64_t gates, int64_t rows, int64_t depth, int64_t hi
 template <typename T>
 void run_recurrent(const RecurrentLayer& layer, const RecurrentShape& shape,
                    const RecurrentOperands<T>& operands, const Parallel& parallel) {
+  // With a thread each, the directions never wait for each other. That beats sharing every step
+  // unless there are many threads and much to share. Packed products need no workspace on one.
+  constexpr int64_t kSmallStep = 256 * 1024;
+  const int64_t step_work = shape.batch * layer.gates() * shape.hidden * shape.hidden;
+  const bool side_by_side = layer.directions() == 2 && shape.of_state.b_is_packed &&
+                            (parallel.threads() <= 2 || step_work <= kSmallStep);
+  const Parallel alone;
+
   for (int64_t direction = 0; direction < layer.directions(); ++direction) {
-    RecurrentPass<T>(layer, shape, operands, parallel, direction).run();
+    RecurrentPass<T>(layer, shape, operands, parallel, direction).prepare();
   }
+  (side_by_side ? parallel : alone)
+      .for_each(layer.directions(), [&](int64_t direction, int32_t /*worker*/) {
+        RecurrentPass<T>(layer, shape, operands, side_by_side ? alone : parallel, direction).run();
+      });
 }
 
 template void run_recurrent(const RecurrentLayer&, const RecurrentShape&,

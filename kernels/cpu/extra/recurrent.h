@@ -85,8 +85,8 @@ struct RecurrentOperands {
   T* final_h = nullptr;
   T* final_c = nullptr;
 
-  T* projected = nullptr;        // room for [gates][steps * batch][hidden]
-  T* step_arrays = nullptr;      // room for [kStepArrays][batch][hidden]
+  T* projected = nullptr;        // room for [directions][gates][steps * batch][hidden]
+  T* step_arrays = nullptr;      // room for [directions][kStepArrays][batch][hidden]
   void* for_products = nullptr;  // the workspace of any of the three products
 };
 

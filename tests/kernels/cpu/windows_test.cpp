@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cpu/conv/convolution.h"
+#include "kernels/cpu/conv/clipped_windows.h"
 #include "kernels/cpu/pooling.h"
 #include "tests/kernels/cpu/harness.h"
 
@@ -101,6 +101,32 @@ TEST_P(ConvolutionTest, Direct) {
     check(ConvAlgorithm::kDirect,
           {between(1, 2), groups * one_of({1, 3, 4, 9}), groups * one_of({1, 5, 16, 21}), groups,
            random_window(), coin()});
+  }
+}
+
+TEST_P(ConvolutionTest, DirectWithMostTapsInThePadding) {
+  const auto dilated_axis = [&](int64_t max_input) {
+    WindowAxis axis = random_axis(max_input);
+    axis.kernel = one_of({1, 2, 3});
+    axis.dilation = between(1, max_input);
+    axis.pad_begin += axis.dilation;
+    axis.pad_end += axis.dilation;
+    fit_output(axis);
+    return axis;
+  };
+
+  for (int checked = 0; checked < 25;) {
+    const int64_t groups = one_of({1, 1, 2});
+    const ConvShape shape{
+        between(1, 2),
+        groups * between(32, 35),
+        groups * one_of({1, 16, 21, 70}),
+        groups,
+        {checked % 5 == 0 ? dilated_axis(2) : WindowAxis(), dilated_axis(7), dilated_axis(14)}};
+    if (ClippedWindows::pay_for(shape)) {
+      SCOPED_TRACE(checked++);
+      check(ConvAlgorithm::kDirect, shape);
+    }
   }
 }
 
