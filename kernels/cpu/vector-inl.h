@@ -102,9 +102,13 @@ HWY_INLINE auto load_lanes(Lanes lanes, const hn::TFromD<Lanes>* from, int64_t c
   if (HWY_LIKELY(count >= kCount)) {
     return hn::LoadU(lanes, from);
   }
+#if HWY_TARGET == HWY_AVX3 && !HWY_MEM_OPS_MIGHT_FAULT
+  return hn::MaskedLoad(hn::FirstN(lanes, count), lanes, from);
+#else
   hn::TFromD<Lanes> part[kCount] = {};
   std::memcpy(part, from, count * sizeof(*from));
   return hn::LoadU(lanes, part);
+#endif
 }
 
 template <typename Lanes>
@@ -114,9 +118,13 @@ HWY_INLINE void store_lanes(hn::Vec<Lanes> value, Lanes lanes, hn::TFromD<Lanes>
   if (HWY_LIKELY(count >= kCount)) {
     return hn::StoreU(value, lanes, to);
   }
+#if HWY_TARGET == HWY_AVX3 && !HWY_MEM_OPS_MIGHT_FAULT
+  hn::BlendedStore(value, hn::FirstN(lanes, count), lanes, to);
+#else
   hn::TFromD<Lanes> part[kCount];
   hn::StoreU(value, lanes, part);
   std::memcpy(to, part, count * sizeof(*to));
+#endif
 }
 
 // After std::fill, the compiler would keep the vectors in memory.

@@ -4,10 +4,9 @@
 #include "kernels/cpu/narrow/layer.h"
 #include "plugin_packs/common/cpu/glue.h"
 #include "plugin_packs/common/cpu/window.h"
-#include "plugin_packs/common/fusion/conv.h"
 #include "plugin_packs/common/fusion/integer_layer.h"
-#include "plugin_packs/common/fusion/linear.h"
 #include "plugin_packs/common/stock_pack.h"
+#include "plugin_packs/cpu_low_precision/bfloat16.h"
 
 STOCK_PACK("cpu", "onnx_ops,cpu_basic");
 
@@ -25,8 +24,6 @@ using fusion::is_convolution;
 using fusion::LayerParam;
 
 constexpr const char* kDomain = fusion::kCpu.domain;
-constexpr const char* kBFloat16Conv = "BFloat16Conv";
-constexpr const char* kBFloat16Linear = "BFloat16Linear";
 
 // A scalar that is read on every run, so without the allocation of Tensor::scalar.
 int32_t zero_point_of(const sdk::Tensor& tensor) {
@@ -39,24 +36,17 @@ class Layer : public sdk::CPUPlugin<Layer, LayerParam> {
   using Types = sdk::AnyType;
 
   bool accept(sdk::Node node) {
-    const DataType input = node.input(kInput).dtype();
-    const DataType weights = node.input(kWeights).dtype();
     convolves_ = is_convolution(node);
     activation_ = param().activation.get().as<Activation>();
     quantized_ = node.input(kInputScale) && node.input(kWeightScale);
+    const sdk::Value residual = node.input(kResidual);
+    may_overwrite_residual_ =
+        residual && residual != node.input(kInput) && residual.dtype() == node.output().dtype();
     weight_dims_ = *numbers(node.input(kWeights).shape());
     weight_count_ = *product(node.input(kWeights).shape()).number();
 
-    const auto storage_of_residual = static_cast<DataType>(param().residual.dtype);
-    if (std::ssize(weight_dims_) > kMaxWindowedRank || weight_count_ == 0 ||
-        (node.input(kResidual) && node.input(kResidual).dtype() != storage_of_residual)) {
-      return false;
-    }
-    if (quantized_) {
-      return is_byte(input) && is_byte(weights) && weight_count_ / filters() <= kMaxIntegerDepth;
-    }
-    return input == DataType::kFloat32 && weights == DataType::kFloat32 &&
-           is_native(Encoding::kBFloat16Pairs) && suits_bfloat16(filter_shape());
+    return std::ssize(weight_dims_) <= kMaxWindowedRank && weight_count_ > 0 &&
+           (quantized_ ? accepts_integers(node) : accepts_floats(node));
   }
 
   void formats(sdk::Formats& formats) const {
@@ -75,7 +65,8 @@ class Layer : public sdk::CPUPlugin<Layer, LayerParam> {
     if (quantized_) {
       // The choice reads every weight, so it is kept as they are.
       const std::string name =
-          sdk::concat("encoding.", instruction_set, is_native(Encoding::kByteQuads) ? ".vnni" : "");
+          sdk::concat("encoding.", instruction_set, is_native(Encoding::kByteQuads) ? ".vnni" : "",
+                      is_native(Encoding::kByteTiles) ? ".amx" : "");
       encoding_ = *setup.pack<Encoding>(MI_WHOLE_NODE, name, 1, [&](Encoding* chosen) {
         *chosen = integer_encoding_for(shape_of(setup), weights_of(setup), parallel_of(setup));
       });
@@ -92,32 +83,56 @@ class Layer : public sdk::CPUPlugin<Layer, LayerParam> {
   std::unique_ptr<NarrowLayer> configure(const sdk::Setup& setup) const {
     auto layer = make_layer(setup);
     setup.reserve_workspace(layer->workspace_bytes());
+    if (may_overwrite_residual_) {
+      setup.offer_in_place(kResidual);
+    }
     return layer;
   }
 
   void enqueue(const sdk::Call& call, const std::unique_ptr<NarrowLayer>& layer) const {
-    NarrowOperands operands{
-        .input = {call.input(kInput).raw()},
-        .packed_weights = packed_weights_,
-        .epilogue = {.bias = optional_floats(call, kBias),
-                     .rounding = param().rounding.as<Quantization>(),
-                     .activation = activation_,
-                     .output = {call.output().raw(), param().output.as<Quantization>()}},
-        .workspace = call.workspace<std::byte>()};
+    NarrowOperands operands{.input = floats_of(call.input(kInput)),
+                            .packed_weights = packed_weights_,
+                            .epilogue = {.bias = optional_floats(call, kBias),
+                                         .activation = activation_,
+                                         .output = floats_of(call.output())},
+                            .workspace = call.workspace<std::byte>()};
+    if (call.has_input(kResidual)) {
+      operands.epilogue.residual = floats_of(call.input(kResidual));
+    }
     if (quantized_) {
       operands.input.quantization = {
           *call.input(kInputScale).data<float>(),
           call.has_input(kInputZeroPoint) ? zero_point_of(call.input(kInputZeroPoint)) : 0,
           call.input(kInput).dtype() == DataType::kInt8};
-    }
-    if (call.has_input(kResidual)) {
-      operands.epilogue.residual = {call.input(kResidual).raw(),
-                                    param().residual.as<Quantization>()};
+      operands.epilogue.rounding = param().rounding.as<Quantization>();
+      operands.epilogue.residual.quantization = param().residual.as<Quantization>();
+      operands.epilogue.output.quantization = param().output.as<Quantization>();
     }
     layer->run(operands, parallel_of(call));
   }
 
  private:
+  bool accepts_integers(sdk::Node node) const {
+    const sdk::Value residual = node.input(kResidual);
+    return is_byte(node.input(kInput).dtype()) && is_byte(node.input(kWeights).dtype()) &&
+           (!residual || residual.dtype() == static_cast<DataType>(param().residual.dtype)) &&
+           weight_count_ / filters() <= kMaxIntegerDepth;
+  }
+
+  // Only the matrix unit's kernels take tensors of 16 bits.
+  bool accepts_floats(sdk::Node node) {
+    const bool has_tiles = is_native(Encoding::kBFloat16Tiles);
+    encoding_ = has_tiles ? Encoding::kBFloat16Tiles : Encoding::kBFloat16Pairs;
+    const auto is_usable = [&](sdk::Value value) {
+      return !value ||
+             (has_tiles ? is_float_of_either_size(value) : value.dtype() == DataType::kFloat32);
+    };
+    return node.input(kWeights).dtype() == DataType::kFloat32 && is_native(encoding_) &&
+           is_usable(node.input(kInput)) && is_usable(node.input(kResidual)) &&
+           is_usable(node.output()) &&
+           (has_tiles ? suits_tiles(filter_shape()) : suits_bfloat16(filter_shape()));
+  }
+
   int64_t filters() const { return weight_dims_[convolves_ || param().transposed ? 0 : 1]; }
 
   // The layer's shape for an image of one window.
@@ -125,11 +140,13 @@ class Layer : public sdk::CPUPlugin<Layer, LayerParam> {
     if (!convolves_) {
       return {.input_channels = weight_count_ / filters(), .output_channels = filters()};
     }
+    const int64_t taps = weight_count_ / (filters() * weight_dims_[1]);
     const int64_t dilation = param().dilations.empty() ? 1 : param().dilations.back();
     return {.input_channels = weight_dims_[1] * param().group,
             .output_channels = filters(),
             .groups = param().group,
-            .window = {.width = {.kernel = weight_dims_.back(), .dilation = dilation}}};
+            .window = {.height = {.kernel = taps / weight_dims_.back()},
+                       .width = {.kernel = weight_dims_.back(), .dilation = dilation}}};
   }
 
   NarrowWeights weights_of(const sdk::Setup& setup) const {
@@ -164,7 +181,8 @@ class Layer : public sdk::CPUPlugin<Layer, LayerParam> {
     const sdk::Tensor input = call.input(kInput);
     const ConvShape shape = shape_of(call);
     if (!quantized_) {
-      return make_bfloat16_product(shape);
+      return is_tiled(encoding_) ? make_tiled_product(shape, encoding_, call.thread_count())
+                                 : make_bfloat16_product(shape);
     }
     if (convolves_ && input.rank() < kMaxWindowedRank &&
         supports(ConvAlgorithm::kDepthwise, shape)) {
@@ -176,43 +194,13 @@ class Layer : public sdk::CPUPlugin<Layer, LayerParam> {
 
   bool convolves_ = false;
   bool quantized_ = false;
+  bool may_overwrite_residual_ = false;
   Integers weight_dims_;
   int64_t weight_count_ = 0;
   Activation activation_;
   Encoding encoding_ = Encoding::kBFloat16Pairs;
   const std::byte* packed_weights_ = nullptr;
 };
-
-// Its large tiles save three quarters of the products, and bfloat16 only half.
-bool suits_winograd(Node conv) {
-  Shape image = conv.input(kInput).shape();
-  image[0] = 1;
-  const auto input = numbers(image);
-  const auto weights = numbers(conv.input(kWeights).shape());
-  return input && weights && std::ssize(image) <= kMaxWindowedRank &&
-         promising_algorithms(conv_shape(conv.param<ConvParam>(), *input, *weights)).front() ==
-             ConvAlgorithm::kWinograd4;
-}
-
-void narrow_to_bfloat16(Node node, Patch& patch) {
-  if (node.precision() != Precision::kBf16 || (is_convolution(node) && suits_winograd(node))) {
-    return;
-  }
-  LayerParam param;
-  if (is_convolution(node)) {
-    const auto conv = node.param<fusion::FusedConvParam>();
-    static_cast<ConvParam&>(param) = conv;
-    param.activation = conv.activation;
-  } else {
-    const auto linear = node.param<fusion::FusedLinearParam>();
-    param.transposed = linear.transposed;
-    param.activation = linear.activation;
-  }
-  const Node layer = patch.add_node(
-      fusion::kCpu.op(is_convolution(node) ? kBFloat16Conv : kBFloat16Linear),
-      {node.input(kInput), node.input(kWeights), node.input(kBias), node.input(kResidual)}, param);
-  patch.replace(node.output(), layer.output());
-}
 
 MINI_INFER_ON_LOAD fusion::register_integer_layers(fusion::kCpu);
 REGISTER_PLUGIN(Layer, kDomain, fusion::kQuantizedConv);
@@ -222,12 +210,6 @@ REGISTER_SCHEMA(kDomain, kBFloat16Conv, fusion::infer_layer).inputs(2, 4);
 REGISTER_SCHEMA(kDomain, kBFloat16Linear, fusion::infer_layer).inputs(2, 4);
 REGISTER_PLUGIN(Layer, kDomain, kBFloat16Conv);
 REGISTER_PLUGIN(Layer, kDomain, kBFloat16Linear);
-REGISTER_REWRITE(narrow_to_bfloat16, kDomain, fusion::kFusedConv)
-    .phase(fusion::kPhaseRemainder)
-    .device("cpu");
-REGISTER_REWRITE(narrow_to_bfloat16, kDomain, fusion::kFusedLinear)
-    .phase(fusion::kPhaseRemainder)
-    .device("cpu");
 
 }  // namespace
 }  // namespace mini_infer::cpu

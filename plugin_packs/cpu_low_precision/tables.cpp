@@ -236,6 +236,32 @@ void split_bytes(Node split, Patch& patch) {
   }
 }
 
+// The bytes move in place of their values. Where those are then rounded again, that is a table.
+void move_bytes(Node move, Patch& patch) {
+  const Node conversion = made_by(move.input(0), "DequantizeLinear");
+  if (!storage_of(conversion) || conversion.input(0).is_constant() ||
+      !move.input(0).sole_consumer() || !(move.is("Transpose") || is_reshape(move))) {
+    return;
+  }
+
+  const Value bytes = conversion.input(0);
+  const Value moved =
+      move.is("Transpose")
+          ? patch.add_node({"", "Transpose", 13}, {bytes}, move.param<TransposeParam>()).output()
+          : add_reshape(patch, bytes, move.output().shape());
+  const std::vector inputs = {moved, conversion.input(QuantizeParam::kScale),
+                              conversion.input(QuantizeParam::kZeroPoint)};
+  patch.replace(move.output(), patch.add_node({"", "DequantizeLinear", 13}, inputs).output());
+}
+
+bool add_moves_of_bytes() {
+  for (const char* op_type : {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}) {
+    add_rewrite("move_bytes", "", op_type, move_bytes).phase(kPhaseTables - 1).device("cpu");
+  }
+  return true;
+}
+
+MINI_INFER_ON_LOAD add_moves_of_bytes();
 REGISTER_PLUGIN(LookUp, kCpu.domain, kLookUp).inputs(2);
 REGISTER_REWRITE(concatenate_bytes, "", "Concat").phase(kPhaseTables - 1).device("cpu");
 REGISTER_REWRITE(split_bytes, "", "Split").phase(kPhaseTables - 1).device("cpu");

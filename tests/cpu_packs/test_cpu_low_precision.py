@@ -202,6 +202,14 @@ BETWEEN_BYTES = {
         ],
         ["Split", "LookUp", "LookUp", "LookUp", "Concat"],
     ),
+    "moved": (
+        [
+            node("Transpose", "real", "a", perm=[0, 3, 1, 2]),
+            *rounded("a", "b"),
+            node("Flatten", "b", "result"),
+        ],
+        ["Transpose", "Reshape", "LookUp"],
+    ),
     "two tensors": (
         [node("Mul", "real other", "result")],
         ["Dequantize", "Dequantize", "Mul", "Quantize"],
@@ -279,9 +287,50 @@ def test_what_integers_cannot_do_runs_in_floats(depth, axis):
     check(model, {"x": np.full((2, depth), 255, np.uint8)})
 
 
+def processor_has(*words):
+    return set(words) <= set(Path("/proc/cpuinfo").read_text().split())
+
+
+needs_amx = pytest.mark.skipif(not processor_has("amx_bf16"), reason="this processor lacks AMX")
+
+
 @pytest.mark.parametrize(("make", "inputs"), [(small_network, images), (feed_forward, texts)])
 def test_bfloat16(make, inputs):
-    if "avx512_bf16" not in Path("/proc/cpuinfo").read_text():
-        pytest.skip("this processor lacks AVX-512 BF16")
-    assert sum(op.startswith("BFloat16") for op in operators(make(), precision="bf16")) >= 1
+    gains = processor_has("amx_bf16") or processor_has("avx512_bf16", "AuthenticAMD")
+    assert any(op.startswith("BFloat16") for op in operators(make(), precision="bf16")) == gains
     check(make(), inputs(), precision="bf16")
+
+
+def residual_block():
+    nodes = [
+        node("Conv", "x w1", "a", pads=[1, 1, 1, 1]),
+        node("Relu", "a", "b"),
+        node("Conv", "b w2", "c", pads=[2, 2, 2, 2], dilations=[2, 2]),
+        node("Conv", "c w3", "d"),
+        node("Add", "d b", "e"),
+        node("Softmax", "e", "y", axis=1),
+    ]
+    constants = {
+        "w1": randn(40, 3, 3, 3) / 5,
+        "w2": randn(35, 40, 3, 3) / 19,
+        "w3": randn(40, 35, 1, 1) / 6,
+    }
+    return make_model(nodes, {"x": ["n", 3, "h", "w"]}, constants=constants)
+
+
+def self_attention():
+    nodes = [node("MatMul", f"x w{part}", part) for part in "qkv"]
+    nodes += [node("Attention", "q k v", "a", q_num_heads=3, kv_num_heads=3)]
+    nodes += [node("MatMul", "a wy", "y")]
+    constants = {f"w{part}": randn(50, 72) / 7 for part in "qkv"} | {"wy": randn(72, 50) / 8}
+    return make_model(nodes, {"x": ["batch", "length", 50]}, constants=constants, opset=23)
+
+
+@needs_amx
+@pytest.mark.parametrize(("make", "inputs"), [(residual_block, images), (self_attention, texts)])
+def test_tensors_between_bfloat16_steps_have_16_bits(make, inputs):
+    steps = inspect(make(), precision="bf16")["steps"]
+    narrow = [step for step in steps if "BFloat16" in step["op"]]
+    assert [step["outputs"][0]["dtype"] for step in narrow] == ["bfloat16", "bfloat16", "float32"]
+    assert "Cast" not in operators(make(), precision="bf16")
+    check(make(), inputs(), precision="bf16", threads=3)

@@ -21,12 +21,23 @@ enum class Encoding {
   // The few weights that could cause that are reduced, and their excess is added separately.
   kLimitedByteQuads,
   kBFloat16Pairs,
+  // kByteQuads and kBFloat16Pairs, for the matrix unit.
+  kByteTiles,
+  kBFloat16Tiles,
 };
 
 inline constexpr int64_t kWordBytes = 4;
 
+constexpr bool is_tiled(Encoding encoding) {
+  return encoding == Encoding::kByteTiles || encoding == Encoding::kBFloat16Tiles;
+}
+
+constexpr bool is_bfloat16(Encoding encoding) {
+  return encoding == Encoding::kBFloat16Pairs || encoding == Encoding::kBFloat16Tiles;
+}
+
 constexpr int64_t element_bytes(Encoding encoding) {
-  return encoding == Encoding::kByteQuads || encoding == Encoding::kLimitedByteQuads ? 1 : 2;
+  return encoding == Encoding::kInt16Pairs || is_bfloat16(encoding) ? 2 : 1;
 }
 
 constexpr int64_t elements_per_word(Encoding encoding) {
@@ -41,6 +52,10 @@ inline uint16_t to_bfloat16(float value) {
 
 // Whether the processor has an instruction for it. The baseline runs the integer ones, slowly.
 bool is_native(Encoding encoding);
+
+// Whether kBFloat16Pairs is worth using. Intel's instruction for it is no faster than two of
+// floats.
+bool pairs_outrun_floats();
 
 // Writes some of the input's elements as a product's left operand. They are floats for bfloat16.
 void encode(Encoding encoding, const NarrowInput& input, Range elements, std::byte* to);

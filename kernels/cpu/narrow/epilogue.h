@@ -10,7 +10,7 @@ struct NarrowEpilogue {
   const float* bias = nullptr;
   // A model that stores the layer's result in bytes before it adds the residual rounds it there.
   std::optional<Quantization> rounding;
-  NarrowInput residual;  // optional, and laid out like the output
+  NarrowInput residual;  // optional, laid out like the output, and maybe in its place
   Activation activation;
   NarrowOutput output;
 };

@@ -60,6 +60,13 @@ std::unique_ptr<NarrowLayer> make_bfloat16_product(const ConvShape& shape);
 std::unique_ptr<NarrowLayer> make_integer_product(const ConvShape& shape, Encoding encoding,
                                                   bool signed_input, int32_t threads);
 
+// Whether the layer fills enough of the matrix unit's tiles to gain from it.
+bool suits_tiles(const ConvShape& shape);
+
+// For a tiled encoding. Its tensors of floats may be bfloat16.
+std::unique_ptr<NarrowLayer> make_tiled_product(const ConvShape& shape, Encoding encoding,
+                                                int32_t threads);
+
 // The shape suits ConvAlgorithm::kDepthwise, in one or two dimensions.
 std::unique_ptr<NarrowLayer> make_quantized_depthwise(const ConvShape& shape, int32_t threads);
 

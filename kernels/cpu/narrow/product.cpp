@@ -184,6 +184,9 @@ class NarrowProduct final : public NarrowLayer {
 
 std::unique_ptr<NarrowLayer> make_integer_product(const ConvShape& shape, Encoding encoding,
                                                   bool signed_input, int32_t threads) {
+  if (is_tiled(encoding)) {
+    return make_tiled_product(shape, encoding, threads);
+  }
   return std::make_unique<NarrowProduct>(shape, encoding, signed_input, threads);
 }
 

@@ -1,10 +1,12 @@
-// Between a vector of floats and as many bytes.
+// Between a vector of floats and as many bytes, or as many bfloat16s.
 #if defined(MINI_INFER_QUANTIZATION_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef MINI_INFER_QUANTIZATION_INL_H
 #undef MINI_INFER_QUANTIZATION_INL_H
 #else
 #define MINI_INFER_QUANTIZATION_INL_H
 #endif
+
+#include <cmath>
 
 #include "kernels/cpu/narrow/quantization.h"
 #include "kernels/cpu/vector-inl.h"
@@ -15,10 +17,36 @@ namespace mini_infer::cpu::HWY_NAMESPACE {
 inline constexpr hn::RebindToSigned<Floats> kIntegers;
 inline constexpr hn::RebindToUnsigned<Floats> kWords;
 inline constexpr hn::Rebind<uint8_t, Floats> kLaneBytes;
+inline constexpr hn::Rebind<uint16_t, Floats> kLaneHalves;
 using Integers = hn::Vec<hn::RebindToSigned<Floats>>;
 using Words = hn::Vec<hn::RebindToUnsigned<Floats>>;
 
-// Its methods take a value in steps: the real one divided by the scale.
+HWY_INLINE Vector load_bfloat16(const uint16_t* from, int64_t count) {
+  const Words words = hn::PromoteTo(kWords, load_lanes(kLaneHalves, from, count));
+  return hn::BitCast(kFloats, hn::ShiftLeft<16>(words));
+}
+
+// Rounds half to even, where Highway's conversion would truncate.
+HWY_INLINE auto round_to_bfloat16(Vector value) {
+  hn::Vec<decltype(kLaneHalves)> halves;
+#if HWY_TARGET == HWY_AVX3
+  // Volatile, so that it is never moved to where a processor without BF16 would meet it.
+  asm volatile("vcvtneps2bf16 %1, %0" : "=v"(halves.raw) : "v"(value.raw));
+#else
+  const Words bits = hn::BitCast(kWords, hn::IfThenElse(hn::IsNaN(value), splat(NAN), value));
+  const Words is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kWords, 1));
+  const Words rounded = hn::Add(bits, hn::Add(is_odd, hn::Set(kWords, 0x7FFF)));
+  halves = hn::TruncateTo(kLaneHalves, hn::ShiftRight<16>(rounded));
+#endif
+  return halves;
+}
+
+HWY_INLINE void store_bfloat16(Vector value, uint16_t* to, int64_t count) {
+  store_lanes(round_to_bfloat16(value), kLaneHalves, to, count);
+}
+
+// Its methods take a value in steps: the real one divided by the scale. It must be saturated
+// before it is rounded or stored.
 class Quantizer {
  public:
   HWY_INLINE explicit Quantizer(const Quantization& quantization)
@@ -26,7 +54,11 @@ class Quantizer {
         highest_(splat(255 - quantization.unsigned_zero_point())),
         zero_point_(hn::Set(kWords, quantization.zero_point)) {}
 
-  HWY_INLINE Vector round(Vector steps) const { return hn::Sub(shifted(steps), splat(kRounder)); }
+  HWY_INLINE Vector saturate(Vector steps) const {
+    return hn::Min(hn::Max(steps, lowest_), highest_);
+  }
+
+  static HWY_INLINE Vector round(Vector steps) { return hn::Sub(shifted(steps), splat(kRounder)); }
 
   HWY_INLINE void store(Vector steps, uint8_t* to, int64_t count) const {
     const auto words = hn::Add(hn::BitCast(kWords, shifted(steps)), zero_point_);
@@ -37,9 +69,7 @@ class Quantizer {
   // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
   static constexpr float kRounder = 12582912.0F;
 
-  HWY_INLINE Vector shifted(Vector steps) const {
-    return hn::Add(hn::Min(hn::Max(steps, lowest_), highest_), splat(kRounder));
-  }
+  static HWY_INLINE Vector shifted(Vector steps) { return hn::Add(steps, splat(kRounder)); }
 
   Vector lowest_;
   Vector highest_;

@@ -20,7 +20,8 @@ void quantize_run(const float* from, int64_t count, const Quantization& quantiza
   const Quantizer quantizer(quantization);
   const Vector scale = splat(quantization.scale);
   for (int64_t i = 0; i < count; i += kLanes) {
-    quantizer.store(hn::Div(load_up_to(from + i, count - i), scale), to + i, count - i);
+    const Vector steps = hn::Div(load_up_to(from + i, count - i), scale);
+    quantizer.store(quantizer.saturate(steps), to + i, count - i);
   }
 }
 
@@ -67,19 +68,31 @@ void encode_unsigned(const uint8_t* from, int64_t count, const Quantization& qua
   }
 }
 
-// Rounds half to even, where Highway's conversion would truncate.
 void encode_bfloat16(const float* from, int64_t count, uint16_t* to) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    store_bfloat16(load_up_to(from + i, count - i), to + i, count - i);
+  }
+}
+
+void look_up_run(const uint8_t* from, int64_t count, const uint8_t* table, uint8_t* to) {
   int64_t i = 0;
 #if HWY_TARGET == HWY_AVX3
-  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
-    Vector pairs;
-    asm("vcvtne2ps2bf16 %1, %2, %0"
-        : "=v"(pairs.raw)
-        : "v"(load(from + i).raw), "v"(load(from + i + kLanes).raw));
-    store(pairs, reinterpret_cast<float*>(to + i));
+  // One instruction looks 64 bytes up in half of the table.
+  constexpr int64_t kBytes = 64;
+  const auto in_half = [](__m512i bytes, const uint8_t* half) HWY_ATTR {
+    asm volatile("vpermi2b %2, %1, %0"
+                 : "+v"(bytes)
+                 : "v"(_mm512_loadu_si512(half)), "v"(_mm512_loadu_si512(half + kBytes)));
+    return bytes;
+  };
+  for (; __builtin_cpu_supports("avx512vbmi") && i + kBytes <= count; i += kBytes) {
+    const __m512i bytes = _mm512_loadu_si512(from + i);
+    _mm512_storeu_si512(to + i,
+                        _mm512_mask_blend_epi8(_mm512_movepi8_mask(bytes), in_half(bytes, table),
+                                               in_half(bytes, table + 2 * kBytes)));
   }
 #endif
-  std::transform(from + i, from + count, to + i, to_bfloat16);
+  std::transform(from + i, from + count, to + i, [table](uint8_t x) { return table[x]; });
 }
 
 }  // namespace mini_infer::cpu::HWY_NAMESPACE
@@ -112,7 +125,7 @@ void dequantize(const void* from, int64_t count, const Quantization& quantizatio
 void look_up(const uint8_t* from, int64_t count, const uint8_t* table, uint8_t* to,
              const Parallel& parallel) {
   parallel.for_ranges(count, kElementsPerTask, [=](int64_t begin, int64_t end) {
-    std::transform(from + begin, from + end, to + begin, [table](uint8_t x) { return table[x]; });
+    MINI_INFER_DISPATCH(look_up_run)(from + begin, end - begin, table, to + begin);
   });
 }
 

@@ -19,11 +19,14 @@ struct Quantization {
   int32_t unsigned_zero_point() const { return zero_point + sign_flip(); }
 };
 
-// Bytes if it has a quantization, and otherwise floats.
+// Bytes if it has a quantization, and otherwise floats of 32 or 16 bits.
 template <typename Void>
 struct NarrowTensor {
   Void* data = nullptr;
   std::optional<Quantization> quantization;
+  bool is_bfloat16 = false;
+
+  int64_t element_bytes() const { return quantization ? 1 : is_bfloat16 ? 2 : 4; }
 };
 
 using NarrowInput = NarrowTensor<const void>;

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "kernels/cpu/narrow/matrix_unit.h"
 #include "kernels/cpu/tiles.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -190,6 +191,9 @@ HWY_AFTER_NAMESPACE();
 namespace mini_infer::cpu {
 
 bool is_native(Encoding encoding) {
+  if (is_tiled(encoding)) {
+    return has_matrix_unit();
+  }
 #if defined(__x86_64__)
   const InstructionSet active = active_instruction_set();
   if (encoding == Encoding::kByteQuads) {
@@ -205,6 +209,14 @@ bool is_native(Encoding encoding) {
   }
 #endif
   return encoding == Encoding::kInt16Pairs;
+}
+
+bool pairs_outrun_floats() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
 }
 
 void multiply_narrow_strip(const NarrowStrip& strip) {

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "kernels/cpu/conv/padded_image.h"
+#include "kernels/cpu/narrow/matrix_unit.h"
 
 namespace mini_infer::cpu {
 namespace {
@@ -41,7 +42,8 @@ class NarrowPacking::PanelSource {
   }
 
   uint32_t bfloat16(int64_t place, int64_t column) const {
-    return to_bfloat16(static_cast<const float*>(weights_.data)[index(place, column)]);
+    const auto* floats = static_cast<const float*>(weights_.data);
+    return order_[place] < 0 ? 0 : to_bfloat16(floats[index(place, column)]);
   }
 
   float scale(int64_t column) const { return weights_.quantizations[first_filter + column].scale; }
@@ -66,10 +68,12 @@ NarrowPacking::NarrowPacking(const ConvShape& shape, Encoding encoding)
     : shape_(shape),
       encoding_(encoding),
       filter_size_(shape.window.taps() * (shape.input_channels / shape.groups)),
-      segment_length_(segment_length_of(shape)),
-      segment_words_(divide_up(segment_length_, elements_per_word(encoding))),
+      segment_length_(is_tiled(encoding) ? filter_size_ : segment_length_of(shape)),
+      segment_words_(round_up(divide_up(segment_length_, elements_per_word(encoding)),
+                              is_tiled(encoding) ? kWordsPerStep : 1)),
       depth_(filter_size_ / segment_length_ * segment_words_),
-      layout_(depth_, shape.output_channels / shape.groups),
+      layout_(depth_, shape.output_channels / shape.groups,
+              is_tiled(encoding) ? TileWidths{kSquareSize, kSquareSize} : tile_widths()),
       scales_(shape.groups * layout_.size()),
       sums_(scales_ + shape.output_channels),
       first_excesses_(sums_ + shape.output_channels),
@@ -140,7 +144,7 @@ std::vector<Excess> NarrowPacking::pack_panel(const PanelSource& source, std::by
   auto* words = at<uint32_t>(packed, source.group * layout_.size() + layout_.offset(source.panel));
   std::fill_n(words, depth_ * width, 0);
 
-  if (encoding_ == Encoding::kBFloat16Pairs) {
+  if (is_bfloat16(encoding_)) {
     for (int64_t word = 0; word < depth_; ++word, words += width) {
       for (int64_t column = 0; column < source.columns; ++column) {
         words[column] = source.bfloat16(2 * word, column) | source.bfloat16(2 * word + 1, column)
@@ -188,6 +192,9 @@ Encoding integer_encoding_for(const ConvShape& shape, const NarrowWeights& weigh
   };
   if (!std::all_of(weights.quantizations.begin(), weights.quantizations.end(), is_symmetric)) {
     return Encoding::kInt16Pairs;
+  }
+  if (suits_tiles(shape) && is_native(Encoding::kByteTiles)) {
+    return Encoding::kByteTiles;
   }
   if (is_native(Encoding::kByteQuads)) {
     return Encoding::kByteQuads;

@@ -1,7 +1,8 @@
 // The packed weights of a narrow product: each group's panels of words, every filter's scale, every
 // filter's sum, and for kLimitedByteQuads each panel's excesses.
 //
-// Each segment of a window is rounded up to whole words, whose extra weights are zero.
+// Each segment of a window is rounded up to whole words, whose extra weights are zero. For the
+// matrix unit a window is one segment, of whole steps.
 #pragma once
 
 #include <span>

@@ -6,12 +6,10 @@
 #include "plugin_packs/common/onnx/checks.h"
 
 namespace mini_infer::fusion {
-namespace {
 
 using namespace onnx_ops;
 
-void infer_fused_attention(ShapeContext& node, const FusedAttentionParam& param) {
-  const DataType dtype = common_type(node, TypeClass::kFloat);
+Shape attention_output_shape(ShapeContext& node, const FusedAttentionParam& param) {
   require(param.heads > 0 && param.head_size > 0, "heads and head_size must be positive");
   require(param.scale > 0 && std::isfinite(param.scale), "scale must be positive and finite");
   require(param.offsets.size() == 3, "offsets must have three entries");
@@ -32,7 +30,14 @@ void infer_fused_attention(ShapeContext& node, const FusedAttentionParam& param)
   require_broadcasts(node, kMask, {query.dim(0), param.heads, query.dim(1), keys});
 
   node.set_multiply_adds({query.dim(0), query.dim(1), width}, keys * 2);
-  node.set_output(0, dtype, {query.dim(0), query.dim(1), width});
+  return {query.dim(0), query.dim(1), width};
+}
+
+namespace {
+
+void infer_fused_attention(ShapeContext& node, const FusedAttentionParam& param) {
+  const DataType dtype = common_type(node, TypeClass::kFloat);
+  node.set_output(0, dtype, attention_output_shape(node, param));
 }
 
 }  // namespace

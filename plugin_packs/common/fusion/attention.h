@@ -49,6 +49,9 @@ inline std::array<int64_t, 4> mask_strides(const sdk::Tensor& mask) {
   return strides;
 }
 
+// Checks everything but the types.
+sdk::Shape attention_output_shape(sdk::ShapeContext& node, const FusedAttentionParam& param);
+
 // Where the target also has FusedLinear, the projections of one input become one product.
 sdk::Schema& register_fused_attention(const Target& target);
 

@@ -7,6 +7,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "kernels/cpu/narrow/matrix_unit.h"
+
 namespace mini_infer::cpu {
 
 Buffer::Buffer(int64_t size) {
@@ -36,6 +38,7 @@ void KernelTest::SetUp() {
 
 void KernelTest::TearDown() {
   active_instruction_set() = default_instruction_set();
+  matrix_unit_is_emulated = false;
 }
 
 int64_t KernelTest::between(int64_t low, int64_t high) {

@@ -1,25 +1,13 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "kernels/cpu/narrow/weights.h"
-#include "tests/kernels/cpu/harness.h"
+#include "tests/kernels/cpu/narrow_harness.h"
 
 namespace mini_infer::cpu {
 namespace {
-
-// Bytes that end where a Buffer does.
-class Bytes {
- public:
-  explicit Bytes(int64_t size) : floats_(divide_up(size, sizeof(float))), size_(size) {}
-
-  uint8_t* begin() const { return end() - size_; }
-  uint8_t* end() const { return reinterpret_cast<uint8_t*>(floats_.data() + floats_.size()); }
-
- private:
-  Buffer floats_;
-  int64_t size_;
-};
 
 float real_value(uint8_t byte, const Quantization& quantization) {
   const int32_t number = quantization.is_signed ? static_cast<int8_t>(byte) : byte;
@@ -156,6 +144,45 @@ class NarrowTest : public KernelTest {
     ASSERT_TRUE(matches(output.real, expected, 1e-7));
   }
 
+  void check_bfloat16(const ConvShape& shape, Encoding encoding) {
+    const int64_t output_size = shape.batch * shape.window.output_pixels() * shape.output_channels;
+    const auto is_narrow = [&] { return is_tiled(encoding) && coin(); };
+    Floats input(shape.batch * shape.window.input_pixels() * shape.input_channels, is_narrow());
+    Floats residual(output_size, is_narrow());
+    Floats separate_output(output_size, is_narrow());
+    Floats& output = coin() ? residual : separate_output;
+    Buffer weights(shape.output_channels * shape.input_channels / shape.groups *
+                   shape.window.taps());
+    Buffer bias(shape.output_channels);
+    for (Buffer* buffer : {&input.real, &residual.real, &weights, &bias}) {
+      randomize(*buffer);
+    }
+    if (between(0, 3) == 0) {
+      input.real[between(0, std::ssize(input.real) - 1)] = NAN;
+    }
+
+    const Epilogue epilogue{coin() ? bias.data() : nullptr, coin() ? residual.real.data() : nullptr,
+                            random_activation()};
+    const Parallel parallel = random_pool();
+    const auto layer = is_tiled(encoding) ? make_tiled_product(shape, encoding, parallel.threads())
+                                          : make_bfloat16_product(shape);
+    const NarrowOperands operands{
+        .input = input.as_input(),
+        .epilogue = {.bias = epilogue.bias,
+                     .residual = epilogue.residual != nullptr ? residual.as_input() : NarrowInput(),
+                     .activation = epilogue.activation,
+                     .output = output.as_output()}};
+    const std::vector<float> exact_weights(weights.begin(), weights.end());
+    std::vector<float> rounded_input(input.real.begin(), input.real.end());
+    round_to_bfloat16(rounded_input);
+    round_to_bfloat16(weights);
+    const auto expected =
+        reference_convolution(shape, rounded_input.data(), weights.data(), epilogue);
+
+    run(*layer, {exact_weights.data()}, operands, parallel);
+    ASSERT_TRUE(output.matches(expected, 1e-6));
+  }
+
   void check_products(Encoding encoding) {
     if (!can_run(encoding)) {
       GTEST_SKIP() << "this processor lacks VNNI";
@@ -197,6 +224,14 @@ TEST_P(NarrowTest, Depthwise) {
   }
 }
 
+TEST_P(NarrowTest, ByteTiles) {
+  if (!use_matrix_unit()) {
+    GTEST_SKIP() << "this processor lacks AVX-512 BF16";
+  }
+  check_products(Encoding::kByteTiles);
+  check_integers(linear_shape(70, 2100, 200), Encoding::kByteTiles);
+}
+
 TEST_P(NarrowTest, BFloat16Pairs) {
   if (!is_native(Encoding::kBFloat16Pairs)) {
     GTEST_SKIP() << "this processor lacks AVX-512 BF16";
@@ -204,35 +239,27 @@ TEST_P(NarrowTest, BFloat16Pairs) {
   for (int round = 0; round < 100; ++round) {
     SCOPED_TRACE(round);
     const ConvShape shape = round == 0 ? linear_shape(290, 300, 150) : random_shape();
-    if (!suits_bfloat16(shape)) {
-      continue;
+    if (suits_bfloat16(shape)) {
+      check_bfloat16(shape, Encoding::kBFloat16Pairs);
     }
-    Buffer input(shape.batch * shape.window.input_pixels() * shape.input_channels);
-    Buffer weights(shape.output_channels * shape.input_channels / shape.groups *
-                   shape.window.taps());
-    Buffer bias(shape.output_channels);
-    Buffer output(shape.batch * shape.window.output_pixels() * shape.output_channels);
-    for (Buffer* buffer : {&input, &weights, &bias}) {
-      randomize(*buffer);
-    }
-
-    const Activation activation = random_activation();
-    const Parallel parallel = random_pool();
-    run(*make_bfloat16_product(shape), {weights.data()},
-        {.input = {input.data()},
-         .epilogue = {.bias = bias.data(), .activation = activation, .output = {output.data()}}},
-        parallel);
-
-    // Eight significant bits.
-    for (const Buffer* buffer : {&input, &weights}) {
-      for (float& value : *buffer) {
-        const int exponent = std::ilogb(value) - 7;
-        value = std::ldexp(std::nearbyint(std::ldexp(value, -exponent)), exponent);
-      }
-    }
-    ASSERT_TRUE(matches(output, reference_convolution(shape, input.data(), weights.data(),
-                                                      {bias.data(), nullptr, activation})));
   }
+}
+
+TEST_P(NarrowTest, BFloat16Tiles) {
+  if (!use_matrix_unit()) {
+    GTEST_SKIP() << "this processor lacks AVX-512 BF16";
+  }
+  for (int round = 0; round < 100; ++round) {
+    SCOPED_TRACE(round);
+    ConvShape shape = random_shape();
+    shape.window.depth = round % 8 == 0 ? random_axis(3) : WindowAxis();
+    check_bfloat16(shape, Encoding::kBFloat16Tiles);
+  }
+  for (const int64_t rows : {1, 16, 17, 33, 290}) {
+    check_bfloat16(linear_shape(rows, between(1, 300), between(1, 150)), Encoding::kBFloat16Tiles);
+  }
+  // More than one block of rows, while the weights pass through the cache.
+  check_bfloat16(linear_shape(70, 7001, 33), Encoding::kBFloat16Tiles);
 }
 
 TEST_P(NarrowTest, QuantizeRoundsHalfToEvenAndSaturates) {
@@ -248,6 +275,18 @@ TEST_P(NarrowTest, QuantizeRoundsHalfToEvenAndSaturates) {
     quantize(values.data(), count, quantization, result.bytes.begin(), random_pool());
     dequantize(result.bytes.begin(), count, quantization, result.real.data(), random_pool());
     EXPECT_TRUE(matches(result.real, expected));
+  }
+}
+
+TEST_P(NarrowTest, LookUp) {
+  const Bytes table(256);
+  const Bytes input(1021);
+  const Bytes output(1021);
+  std::generate(table.begin(), table.end(), [&] { return between(0, 255); });
+  std::iota(input.begin(), input.end(), 0);
+  look_up(input.begin(), 1021, table.begin(), output.begin(), random_pool());
+  for (int64_t i = 0; i < 1021; ++i) {
+    ASSERT_EQ(output.begin()[i], table.begin()[i % 256]) << i;
   }
 }
 

@@ -6,7 +6,8 @@
 
 #include "kernels/cpu/attention.h"
 #include "kernels/cpu/matmul.h"
-#include "tests/kernels/cpu/harness.h"
+#include "kernels/cpu/narrow/tiled_attention.h"
+#include "tests/kernels/cpu/narrow_harness.h"
 
 namespace mini_infer::cpu {
 namespace {
@@ -91,6 +92,14 @@ TEST_P(MatmulTest, SeveralBlocksAlongEachAxis) {
     check(1, between(300, 2100), between(100, 500));
   }
   check(271, 1030, 75);
+}
+
+TEST_P(MatmulTest, ManyThreadsDivideTheDepth) {
+  const MatmulShape deep{.rows = 20, .depth = 3000, .columns = 70, .b_is_packed = true};
+  ASSERT_GT(deep.workspace_size(16), 0);
+  for (int round = 0; round < 24; ++round) {
+    check(between(7, 60), between(400, 3000), between(30, 130));
+  }
 }
 
 TEST_P(MatmulTest, Batches) {
@@ -229,6 +238,20 @@ class AttentionTest : public KernelTest {
     shape.mask_strides.batch = stride_of(shape.batch);
     return size;
   }
+
+  // The first is the mask. Now and then an operand has a NaN.
+  void randomize_operands(std::initializer_list<Buffer*> buffers) {
+    for (Buffer* buffer : buffers) {
+      randomize(*buffer);
+    }
+    const float masked = coin() ? -kInfinity : std::numeric_limits<float>::lowest();
+    std::ranges::replace_if(**buffers.begin(), [](float bias) { return bias < 0; }, masked);
+    for (Buffer* buffer : buffers) {
+      if (!buffer->empty() && between(0, 5) == 0) {
+        (*buffer)[between(0, std::ssize(*buffer) - 1)] = NAN;
+      }
+    }
+  }
 };
 
 TEST_P(AttentionTest, RandomShapesAndMasks) {
@@ -241,22 +264,45 @@ TEST_P(AttentionTest, RandomShapesAndMasks) {
     Buffer value(shape.batch * shape.keys * shape.value_stride);
     Buffer output(shape.batch * shape.queries * shape.heads * shape.value_size);
     Buffer workspace(shape.workspace_size(parallel.threads()));
-    for (Buffer* buffer : {&mask, &query, &key, &value}) {
-      randomize(*buffer);
-    }
-    const float masked = coin() ? -kInfinity : std::numeric_limits<float>::lowest();
-    std::replace_if(mask.begin(), mask.end(), [](float bias) { return bias < 0; }, masked);
-    for (Buffer* buffer : {&mask, &query, &key, &value}) {
-      if (!buffer->empty() && between(0, 5) == 0) {
-        (*buffer)[between(0, std::ssize(*buffer) - 1)] = NAN;
-      }
-    }
+    randomize_operands({&mask, &query, &key, &value});
 
     const AttentionOperands operands{query.data(),  key.data(),
                                      value.data(),  round % 4 == 0 ? nullptr : mask.data(),
                                      output.data(), workspace.data()};
     attention(shape, operands, parallel);
     ASSERT_TRUE(matches(output, reference_attention(shape, operands), 2e-6)) << "round " << round;
+  }
+}
+
+TEST_P(AttentionTest, OnTheMatrixUnit) {
+  if (!use_matrix_unit()) {
+    GTEST_SKIP() << "this processor lacks AVX-512 BF16";
+  }
+  for (int round = 0; round < 120; ++round) {
+    AttentionShape shape = random_shape();
+    shape.scale *= one_of({1, 30});
+    const Parallel parallel = random_pool();
+    Buffer mask(choose_mask_strides(shape));
+    Floats query(shape.batch * shape.queries * shape.query_stride, coin());
+    Floats key(shape.batch * shape.keys * shape.key_stride, coin());
+    Floats value(shape.batch * shape.keys * shape.value_stride, coin());
+    Floats output(shape.batch * shape.queries * shape.heads * shape.value_size, coin());
+    const Buffer workspace(tiled_attention_workspace_bytes(shape, parallel.threads()) / 4);
+    randomize_operands({&mask, &query.real, &key.real, &value.real});
+
+    const float* given_mask = round % 4 == 0 ? nullptr : mask.data();
+    tiled_attention(shape,
+                    {query.as_input(), key.as_input(), value.as_input(), given_mask,
+                     output.as_output(), reinterpret_cast<std::byte*>(workspace.data())},
+                    parallel);
+
+    for (const Floats* operand : {&query, &key, &value}) {
+      round_to_bfloat16(operand->real);
+    }
+    // Each weight is rounded to bfloat16, after an exponential that is right to 1e-4.
+    const auto expected = reference_attention(
+        shape, {query.real.data(), key.real.data(), value.real.data(), given_mask});
+    ASSERT_TRUE(output.matches(expected, 0x1p-8 + 2e-4)) << "round " << round;
   }
 }
 

@@ -1,0 +1,149 @@
+// At precision bf16, first the steps that gain from it become BFloat16 ones. Then each tensor that
+// only passes between such steps is stored in 16 bits, so nothing is ever converted on its own.
+
+#include "kernels/cpu/narrow/layer.h"
+#include "mini_infer/sdk/builder.h"
+#include "plugin_packs/common/cpu/window.h"
+#include "plugin_packs/common/fusion/conv.h"
+#include "plugin_packs/common/fusion/linear.h"
+#include "plugin_packs/cpu_low_precision/bfloat16.h"
+
+namespace mini_infer::cpu {
+namespace {
+
+using namespace onnx_ops;
+using fusion::is_convolution;
+using fusion::kCpu;
+using fusion::kInput;
+using fusion::kWeights;
+using fusion::LayerParam;
+
+std::vector<Value> inputs_of(Node node) {
+  std::vector<Value> inputs(node.input_count());
+  for (int index = 0; index < node.input_count(); ++index) {
+    inputs[index] = node.input(index);
+  }
+  return inputs;
+}
+
+// Its large tiles save three quarters of the products, and vectors of bfloat16 only half.
+bool suits_winograd(Node conv) {
+  Shape image = conv.input(kInput).shape();
+  image[0] = 1;
+  const auto input = numbers(image);
+  const auto weights = numbers(conv.input(kWeights).shape());
+  return input && weights && std::ssize(image) <= kMaxWindowedRank &&
+         promising_algorithms(conv_shape(conv.param<ConvParam>(), *input, *weights)).front() ==
+             ConvAlgorithm::kWinograd4;
+}
+
+bool gains_from_bfloat16(Node layer) {
+  return is_native(Encoding::kBFloat16Tiles) ||
+         (pairs_outrun_floats() && !(is_convolution(layer) && suits_winograd(layer)));
+}
+
+void narrow_to_bfloat16(Node node, Patch& patch) {
+  if (node.precision() != Precision::kBf16 || !gains_from_bfloat16(node)) {
+    return;
+  }
+  LayerParam param;
+  if (is_convolution(node)) {
+    const auto conv = node.param<fusion::FusedConvParam>();
+    static_cast<ConvParam&>(param) = conv;
+    param.activation = conv.activation;
+  } else {
+    const auto linear = node.param<fusion::FusedLinearParam>();
+    param.transposed = linear.transposed;
+    param.activation = linear.activation;
+  }
+  const Operator op = kCpu.op(is_convolution(node) ? kBFloat16Conv : kBFloat16Linear);
+  patch.replace(node.output(), patch.add_node(op, inputs_of(node), param).output());
+}
+
+void narrow_attention(Node node, Patch& patch) {
+  if (node.precision() == Precision::kBf16 && node.output().dtype() == DataType::kFloat32) {
+    const BFloat16AttentionParam param{node.param<fusion::FusedAttentionParam>()};
+    patch.replace(node.output(),
+                  patch.add_node(kCpu.op(kBFloat16Attention), inputs_of(node), param).output());
+  }
+}
+
+bool may_be_bfloat16(Node node, int input) {
+  if (node.is(kBFloat16Attention, kCpu.domain)) {
+    return input != fusion::kMask;
+  }
+  return (node.is(kBFloat16Conv, kCpu.domain) || node.is(kBFloat16Linear, kCpu.domain)) &&
+         (input == kInput || input == fusion::kResidual);
+}
+
+bool may_be_bfloat16(Value value) {
+  const auto takes_it = [&](Node reader) {
+    for (int index = 0; index < reader.input_count(); ++index) {
+      if (reader.input(index) == value && !may_be_bfloat16(reader, index)) {
+        return false;
+      }
+    }
+    return true;
+  };
+  return !value.is_graph_output() && std::ranges::all_of(value.consumers(), takes_it);
+}
+
+template <class Param>
+Value add_copy(Patch& patch, Node node, const std::vector<Value>& inputs, const Param& param) {
+  return patch.add_node(kCpu.op(std::string(node.op_type()).c_str()), inputs, param).output();
+}
+
+// A value keeps its type, so a Cast follows for now. Each reader then looks past it.
+template <class Param>
+void write_bfloat16(Node node, Patch& patch) {
+  if (node.output().dtype() == DataType::kFloat32 && may_be_bfloat16(node.output())) {
+    auto param = node.param<Param>();
+    param.output.dtype = MI_BFLOAT16;
+    patch.replace(node.output(),
+                  Builder(patch).widen(add_copy(patch, node, inputs_of(node), param)));
+  }
+}
+
+template <class Param>
+void read_bfloat16(Node node, Patch& patch) {
+  std::vector<Value> inputs = inputs_of(node);
+  for (int index = 0; index < node.input_count(); ++index) {
+    const Node cast = inputs[index].producer();
+    if (cast.is("Cast") && cast.input(0).dtype() == DataType::kBFloat16 &&
+        may_be_bfloat16(node, index)) {
+      inputs[index] = cast.input(0);
+    }
+  }
+  if (inputs != inputs_of(node)) {
+    patch.replace(node.output(), add_copy(patch, node, inputs, node.param<Param>()));
+  }
+}
+
+template <class Param>
+bool store_in_bfloat16(const char* op_type) {
+  constexpr int32_t kPhaseStorage = fusion::kPhaseRemainder + 1;
+  add_rewrite("write_bfloat16", kCpu.domain, op_type, write_bfloat16<Param>)
+      .phase(kPhaseStorage)
+      .device("cpu");
+  add_rewrite("read_bfloat16", kCpu.domain, op_type, read_bfloat16<Param>)
+      .phase(kPhaseStorage + 1)
+      .device("cpu");
+  return true;
+}
+
+REGISTER_REWRITE(narrow_to_bfloat16, kCpu.domain, fusion::kFusedConv)
+    .phase(fusion::kPhaseRemainder)
+    .device("cpu");
+REGISTER_REWRITE(narrow_to_bfloat16, kCpu.domain, fusion::kFusedLinear)
+    .phase(fusion::kPhaseRemainder)
+    .device("cpu");
+REGISTER_REWRITE(narrow_attention, kCpu.domain, fusion::kFusedAttention)
+    .phase(fusion::kPhaseRemainder)
+    .device("cpu");
+
+MINI_INFER_ON_LOAD store_in_bfloat16<LayerParam>(kBFloat16Conv);
+MINI_INFER_ON_LOAD store_in_bfloat16<LayerParam>(kBFloat16Linear);
+MINI_INFER_ON_LOAD store_in_bfloat16<BFloat16AttentionParam>(kBFloat16Attention);
+
+}  // namespace
+}  // namespace mini_infer::cpu
