@@ -132,15 +132,18 @@ def test_boxes_that_their_class_moves_apart_stay_exact_at_fp16():
     """torchvision and Ultralytics keep classes apart so, far beyond what a float16 can tell."""
     boxes, scores = scene(1, 200, 1)
     inputs = {"b": np.round(boxes[:, :, 0]), "s": np.round(scores.mT * 1024) / 1024}
-    inputs["labels"] = 70 + np.arange(200).reshape(1, -1, 1) % 3
+    inputs["labels"] = 70 + np.arange(200) % 3
+    constants = {"most": ints([200]), "overlap": np.float32([0.5]), "last": ints([-1])}
     nodes = [
         node("Cast", "labels", "as_floats", to=1),
         node("Mul", "as_floats side", "shifts"),
-        node("Add", "b shifts", "apart"),
+        node("Unsqueeze", "shifts last", "column"),
+        node("Add", "b column", "apart"),
         node("NonMaxSuppression", "apart s most overlap", "y"),
     ]
-    constants = {"side": np.float32(7680), "most": ints([200]), "overlap": np.float32([0.5])}
-    compare(nodes, inputs, constants, "fp16")
+    side = {"side": np.array(7680, np.float32)}
+    compare(nodes, inputs, constants | side, "fp16")
+    compare(nodes, inputs | side, constants, "fp16")
 
 
 SCENES = [(2, 0, 3, 1), (3, 37, 1, 1), (2, 301, 5, 5), (2, 8400, 7, 1)]
