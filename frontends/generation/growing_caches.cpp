@@ -78,7 +78,7 @@ class GrowingCaches : public Caches {
     feed_encoded(slot, decoder);
     std::vector<int64_t> chosen =
         decoder.choose(turn, sequence.cached + turn.count, is_first ? nullptr : &slot.rows->state);
-    decoder.context().reset_inputs();
+    decoder.context().reset_inputs();  // Or it would keep the encoder's results alive.
     if (is_first) {
       take_first_caches(slot);
     }

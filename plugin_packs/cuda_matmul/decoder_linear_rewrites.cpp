@@ -17,8 +17,8 @@ using Param = DecoderLinearParam;
 
 // After the layers have taken in their activations, and in the order in which they make each other
 // possible: a norm has a single reader only once the projections are one.
-constexpr auto kPhaseSiblings = static_cast<Phase>(kPhaseEpilogue + 3);
-constexpr auto kPhaseNorms = static_cast<Phase>(kPhaseEpilogue + 6);
+constexpr auto kPhaseSiblings = static_cast<Phase>(kPhaseEpilogue + 1);
+constexpr auto kPhaseNorms = static_cast<Phase>(kPhaseEpilogue + 2);
 
 void check_packed_weights(ShapeContext& node, const Param& param) {
   constexpr int64_t kStep = PackedLinearParam::kDepthStep;
@@ -71,7 +71,7 @@ void infer(ShapeContext& node, const Param& param) {
   node.set_output(0, x.dtype(), shape);
 }
 
-// Any of the three kinds of layer, as a DecoderLinear.
+// A FusedLinear or a DecoderLinear, as the latter.
 struct Layer {
   std::vector<Value> inputs = std::vector<Value>(Param::kInputCount);
   Param param;
@@ -261,7 +261,11 @@ sdk::Schema& register_decoder_linear() {
   add_rewrite(kCuda, kPhaseSiblings, "merge_cached_projections", kCuda.domain, kCachedAttention,
               merge_cached_projections);
   add_rewrite(kCuda, kPhaseNorms, "take_in_norm", "", "RMSNormalization", take_in_norm);
-  return add_schema(kCuda.domain, kDecoderLinear, infer).inputs(2, Param::kInputCount);
+
+  // What is too large for 16 bits must reach the norm as it is.
+  return add_schema(kCuda.domain, kDecoderLinear, infer)
+      .inputs(2, Param::kInputCount)
+      .carries_range();
 }
 
 }  // namespace mini_infer::cuda_packs

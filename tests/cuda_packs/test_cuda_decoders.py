@@ -85,3 +85,27 @@ def test_what_has_another_reader_or_another_input_is_not_joined():
         nodes, {"x": ["n", 40]}, "product mixed first", constants=constants, opset=23
     )
     check(model, [{"x": randn(rows, 40)} for rows in (0, 3, 20)], device="cuda", precision="fp16")
+
+
+def test_what_is_too_large_for_16_bits_reaches_its_norm():
+    nodes = [
+        node("Exp", "x", "large"),
+        node("RMSNormalization", "large scale", "normalised"),
+        node("MatMul", "normalised w", "y"),
+    ]
+    constants = {"scale": randn(40), "w": randn(40, 9)}
+    model = make_model(nodes, {"x": [3, 40]}, constants=constants, opset=23)
+    check(model, {"x": 15 + randn(3, 40)}, device="cuda", precision="fp16")
+
+
+@pytest.mark.parametrize("scale", [3e-7, 100])
+def test_scales_that_are_far_from_1(scale):
+    sizes = {"K": 64, "N": 24, "bits": 8, "block_size": 32}
+    product = node("MatMulNBits", "x codes scales", "y", domain="com.microsoft", **sizes)
+    constants = {
+        "codes": (np.abs(randn(24, 2, 32)) * 1e4 % 256).astype(np.uint8),
+        "scales": np.float32(scale * (1 + randn(48) / 4)),
+    }
+    model = make_model(product, {"x": [2, 64]}, constants=constants)
+    feed = {"x": np.float32(randn(2, 64) * (1e-2 if scale > 1 else 1e3))}
+    check(model, feed, peer="ort", device="cuda", precision="fp16")

@@ -242,19 +242,22 @@ def widened_softmax(g, scores, values, is_open):
     return g.MatMul(g.Cast(weights, to=FLOAT16), values)
 
 
-def widened_from_the_mask_on(g, scores, values, is_open, closed=LOWEST):
+def widened_from_the_mask_on(g, scores, values, is_open, closed=-np.inf):
     weights = g.Softmax(g.Add(g.Cast(scores, to=FLOAT), g.Where(is_open, 0.0, closed)), axis=-1)
     return g.Cast(g.MatMul(weights, g.Cast(values, to=FLOAT)), to=FLOAT16)
 
 
-def with_a_wide_bias(*arguments):
-    return widened_from_the_mask_on(*arguments, closed=-3.0)
+def closed_by_the_lowest_float32(*arguments):
+    """That swallows the scores of a closed row, which no float16 does."""
+    return widened_from_the_mask_on(*arguments, closed=LOWEST)
 
 
-@pytest.mark.parametrize("rest", [widened_softmax, widened_from_the_mask_on, with_a_wide_bias])
+@pytest.mark.parametrize(
+    "rest", [widened_softmax, widened_from_the_mask_on, closed_by_the_lowest_float32]
+)
 def test_casts_to_float32_inside_a_16_bit_attention(rest):
     g = Graph()
     query, keys, values = (g.Cast(x, to=FLOAT16) for x in separate_heads(g))
     is_open = g.input(1, 1, 4, 4, dtype=bool, make=lambda *dims: np.tri(4, dtype=bool)[None, None])
     steps = g.check(rest(g, g.MatMul(query, keys), values, is_open))
-    assert ("FusedAttention" in steps) == (rest is not with_a_wide_bias)
+    assert ("FusedAttention" in steps) == (rest is not closed_by_the_lowest_float32)

@@ -153,7 +153,7 @@ __global__ void __launch_bounds__(kMostThreads, kHoldsRows<kBits, kFragments> ? 
   const int depth = layer.depth;
   const int rows = layer.rows;
 
-  // The blocks of small layers would pile up on a few multiprocessors.
+  // This keeps the memory busy between large layers. The blocks of small ones would only pile up.
   if (layer.columns * layer.depth >= kLargeLayer) {
     admit_next_kernel();
   }
@@ -190,10 +190,11 @@ __global__ void __launch_bounds__(kMostThreads, kHoldsRows<kBits, kFragments> ? 
   for (int tile = blockIdx.x, set = 0; tile < tiles; tile += gridDim.x, set ^= 1) {
     SumFragment sums[kFragments][2] = {};
     for (int step = Stream::first_step(); step < depth; step += Stream::step_stride()) {
+      const Pieces<kBits>& pieces = weights.next();
       if (!holds_rows) {
         values.read(step + Stream::lane_offset(), depth);
       }
-      values.multiply(weights.next(), layer.packed.zero_points != nullptr, sums);
+      values.multiply(pieces, layer.packed.zero_points != nullptr, sums);
     }
 
     float* all_sums = reinterpret_cast<float*>(shared + layout.sums) + set * set_size;
@@ -213,13 +214,19 @@ int64_t staged_pitch(const FewRowsLinear& layer) {
   return ceil_div(layer.depth, 64) * 64 + (bits_of(layer) == 16 ? 32 : 8);
 }
 
+// More would leave no room for the next kernel to start reading its weights.
+bool can_stage_rows(const FewRowsLinear& layer) {
+  constexpr int64_t kMostStagedBytes = 34 << 10;
+  return (layer.rows + 1) * staged_pitch(layer) * size_of(layer.type) <= kMostStagedBytes;
+}
+
 template <typename T, int kBits>
 SharedLayout lay_out(const FewRowsLinear& layer, int warps) {
   SharedLayout layout{};
   layout.sums = warps * kStages * sizeof(Pieces<kBits>);
   layout.norm_scale = layout.sums + 2 * warps * layer.rows * kTileColumns * sizeof(float);
   layout.x = layout.norm_scale + (layer.norm_scale != nullptr ? layer.depth * sizeof(T) : 0);
-  layout.x_pitch = few_rows_can_normalize(layer) ? staged_pitch(layer) : 0;
+  layout.x_pitch = can_stage_rows(layer) ? staged_pitch(layer) : 0;
   layout.size = layout.x + layer.rows * layout.x_pitch * sizeof(T);
   return layout;
 }
@@ -274,10 +281,8 @@ bool suits_few_rows(const FewRowsLinear& layer) {
          (std::has_single_bit(static_cast<unsigned>(block)) || block >= layer.depth);
 }
 
-// More would leave no room for the next kernel to start reading its weights.
 bool few_rows_can_normalize(const FewRowsLinear& layer) {
-  constexpr int64_t kMostStagedBytes = 34 << 10;
-  return (layer.rows + 1) * staged_pitch(layer) * size_of(layer.type) <= kMostStagedBytes;
+  return can_stage_rows(layer);
 }
 
 void few_rows_linear(const FewRowsLinear& layer, cudaStream_t stream) {

@@ -26,7 +26,15 @@ class PairDecoder {
   __device__ PairDecoder(float scale, float zero_point) {
     const float whole = rintf(fminf(fmaxf(zero_point, 0), (1 << kBits) - 1));
     const float rest = (whole - zero_point) * scale;
-    origin_ = as_pair<T>(pack_pair<T>(kPower + whole, kPower + whole));
+
+    // A small scale would lose digits as a float16, so it borrows a power of two from the codes.
+    const bool is_small = fabsf(scale) < 1;
+    const float unit = is_small ? 1.0F / 1024 : 1;
+    const float origin = -(kPower + whole) * unit;
+    scale *= is_small ? 1024 : 1;
+
+    unit_ = as_pair<T>(pack_pair<T>(unit, unit));
+    origin_ = as_pair<T>(pack_pair<T>(origin, origin));
     scale_ = as_pair<T>(pack_pair<T>(scale, scale));
     rest_ = as_pair<T>(pack_pair<T>(rest, rest));
   }
@@ -40,7 +48,7 @@ class PairDecoder {
     asm("lop3.b32 %0, %1, %2, %3, 0xEA;"
         : "=r"(codes)
         : "r"(word >> index * kBits), "n"(kCodeBits), "n"(kPowerBits));
-    const Pair<T> weights = __hfma2(__hsub2(as_pair<T>(codes), origin_), scale_, rest_);
+    const Pair<T> weights = __hfma2(__hfma2(as_pair<T>(codes), unit_, origin_), scale_, rest_);
     return reinterpret_cast<const uint32_t&>(weights);
   }
 
@@ -48,6 +56,7 @@ class PairDecoder {
   static constexpr float kPower = std::is_same_v<T, __half> ? 1024 : 128;
   static constexpr uint32_t kPowerBits = std::is_same_v<T, __half> ? 0x64006400 : 0x43004300;
 
+  Pair<T> unit_;
   Pair<T> origin_;
   Pair<T> scale_;
   Pair<T> rest_;

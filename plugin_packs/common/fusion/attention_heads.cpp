@@ -113,13 +113,9 @@ bool is_all_zero(Value value) {
   return std::all_of(bytes, bytes + tensor.bytes(), [](char byte) { return byte == 0; });
 }
 
-// The lowest float32 becomes the lowest number of the type, and not -inf.
 Value narrowed_mask(Patch& patch, Node where, DataType dtype) {
-  const float lowest = dtype == DataType::kFloat16 ? -Half::kMax : -BFloat16::kMax;
   const auto narrowed = [&](Value entry) {
-    const float number = *scalar(entry);
-    return add_filled(patch, dtype, *numbers(entry.shape()),
-                      std::isinf(number) ? number : std::max(number, lowest));
+    return add_filled(patch, dtype, *numbers(entry.shape()), *scalar(entry));
   };
   return patch
       .add_node({"", "Where", 16},
@@ -166,8 +162,7 @@ bool mask_fits_type(Value mask, DataType dtype) {
     return true;
   }
   const auto opens_or_closes = [](Value entry) {
-    const std::optional<float> number = scalar(entry);
-    return number && (*number == 0 || *number <= std::numeric_limits<float>::lowest());
+    return is_scalar(entry, 0) || is_scalar(entry, -INFINITY);
   };
   const Node where = made_by(mask, "Where");
   return where && opens_or_closes(where.input(1)) && opens_or_closes(where.input(2));

@@ -37,7 +37,7 @@ HeadsInRows find_in_rows(sdk::Patch& patch, sdk::Value heads, bool through_facto
 // Replaces the furthest descendant of `result` that has merged its heads into rows again.
 void replace_heads_by_rows(sdk::Patch& patch, sdk::Value result, sdk::Value rows);
 
-// Whether the mask has that type, or only opens and closes keys and so loses nothing in it.
+// Whether the mask has that type, or holds only 0 and -inf, which mean the same in any type.
 bool mask_fits_type(sdk::Value mask, sdk::DataType dtype);
 
 // The least that FusedAttention must read of an additive mask: nothing if it is all zero.

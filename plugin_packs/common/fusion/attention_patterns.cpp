@@ -127,11 +127,8 @@ std::optional<HeadwiseAttention> match_spelled_attention(Node softmax) {
     return std::nullopt;
   }
 
-  const auto narrowed = [&](Value value) {
-    return value && value.dtype() != dtype ? before_widening(value) : value;
-  };
-  attention->value = narrowed(product.input(1));
-  attention->mask = narrowed(attention->mask);
+  const Value value = product.input(1);
+  attention->value = value.dtype() == dtype ? value : before_widening(value);
   if (attention->value.dtype() != dtype || !mask_fits_type(attention->mask, dtype)) {
     return std::nullopt;
   }

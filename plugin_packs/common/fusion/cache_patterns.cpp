@@ -1,6 +1,5 @@
 // The ways in which a model holds a CachedAttention.
 #include <span>
-#include <utility>
 
 #include "mini_infer/sdk/builder.h"
 #include "plugin_packs/common/fusion/attention_rewrites.h"
@@ -184,7 +183,7 @@ void pad_growing_mask(const Target& target, Node attention, Patch& patch) {
   CacheDraft draft = CacheDraft::of(attention);
   Value& mask = draft.inputs[kMask];
   if (!mask || mask.dim(3).number() || draft.inputs[Param::kStarts] ||
-      std::exchange(draft.param.has_padded_mask, true)) {
+      draft.param.has_padded_mask) {
     return;
   }
 
@@ -194,6 +193,7 @@ void pad_growing_mask(const Target& target, Node attention, Patch& patch) {
     mask = build.expand(mask, {mask.dim(0), mask.dim(1), mask.dim(2), keys});
   }
   mask = build.pad(mask, 3, 0, ceil_divide(keys, kStep) * kStep - keys);
+  draft.param.has_padded_mask = true;
   draft.replace(target, patch, attention);
 }
 

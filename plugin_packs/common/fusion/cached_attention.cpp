@@ -90,7 +90,9 @@ void infer_cached_attention(ShapeContext& node, const Cached& param) {
   if (const Value mask = node.input(kMask)) {
     const Dim width = has_lengths || param.has_padded_mask ? mask.dim(3) : cache[2];
     require_broadcasts(node, kMask, {query.dim(0), param.heads, query.dim(1), width});
-    node.require(cache[2] <= (has_lengths ? cache[2] : width), "the mask is too short");
+    if (param.has_padded_mask) {
+      node.require(cache[2] <= width, "the mask is shorter than the caches");
+    }
   }
 
   const Shape result = {query.dim(0), query.dim(1), Dim(param.heads) * param.head_size};
