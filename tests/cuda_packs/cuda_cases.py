@@ -300,6 +300,7 @@ def recurrent():
     yield recurrent_layer("LSTM", 5, 300, 128, **both)
     yield recurrent_layer("LSTM", 40, 20, 650, whole=True)
     yield recurrent_layer("LSTM", 3, 150, 900, **both)
+    yield recurrent_layer("GRU", 300, 2, 130, **both)
     yield recurrent_layer("LSTM", 2, 2, 1500)
     yield recurrent_layer("LSTM", 5, 2, 16, clip=0.7, input_forget=1)
     yield recurrent_layer("LSTM", 5, 2, 16, activations=["HardSigmoid", "Tanh", "Relu"])

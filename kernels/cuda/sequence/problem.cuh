@@ -9,7 +9,7 @@ namespace mini_infer::cuda::recurrent {
 
 constexpr int kWarpUnits = 8;
 constexpr int kTileItems = 8;
-constexpr int kMostWarps = 16;
+constexpr int kMostWarps = 12;
 
 // A chunk is a vector for each lane: eight rows of the weights or the state, four vectors deep.
 constexpr int kChunkBytes = kWarpSize * kVectorBytes;
@@ -20,6 +20,7 @@ constexpr int kLineBytes = 128;
 struct Problem {
   Recurrence layer;
   RecurrenceBuffers buffers;
+  int rows;    // of a chunk of weights: one for each gate, which the tensor cores take in pairs
   int chunks;  // along the state
   int warps;   // along the units
   int tiles;   // along the batch
@@ -27,6 +28,7 @@ struct Problem {
   Problem(const Recurrence& layer, const RecurrenceBuffers& buffers)
       : layer(layer),
         buffers(buffers),
+        rows(is_16_bit_float(layer.type) ? ceil_div(layer.cell, 2) * 2 : int{layer.cell}),
         chunks(ceil_div(layer.hidden * size_of(layer.type), kChunkVectors * kVectorBytes)),
         warps(ceil_div(layer.hidden, kWarpUnits)),
         tiles(ceil_div(layer.batch, kTileItems)) {}
@@ -40,10 +42,10 @@ struct Problem {
 
   __device__ int step_of(int round) const { return rounds_per_step() == 2 ? round / 2 : round; }
 
-  // The workspace has the weights as [direction, warp, chunk, gate], then the shared state twice,
+  // The workspace has the weights as [direction, warp, chunk, row], then the shared state twice,
   // for even and odd rounds, a counter for each direction and tile, and h and c in fp32.
   __host__ __device__ int64_t weights_bytes() const {
-    return int64_t{layer.directions} * warps * chunks * layer.cell * kChunkBytes;
+    return int64_t{layer.directions} * warps * chunks * rows * kChunkBytes;
   }
 
   __host__ __device__ int64_t shared_state_bytes() const {

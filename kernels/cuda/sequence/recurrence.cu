@@ -22,10 +22,9 @@ __global__ void arrange_weights_kernel(const __grid_constant__ Problem problem) 
   wait_for_previous_kernel();
   const Recurrence& layer = problem.layer;
   const int lane = threadIdx.x % kWarpSize;
-  const int row = global_thread_index() / kWarpSize;
-  const int gate = row % layer.cell;
-  const int chunk = row / layer.cell % problem.chunks;
-  const int warp = row / layer.cell / problem.chunks;
+  const int row = global_thread_index() / kWarpSize % problem.rows;
+  const int chunk = global_thread_index() / kWarpSize / problem.rows % problem.chunks;
+  const int warp = global_thread_index() / kWarpSize / problem.rows / problem.chunks;
   const int direction = warp / problem.warps;
   if (direction >= layer.directions) {
     return;
@@ -33,12 +32,18 @@ __global__ void arrange_weights_kernel(const __grid_constant__ Problem problem) 
 
   const int unit = warp % problem.warps * kWarpUnits + lane / kChunkVectors;
   const int first = (chunk * kChunkVectors + lane % kChunkVectors) * kLanes<T>;
-  const T* source = static_cast<const T*>(problem.buffers.weights) +
-                    ((direction * layer.cell + gate) * layer.hidden + unit) * layer.hidden + first;
+  const T* weights = static_cast<const T*>(problem.buffers.weights);
   Vector<T, kLanes<T>> values;
 #pragma unroll
   for (int i = 0; i < kLanes<T>; ++i) {
-    values[i] = unit < layer.hidden && first + i < layer.hidden ? source[i] : T{};
+    // In 16 bits a vector is a fragment: half of the lane's depth, from two gates in turn.
+    const int gate = sizeof(T) == 2 ? row / 2 * 2 + i / 2 % 2 : row;
+    const int depth = first + (sizeof(T) == 2 ? row % 2 * 4 + i / 4 * 2 + i % 2 : i);
+    values[i] =
+        gate < layer.cell && unit < layer.hidden && depth < layer.hidden
+            ? weights[((direction * layer.cell + gate) * layer.hidden + unit) * layer.hidden +
+                      depth]
+            : T{};
   }
   store(reinterpret_cast<T*>(problem.arranged_weights() + global_thread_index()), values);
 }
@@ -167,8 +172,7 @@ struct Tiling {
   int slab = 1;
 
   size_t shared_bytes(const Problem& problem) const {
-    return size_t{kChunkBytes} *
-           (unit_warps * slab * problem.layer.cell + tile_warps * problem.chunks);
+    return size_t{kChunkBytes} * (unit_warps * slab * problem.rows + tile_warps * problem.chunks);
   }
 
   Grid grid(const Problem& problem) const {
@@ -254,7 +258,7 @@ bool try_to_launch_together(void (*kernel)(Problem, Rounds), const Grid& grid, c
 
 Tiling tiling_for_each_round(const Problem& problem) {
   const int room = shared_memory_limit() / kChunkBytes - problem.chunks;
-  Tiling tiling{.slab = std::min(problem.chunks, room / problem.layer.cell)};
+  Tiling tiling{.slab = std::min(problem.chunks, room / problem.rows)};
   tiling.share_weights(problem);
   return tiling;
 }

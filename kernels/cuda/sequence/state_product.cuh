@@ -11,21 +11,21 @@ namespace mini_infer::cuda::recurrent {
 template <typename T>
 class StateProduct {
  public:
-  // `slab` chunks of each gate's weights fit at once.
+  // `slab` chunks of the weights fit at once.
   __device__ StateProduct(const Problem& problem, const Place& place, int slab, uint4* memory)
       : problem_(problem),
         place_(place),
-        gates_(problem.layer.cell),
+        rows_(problem.rows),
         slab_(slab),
-        weights_(memory + threadIdx.y * slab * gates_ * kWarpSize + threadIdx.x),
-        state_(memory + (blockDim.y * slab * gates_ + threadIdx.z * problem.chunks) * kWarpSize) {}
+        weights_(memory + threadIdx.y * slab * rows_ * kWarpSize + threadIdx.x),
+        state_(memory + (blockDim.y * slab * rows_ + threadIdx.z * problem.chunks) * kWarpSize) {}
 
   // A warp past the last unit repeats the last one's work.
   __device__ void fetch_weights(int first_chunk) const {
     const int warp = place_.direction * problem_.warps + min(place_.warp, problem_.warps - 1);
     const uint4* source = problem_.arranged_weights() +
-                          (warp * problem_.chunks + first_chunk) * gates_ * kWarpSize + threadIdx.x;
-    const int rows = min(slab_, problem_.chunks - first_chunk) * gates_;
+                          (warp * problem_.chunks + first_chunk) * rows_ * kWarpSize + threadIdx.x;
+    const int rows = min(slab_, problem_.chunks - first_chunk) * rows_;
     for (int row = threadIdx.z; row < rows; row += blockDim.z) {
       copy_async(weights_ + row * kWarpSize, source + row * kWarpSize, true);
     }
@@ -52,12 +52,21 @@ class StateProduct {
   }
 
  private:
-  __device__ uint4 weights_of(int chunk, int gate) const {
-    return gate < gates_ ? weights_[(chunk * gates_ + gate) * kWarpSize] : uint4{};
+  // With a known number of rows, the loops over them are nothing but loads and products.
+  __device__ void add_slab(const uint4* state, int chunks, Pair (&sums)[kMostGates]) const {
+    if (rows_ == kMostGates) {
+      add_rows<kMostGates>(state, chunks, sums);
+    } else if constexpr (sizeof(T) == 2) {
+      add_rows<2>(state, chunks, sums);
+    } else {
+      rows_ == 1 ? add_rows<1>(state, chunks, sums) : add_rows<3>(state, chunks, sums);
+    }
   }
 
-  // The order of a sum's terms is free, so a lane's vector serves as its fragments of two steps.
-  __device__ void add_slab(const uint4* state, int chunks, Pair (&sums)[kMostGates]) const
+  // The order of a sum's terms is free, so a lane's vector of the state serves as its fragments of
+  // two steps.
+  template <int kRows>
+  __device__ void add_rows(const uint4* state, int chunks, Pair (&sums)[kMostGates]) const
     requires(sizeof(T) == 2)
   {
     SumFragment fragments[2][2] = {};
@@ -65,11 +74,10 @@ class StateProduct {
     for (int chunk = 0; chunk < chunks; ++chunk) {
       const uint4 h = state[chunk * kWarpSize + threadIdx.x];
 #pragma unroll
-      for (int pair = 0; pair < 2; ++pair) {
-        const uint4 upper = weights_of(chunk, 2 * pair);
-        const uint4 lower = weights_of(chunk, 2 * pair + 1);
-        multiply_add<T>(fragments[pair][0], {upper.x, lower.x, upper.y, lower.y}, h.x, h.y);
-        multiply_add<T>(fragments[pair][1], {upper.z, lower.z, upper.w, lower.w}, h.z, h.w);
+      for (int row = 0; row < kRows; ++row) {
+        const uint4 weights = weights_[(chunk * kRows + row) * kWarpSize];
+        multiply_add<T>(fragments[row / 2][row % 2], {weights.x, weights.y, weights.z, weights.w},
+                        row % 2 == 0 ? h.x : h.z, row % 2 == 0 ? h.y : h.w);
       }
     }
 #pragma unroll
@@ -82,12 +90,13 @@ class StateProduct {
   }
 
   // The four lanes of a unit each take a quarter of the depth, for one pair of items at a time.
-  __device__ void add_slab(const uint4* state, int chunks, Pair (&sums)[kMostGates]) const
+  template <int kRows>
+  __device__ void add_rows(const uint4* state, int chunks, Pair (&sums)[kMostGates]) const
     requires(sizeof(T) == 4)
   {
     const int items = min(problem_.layer.batch - place_.tile * kTileItems, kTileItems);
     for (int item = 0; item < items; item += 2) {
-      Pair partial[kMostGates] = {};
+      Pair partial[kRows] = {};
 #pragma unroll 4
       for (int chunk = 0; chunk < chunks; ++chunk) {
         const auto* h = reinterpret_cast<const float*>(state + chunk * kWarpSize +
@@ -95,8 +104,8 @@ class StateProduct {
         const Vector<float, 4> first = load<4>(h);
         const Vector<float, 4> second = load<4>(h + kChunkVectors * 4);
 #pragma unroll
-        for (int gate = 0; gate < kMostGates; ++gate) {
-          const uint4 bits = weights_of(chunk, gate);
+        for (int gate = 0; gate < kRows; ++gate) {
+          const uint4 bits = weights_[(chunk * kRows + gate) * kWarpSize];
           const auto& weights = reinterpret_cast<const Vector<float, 4>&>(bits);
 #pragma unroll
           for (int lane = 0; lane < 4; ++lane) {
@@ -105,7 +114,7 @@ class StateProduct {
         }
       }
 #pragma unroll
-      for (int gate = 0; gate < kMostGates; ++gate) {
+      for (int gate = 0; gate < kRows; ++gate) {
         transform(partial[gate], warp_reduce<Sum, kChunkVectors>);
         if (item == 2 * place_.quarter) {
           sums[gate] += partial[gate];
@@ -116,7 +125,7 @@ class StateProduct {
 
   const Problem& problem_;
   const Place& place_;
-  int gates_;
+  int rows_;
   int slab_;
   uint4* weights_;
   uint4* state_;
