@@ -171,13 +171,16 @@ def measure(model: Path, args: argparse.Namespace) -> dict[str, Result]:
         return {engine: each.finish(exact) for engine, each in contestants.items()}
 
 
-def check_answers(model: Path, results: dict[str, Result], args: argparse.Namespace) -> None:
+def wrong_peers(model: Path, results: dict[str, Result], args: argparse.Namespace) -> set[str]:
+    """Their times do not count. A wrong answer of ours ends the benchmark."""
     limit = (
         QUANTIZED_MARGIN * results[REFERENCE].error if args.exact else TOLERANCES[args.precision]
     )
-    for engine in [OURS] if args.exact else results:
-        if not results[engine].error <= limit:
-            sys.exit(f"{TITLES[engine]} is off by {results[engine].error:.1e} on {model.name}")
+    wrong = {engine for engine, result in results.items() if not result.error <= limit}
+    if OURS in wrong or wrong >= set(args.peers):
+        errors = ", ".join(f"{TITLES[engine]} by {results[engine].error:.1e}" for engine in wrong)
+        sys.exit(f"On {model.name}, these are off: {errors}")
+    return wrong
 
 
 def speedup(ours: Result, peer: Result) -> float:
@@ -221,13 +224,14 @@ def main() -> None:
     speedups = []
     for name, model in models.items():
         results = measure(model, args)
-        check_answers(model, results, args)
-        ours, *peers = sides = [results[engine] for engine in engines]
-        speedups.append(min(speedup(ours, peer) for peer in peers))
+        wrong = wrong_peers(model, results, args)
+        ours, *_ = sides = [results[engine] for engine in engines]
+        speedups.append(min(speedup(ours, results[peer]) for peer in set(args.peers) - wrong))
+        times = {engine: f"{statistics.median(results[engine].turns_ms):.3g}" for engine in engines}
         print_row(
             [
                 name,
-                *(f"{statistics.median(side.turns_ms):.3g}" for side in sides),
+                *(times | dict.fromkeys(wrong, "wrong")).values(),
                 f"{speedups[-1]:.2f}",
                 " / ".join(f"{side.error:.1e}" for side in (sides if args.exact else [ours])),
                 " / ".join(f"{side.first_answer_ms:.0f}" for side in sides),

@@ -28,7 +28,7 @@ constexpr std::chrono::microseconds kSpinTime{1000};
 constexpr int kSpinsPerYield = 256;
 
 // A worker whose core a caller needs looks again after this long.
-constexpr std::chrono::microseconds kNapTime{200};
+constexpr std::chrono::microseconds kNapTime{1000};
 
 constexpr size_t kCacheLine = 64;
 

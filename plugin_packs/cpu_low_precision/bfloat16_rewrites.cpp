@@ -1,6 +1,7 @@
 // At precision bf16, first the steps that gain from it become BFloat16 ones. Then each tensor that
 // only passes between such steps is stored in 16 bits, so nothing is ever converted on its own.
 
+#include "kernels/cpu/conv/clipped_windows.h"
 #include "kernels/cpu/narrow/layer.h"
 #include "mini_infer/sdk/builder.h"
 #include "plugin_packs/common/cpu/window.h"
@@ -26,20 +27,30 @@ std::vector<Value> inputs_of(Node node) {
   return inputs;
 }
 
-// Its large tiles save three quarters of the products, and vectors of bfloat16 only half.
-bool suits_winograd(Node conv) {
-  Shape image = conv.input(kInput).shape();
+// For one image, if its size is fixed.
+std::optional<ConvShape> fixed_shape(Node layer) {
+  Shape image = layer.input(kInput).shape();
   image[0] = 1;
   const auto input = numbers(image);
-  const auto weights = numbers(conv.input(kWeights).shape());
-  return input && weights && std::ssize(image) <= kMaxWindowedRank &&
-         promising_algorithms(conv_shape(conv.param<ConvParam>(), *input, *weights)).front() ==
-             ConvAlgorithm::kWinograd4;
+  const auto weights = numbers(layer.input(kWeights).shape());
+  if (!is_convolution(layer) || !input || !weights || std::ssize(image) > kMaxWindowedRank) {
+    return std::nullopt;
+  }
+  return conv_shape(layer.param<ConvParam>(), *input, *weights);
 }
 
+// The float kernels can skip the padding, and Winograd's large tiles save three quarters of the
+// products. Vectors of bfloat16 save only half.
 bool gains_from_bfloat16(Node layer) {
-  return is_native(Encoding::kBFloat16Tiles) ||
-         (pairs_outrun_floats() && !(is_convolution(layer) && suits_winograd(layer)));
+  const bool has_tiles = is_native(Encoding::kBFloat16Tiles);
+  const std::optional<ConvShape> shape = fixed_shape(layer);
+  if (shape && ClippedWindows::pay_for(*shape) &&
+      ClippedWindows::share_of_work(*shape) < (has_tiles ? 0.25 : 0.5)) {
+    return false;
+  }
+  const bool suits_winograd =
+      shape && promising_algorithms(*shape).front() == ConvAlgorithm::kWinograd4;
+  return has_tiles || (pairs_outrun_floats() && !suits_winograd);
 }
 
 void narrow_to_bfloat16(Node node, Patch& patch) {

@@ -334,3 +334,9 @@ def test_tensors_between_bfloat16_steps_have_16_bits(make, inputs):
     assert [step["outputs"][0]["dtype"] for step in narrow] == ["bfloat16", "bfloat16", "float32"]
     assert "Cast" not in operators(make(), precision="bf16")
     check(make(), inputs(), precision="bf16", threads=3)
+
+
+def test_a_layer_that_mostly_reads_padding_keeps_its_float_kernel():
+    conv = node("Conv", "x w", "y", dilations=[9, 9], pads=[9, 9, 9, 9])
+    model = make_model(conv, {"x": [1, 32, 8, 8]}, constants={"w": randn(32, 32, 3, 3)})
+    assert operators(model, precision="bf16") == ["FusedConv"]

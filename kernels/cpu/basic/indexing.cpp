@@ -16,19 +16,48 @@ constexpr int64_t kElementsPerTask = 8192;
 // So many offsets stay in the nearest cache.
 constexpr int64_t kIndicesPerBlock = 1024;
 
-template <typename Index>
-std::optional<int64_t> add_index_range(const Index* indices, int64_t step, int64_t count,
-                                       int64_t size, int64_t stride, int64_t* offsets) {
+// Calls visit(i, place) with each index as counted from the start, until one is outside the axis.
+template <typename Index, typename Visit>
+std::optional<IndexOutside> for_each_index(const Index* indices, int64_t step, int64_t count,
+                                           int64_t size, Visit visit) {
 #pragma GCC unroll 4
   for (int64_t i = 0; i < count; ++i) {
     const int64_t index = indices[i * step];
     const int64_t place = index + (index >> 63 & size);
     if (static_cast<uint64_t>(place) >= static_cast<uint64_t>(size)) {
-      return index;
+      return IndexOutside{index, size};
     }
-    offsets[i] += place * stride;
+    visit(i, place);
   }
   return std::nullopt;
+}
+
+template <typename Function>
+auto with_indices(const Indices& indices, Function function) {
+  return indices.type == ScalarType::kInt64 ? function(static_cast<const int64_t*>(indices.data))
+                                            : function(static_cast<const int32_t*>(indices.data));
+}
+
+// Single elements with one coordinate each need no list of offsets.
+template <typename T>
+std::optional<IndexOutside> gather_elements(const Addressing& addressing, const Indices& indices,
+                                            Range block, const T* source, T* target) {
+  const int64_t step = addressing.places.axes()[0].strides[1];
+  const Addressing::Coordinate axis = addressing.coordinates[0];
+  std::optional<IndexOutside> outside;
+  int64_t next = block.begin;
+  addressing.places.for_each_run(
+      block.begin, block.end, [&](const PerOperand& starts, int64_t count) {
+        const auto copy = [=, from = source + starts[1], to = target + next](int64_t i,
+                                                                             int64_t place) {
+          to[i] = from[i * step + place * axis.stride];
+        };
+        outside = outside ? outside : with_indices(indices, [&](const auto* first) {
+          return for_each_index(first + next, 1, count, axis.size, copy);
+        });
+        next += count;
+      });
+  return outside;
 }
 
 std::optional<IndexOutside> find_block(const Addressing& addressing, const Indices& indices,
@@ -48,14 +77,12 @@ std::optional<IndexOutside> find_block(const Addressing& addressing, const Indic
   const int64_t depth = std::ssize(addressing.coordinates);
   for (int64_t i = 0; i < depth; ++i) {
     const Addressing::Coordinate axis = addressing.coordinates[i];
-    const auto add = [&]<typename Index>(const Index* first) {
-      return add_index_range(first + block.begin * depth + i, depth, block.size(), axis.size,
-                             axis.stride, offsets);
-    };
-    if (const auto index = indices.type == ScalarType::kInt64
-                               ? add(static_cast<const int64_t*>(indices.data))
-                               : add(static_cast<const int32_t*>(indices.data))) {
-      return IndexOutside{*index, axis.size};
+    const auto add = [=](int64_t index, int64_t place) { offsets[index] += place * axis.stride; };
+    const std::optional<IndexOutside> outside = with_indices(indices, [&](const auto* first) {
+      return for_each_index(first + block.begin * depth + i, depth, block.size(), axis.size, add);
+    });
+    if (outside) {
+      return outside;
     }
   }
   return std::nullopt;
@@ -108,6 +135,13 @@ std::optional<IndexOutside> gather_by_indices(const Addressing& addressing, cons
                                               void* target, const Parallel& parallel) {
   const int64_t bytes = addressing.slice_length * element_bytes;
   return for_each_block(addressing, parallel, [&](Range block) {
+    if (addressing.slice_length == 1 && addressing.coordinates.size() == 1) {
+      return with_size(bytes, [&]<typename T>(T) {
+        return gather_elements(addressing, indices, block, static_cast<const T*>(source),
+                               static_cast<T*>(target));
+      });
+    }
+
     int64_t offsets[kIndicesPerBlock];
     const std::optional<IndexOutside> outside = find_block(addressing, indices, block, offsets);
     if (!outside) {

@@ -33,13 +33,8 @@ std::vector<ClippedWindows::Span> ClippedWindows::spans_of(const WindowAxis& axi
   return spans;
 }
 
-bool ClippedWindows::pay_for(const ConvShape& shape) {
+double ClippedWindows::share_of_work(const ConvShape& shape) {
   const Window& window = shape.window;
-  if (shape.planar_input || shape.input_channels / shape.groups < kMinChannels ||
-      window.taps() == 1) {
-    return false;
-  }
-
   double products = shape.batch;
   double fetches = 1;
   for (const WindowAxis& axis : {window.depth, window.height, window.width}) {
@@ -53,7 +48,12 @@ bool ClippedWindows::pay_for(const ConvShape& shape) {
     fetches *= fetches_on_axis;
   }
   const double unclipped = (shape.batch * window.output_pixels() + kPixelsPerFetch) * window.taps();
-  return products + fetches * kPixelsPerFetch < unclipped * kMaxShareOfWork;
+  return (products + fetches * kPixelsPerFetch) / unclipped;
+}
+
+bool ClippedWindows::pay_for(const ConvShape& shape) {
+  return !shape.planar_input && shape.input_channels / shape.groups >= kMinChannels &&
+         shape.window.taps() > 1 && share_of_work(shape) < kMaxShareOfWork;
 }
 
 ClippedWindows::ClippedWindows(const ConvShape& shape)

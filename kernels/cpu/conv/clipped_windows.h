@@ -13,6 +13,8 @@ namespace mini_infer::cpu {
 // The output is cut into boxes, in each of which all windows have the same taps inside the image.
 class ClippedWindows {
  public:
+  // Their work, as a share of that of whole windows.
+  static double share_of_work(const ConvShape& shape);
   static bool pay_for(const ConvShape& shape);
 
   explicit ClippedWindows(const ConvShape& shape);
