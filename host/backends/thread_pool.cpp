@@ -28,7 +28,7 @@ constexpr std::chrono::microseconds kSpinTime{1000};
 constexpr int kSpinsPerYield = 256;
 
 // A worker whose core a caller needs looks again after this long.
-constexpr std::chrono::microseconds kNapTime{1000};
+constexpr std::chrono::microseconds kNapTime{300};
 
 constexpr size_t kCacheLine = 64;
 
@@ -220,12 +220,21 @@ class ThreadPool::Crew {
       const uint32_t open = news & kOpenJobs;
       const int callers = std::popcount(open);
       if (worker + callers > size_) {
-        std::this_thread::sleep_for(kNapTime);
+        make_room(worker);
         continue;
       }
       for (int turn = 0; turn < callers && news_ == news; ++turn) {
         help(worker, nth_bit(open, (worker + turn) % callers), news);
       }
+    }
+  }
+
+  // Callers are between two jobs now and then, so it takes a few looks to know that one has left.
+  void make_room(int worker) const {
+    constexpr int kLooks = 4;
+    for (int calm = 0; calm < kLooks;) {
+      std::this_thread::sleep_for(kNapTime);
+      calm = worker + std::popcount(claimed_.load()) > size_ ? 0 : calm + 1;
     }
   }
 

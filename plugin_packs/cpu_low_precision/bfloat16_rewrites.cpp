@@ -104,7 +104,8 @@ Value add_copy(Patch& patch, Node node, const std::vector<Value>& inputs, const 
   return patch.add_node(kCpu.op(std::string(node.op_type()).c_str()), inputs, param).output();
 }
 
-// A value keeps its type, so a Cast follows for now. Each reader then looks past it.
+// A value keeps its type, so for now a Cast follows the writer, and another precedes each reader.
+// Then they cancel. A reader that took in the writer's Cast would be blamed for the writer's nodes.
 template <class Param>
 void write_bfloat16(Node node, Patch& patch) {
   if (node.output().dtype() == DataType::kFloat32 && may_be_bfloat16(node.output())) {
@@ -122,7 +123,7 @@ void read_bfloat16(Node node, Patch& patch) {
     const Node cast = inputs[index].producer();
     if (cast.is("Cast") && cast.input(0).dtype() == DataType::kBFloat16 &&
         may_be_bfloat16(node, index)) {
-      inputs[index] = cast.input(0);
+      inputs[index] = Builder(patch).cast(inputs[index], DataType::kBFloat16);
     }
   }
   if (inputs != inputs_of(node)) {
@@ -130,9 +131,19 @@ void read_bfloat16(Node node, Patch& patch) {
   }
 }
 
+void cancel_casts(Node narrowing, Patch& patch) {
+  const Node widening = narrowing.input(0).producer();
+  if (narrowing.output().dtype() == DataType::kBFloat16 && widening.is("Cast") &&
+      widening.output().dtype() == DataType::kFloat32 &&
+      widening.input(0).dtype() == DataType::kBFloat16) {
+    patch.replace(narrowing.output(), widening.input(0));
+  }
+}
+
+constexpr int32_t kPhaseStorage = fusion::kPhaseRemainder + 1;
+
 template <class Param>
 bool store_in_bfloat16(const char* op_type) {
-  constexpr int32_t kPhaseStorage = fusion::kPhaseRemainder + 1;
   add_rewrite("write_bfloat16", kCpu.domain, op_type, write_bfloat16<Param>)
       .phase(kPhaseStorage)
       .device("cpu");
@@ -155,6 +166,7 @@ REGISTER_REWRITE(narrow_attention, kCpu.domain, fusion::kFusedAttention)
 MINI_INFER_ON_LOAD store_in_bfloat16<LayerParam>(kBFloat16Conv);
 MINI_INFER_ON_LOAD store_in_bfloat16<LayerParam>(kBFloat16Linear);
 MINI_INFER_ON_LOAD store_in_bfloat16<BFloat16AttentionParam>(kBFloat16Attention);
+REGISTER_REWRITE(cancel_casts, "", "Cast").phase(kPhaseStorage + 2).device("cpu");
 
 }  // namespace
 }  // namespace mini_infer::cpu

@@ -332,6 +332,7 @@ def test_tensors_between_bfloat16_steps_have_16_bits(make, inputs):
     steps = inspect(make(), precision="bf16")["steps"]
     narrow = [step for step in steps if "BFloat16" in step["op"]]
     assert [step["outputs"][0]["dtype"] for step in narrow] == ["bfloat16", "bfloat16", "float32"]
+    assert not set(narrow[0]["source_nodes"]) & set(narrow[-1]["source_nodes"])
     assert "Cast" not in operators(make(), precision="bf16")
     check(make(), inputs(), precision="bf16", threads=3)
 

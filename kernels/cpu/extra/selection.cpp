@@ -51,7 +51,11 @@ std::vector<SliceGroup> group_equal_slices(const AxisView& view, ScalarType type
   };
   std::vector<int64_t> order(view.length);
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), precedes);
+  if (std::ssize(ranks) == view.length) {
+    std::ranges::stable_sort(order, {}, [&](int64_t index) { return ranks[index]; });
+  } else {
+    std::stable_sort(order.begin(), order.end(), precedes);
+  }
 
   std::vector<SliceGroup> groups;
   for (const int64_t index : order) {
