@@ -1,1 +1,2 @@
 add_stock_pack(cpu_conv mini_infer_cpu_kernels mini_infer_fusion)
+set_target_properties(cpu_conv PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -14,7 +14,7 @@ namespace mini_infer::cpu {
 namespace {
 
 using namespace onnx_ops;
-using enum BatchNormParam::Input;
+using Norm = BatchNormParam::Input;  // The others start with the same three.
 using fusion::kCpu;
 
 constexpr const char* kChannelNorm = "ChannelNorm";
@@ -34,14 +34,14 @@ struct ChannelNormParam {
 struct ChannelNorm : CPUPlugin<ChannelNorm, ChannelNormParam> {
   static void infer_output_shapes(ShapeContext& node, const ChannelNormParam& param) {
     common_type(node, TypeClass::kFloat);
-    require_rank(node, kData, 3, kUnbounded);
-    const std::optional<int64_t> channels = node.input(kData).dim(1).number();
+    require_rank(node, Norm::kData, 3, kUnbounded);
+    const std::optional<int64_t> channels = node.input(Norm::kData).dim(1).number();
     require(channels && param.groups >= 0 && *channels % std::max<int64_t>(param.groups, 1) == 0,
             "the groups must divide a fixed number of channels");
-    require_vector(node, kScale, *channels, "channel");
-    require_vector(node, kBias, *channels, "channel");
+    require_vector(node, Norm::kScale, *channels, "channel");
+    require_vector(node, Norm::kBias, *channels, "channel");
     param.activation.get();
-    node.set_output(0, node.input(kData));
+    node.set_output(0, node.input(Norm::kData));
   }
 
   bool accept(Node /*node*/) {
@@ -55,7 +55,7 @@ struct ChannelNorm : CPUPlugin<ChannelNorm, ChannelNormParam> {
   }
 
   ChannelNormShape configure(const Setup& setup) const {
-    const Tensor x = setup.input(kData);
+    const Tensor x = setup.input(Norm::kData);
     const ChannelNormShape shape{.batch = x.dim(0),
                                  .channels = x.dim(1),
                                  .pixels = x.size(2, x.rank()),
@@ -69,9 +69,9 @@ struct ChannelNorm : CPUPlugin<ChannelNorm, ChannelNormParam> {
 
   void enqueue(const Call& call, const ChannelNormShape& shape) const {
     normalize_channels(shape,
-                       {.input = call.input(kData).data<float>(),
-                        .scale = call.input(kScale).data<float>(),
-                        .bias = call.input(kBias).data<float>(),
+                       {.input = call.input(Norm::kData).data<float>(),
+                        .scale = call.input(Norm::kScale).data<float>(),
+                        .bias = call.input(Norm::kBias).data<float>(),
                         .activation = activation,
                         .output = call.output().data<float>(),
                         .workspace = call.workspace<float>()},
@@ -155,12 +155,12 @@ bool is_image(Value x) {
 }
 
 bool can_grow(Node norm) {
-  for (int index = kScale; index < norm.input_count(); ++index) {
+  for (int index = Norm::kScale; index < norm.input_count(); ++index) {
     if (!norm.input(index).is_constant()) {
       return false;
     }
   }
-  return is_image(norm.input(kData)) && only_first_output_is_used(norm);
+  return is_image(norm.input(Norm::kData)) && only_first_output_is_used(norm);
 }
 
 std::vector<double> numbers_of(Node norm, int input) {
@@ -171,24 +171,24 @@ void fuse_batch_norm(Node norm, Patch& patch) {
   if (!can_grow(norm) || !is_channel_affine(norm)) {
     return;
   }
-  std::vector<double> shifts = numbers_of(norm, kMean);
-  std::vector<double> factors = numbers_of(norm, kVariance);
+  std::vector<double> shifts = numbers_of(norm, Norm::kMean);
+  std::vector<double> factors = numbers_of(norm, Norm::kVariance);
   const float epsilon = norm.param<BatchNormParam>().epsilon;
   std::ranges::transform(shifts, shifts.begin(), std::negate());
   std::ranges::transform(factors, factors.begin(),
                          [=](double variance) { return 1 / std::sqrt(variance + epsilon); });
 
-  Growth growth(norm.input(kData), norm.output(), {});
+  Growth growth(norm.input(Norm::kData), norm.output(), {});
   growth.add(shifts);
   growth.multiply(factors);
-  growth.multiply(numbers_of(norm, kScale));
-  growth.add(numbers_of(norm, kBias));
+  growth.multiply(numbers_of(norm, Norm::kScale));
+  growth.add(numbers_of(norm, Norm::kBias));
   growth.finish(patch);
 }
 
 // Exporters spell a group normalisation as that of instances, of an image reshaped to its groups.
 bool is_regrouped(Node norm, int64_t groups) {
-  const Node before = norm.input(kData).producer();
+  const Node before = norm.input(Norm::kData).producer();
   const Node after = norm.output().sole_consumer();
   if (!is_reshape(before) || !is_reshape(after)) {
     return false;
@@ -208,11 +208,11 @@ void fuse_group_norm(Node norm, Patch& patch) {
                                norm.param<InstanceNormParam>().epsilon};
 
   Growth growth = is_regrouped(norm, channels)
-                      ? Growth(norm.input(kData).producer().input(0),
+                      ? Growth(norm.input(Norm::kData).producer().input(0),
                                norm.output().sole_consumer().output(), param)
-                      : Growth(norm.input(kData), norm.output(), param);
-  growth.multiply(numbers_of(norm, kScale));
-  growth.add(numbers_of(norm, kBias));
+                      : Growth(norm.input(Norm::kData), norm.output(), param);
+  growth.multiply(numbers_of(norm, Norm::kScale));
+  growth.add(numbers_of(norm, Norm::kBias));
   growth.finish(patch);
 }
 

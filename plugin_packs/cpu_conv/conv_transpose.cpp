@@ -3,13 +3,14 @@
 #include "kernels/cpu/conv/convolution.h"
 #include "plugin_packs/common/cpu/glue.h"
 #include "plugin_packs/common/cpu/window.h"
+#include "plugin_packs/common/fusion/epilogue.h"
 
 namespace mini_infer::cpu {
 namespace {
 
-constexpr int kInput = 0;
-constexpr int kWeights = 1;
-constexpr int kBias = 2;
+using fusion::kBias;
+using fusion::kInput;
+using fusion::kWeights;
 
 class ConvTranspose : public sdk::CPUPlugin<ConvTranspose, onnx_ops::ConvTransposeParam> {
  public:
