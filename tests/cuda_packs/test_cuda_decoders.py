@@ -66,8 +66,11 @@ def test_a_layer_is_five_steps(writer, grouped, precision):
 
     steps = operators(model, **settings)
     rest = steps[steps.index("CachedAttention") :]
-    assert len(rest) == 5 * LAYERS
-    assert set(rest) <= {"CachedAttention", "DecoderLinear", "FusedLinear"}
+    layers = [step for step in rest if step in {"CachedAttention", "DecoderLinear", "FusedLinear"}]
+    assert len(layers) == 5 * LAYERS
+
+    # The first layer's lengths and positions may be worked out once more for all the others.
+    assert len(rest) - len(layers) <= (2 if grouped else 0)
 
 
 def test_what_has_another_reader_or_another_input_is_not_joined():

@@ -135,7 +135,8 @@ def test_an_optimised_encoder_layer_fuses_as_a_plain_one_does(settings):
     model = make_model(nodes, {"x": ["batch", "length", WIDTH]}, constants=constants)
 
     check(model, {"x": randn(BATCH, LENGTH, WIDTH)}, peer="ort", **settings)
-    steps = ["FusedLinear", "FusedAttention", "FusedLinear", "LayerNormalization", "FusedLinear"]
+    norm = "Formula" if settings["device"] == "cuda" else "LayerNormalization"
+    steps = ["FusedLinear", "FusedAttention", "FusedLinear", norm, "FusedLinear"]
     assert operators(model, **settings) == steps
 
 

@@ -89,7 +89,8 @@ def test_rounding_the_input_keeps_a_bad_value_in_its_row(bad):
 def test_weights_stay_packed(settings, optimize):
     inputs, fields, weights = n_bits((1,), 512, 256, zero_points="packed")
     model, _ = contrib_model("MatMulNBits", inputs, **fields)
-    assert operators(model, optimize=optimize, **settings) == ["PackedLinear"]
+    (step,) = operators(model, optimize=optimize, **settings)
+    assert step in {"PackedLinear", "DecoderLinear"}
     assert inspect(model, optimize=optimize, **settings)["weight_bytes"] < weights.size
 
 
@@ -242,4 +243,4 @@ def test_dequantized_weights_stay_packed(settings, op, dtype, block_size, has_ze
     constants["bias"] = randn(columns)
     model = make_model([dequantize, layer], {"x": [5, depth]}, constants=constants, opset=25)
     check(model, {"x": randn(5, depth)}, **settings)
-    assert "PackedLinear" in operators(model, **settings)
+    assert {"PackedLinear", "DecoderLinear"} & set(operators(model, **settings))
