@@ -54,10 +54,14 @@ class _GraphWriter:
         self.nodes.append(helper.make_node(op, names, [result, *more], **fields))
         return str(result)
 
-    def linear(self, x: str, weights: Tensor, **fields: str) -> str:
+    def linear(self, x: str, weights: Tensor, **fields: Any) -> str:
         if self.bits == 16:
             return self.op("MatMul", x, weights.T, **fields)
-        sizes = {"N": weights.shape[0], "K": weights.shape[1], "block_size": BLOCK_SIZE}
+        sizes: dict[str, Any] = {
+            "N": weights.shape[0],
+            "K": weights.shape[1],
+            "block_size": BLOCK_SIZE,
+        }
         packed = quantize_in_place(weights, self.bits)
         return self.op(
             "MatMulNBits", x, *packed, domain=MICROSOFT, bits=self.bits, **sizes, **fields
@@ -68,7 +72,7 @@ class _GraphWriter:
         if addend is None:
             return self.op("SimplifiedLayerNormalization", x, scale, epsilon=EPSILON), x
         total = f"sum{len(self.nodes)}"
-        fields = {"domain": MICROSOFT, "epsilon": EPSILON, "more": ("", "", total)}
+        fields: dict[str, Any] = {"domain": MICROSOFT, "epsilon": EPSILON, "more": ("", "", total)}
         return self.op("SkipSimplifiedLayerNormalization", x, addend, scale, **fields), total
 
     def attention(self, x: str, layer: Layer, index: int, shared: list[str]) -> str:
@@ -122,7 +126,7 @@ def write_folder(model: Llama, bits: int, folder: Path) -> None:
     ]
     outputs = [port("logits", TensorProto.FLOAT16, ["batch", "length", shape.vocabulary])]
     for cache in (f"{layer}.{part}" for layer in range(shape.layers) for part in ("key", "value")):
-        sizes = ["batch", shape.key_heads, "past", HEAD_SIZE]
+        sizes: list[str | int] = ["batch", shape.key_heads, "past", HEAD_SIZE]
         inputs.append(port(f"past_key_values.{cache}", TensorProto.FLOAT16, sizes))
         outputs.append(port(f"present.{cache}", TensorProto.FLOAT16, None))
 

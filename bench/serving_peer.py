@@ -28,7 +28,9 @@ if session.get_providers()[0] != provider:
 tokenizer = tokenizers.Tokenizer.from_file(folder / "tokenizer.json").compile()
 truncation = tokenizers.Truncation(MAX_TOKENS)
 runners = ThreadPoolExecutor(int(os.environ["PEER_RUNS_AT_ONCE"]))
-app = FastAPI(telemetry=dict.fromkeys(["tracing", "metrics", "logs", "auto_configure"], False))
+app = FastAPI(
+    telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
+)
 
 
 class Request(BaseModel):
