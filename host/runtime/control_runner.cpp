@@ -248,7 +248,12 @@ T ControlRunner::scalar_of(const Datum& value, const char* role) {
     refuse("its {} must be one {}, but is {}{}", role, name_of(sdk::kDataTypeOf<T>),
            name_of(tensor.dtype()), to_string(tensor.shape()));
   }
-  return tensor.elements<T>()[0];
+  if constexpr (std::is_same_v<T, bool>) {
+    // NumPy takes any byte but 0 for true, and C++ only 1.
+    return *static_cast<const uint8_t*>(tensor.data()) != 0;
+  } else {
+    return tensor.elements<T>()[0];
+  }
 }
 
 // A tensor is copied: it may be an input or a weight, which must not reach the user as an output.

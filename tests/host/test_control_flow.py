@@ -36,6 +36,13 @@ def test_branches_read_outer_values_and_constants(anywhere):
     check(model, sets, **anywhere)
 
 
+def test_any_byte_but_0_is_a_true_condition():
+    choice = branch("c", "y", [node("Neg", "x", "t")], [node("Abs", "x", "t")])
+    model = make_model(choice, {"x": [3], "c": TRUE})
+    x = randn(3)
+    check(model, {"x": x, "c": np.array(254, np.uint8).view(bool)}, expected={"y": -x})
+
+
 def test_a_constant_condition_leaves_only_its_branch():
     inner = branch("no", "t", [node("Neg", "x", "u")], [node("Tanh", "x", "u")])
     outer = branch("yes", "y", [inner], [node("Reshape", "x impossible", "t")])
