@@ -128,7 +128,9 @@ FAMILIES = {
     "qwen2": {},
     "qwen3": {"head_dim": 32},
     "gemma": {"head_dim": 32},
-    "gemma2": WINDOWED,
+    # Optimum leaves the attention's soft cap out, and the builder gives the odd layers the window.
+    "gemma2": WINDOWED
+    | {"attn_logit_softcapping": None, "layer_types": ["full_attention", "sliding_attention"]},
     "gemma3_text": WINDOWED | {"num_hidden_layers": 6},  # The sixth has no window.
     "phi": {"num_key_value_heads": 4},
     "phi3": {"original_max_position_embeddings": 1024},
