@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 import onnx.parser
-import onnxruntime
+from cpu_peer import open_peer
 from numpy.typing import NDArray
 
 import mini_infer
@@ -83,13 +83,6 @@ def cases(nakdimon: Path | None, items: list[int]) -> Iterator[Case]:
         if count > MOST_ITEMS_FOR_THE_PEER:
             case.expected = [x + np.array([0, *range(count - 1)], np.float32)[:, None]]
         yield case
-
-
-def open_peer(model: bytes, threads: int) -> Any:
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 def take_turn(session: Any, case: Case) -> list[float]:

@@ -25,7 +25,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import wide_set
-from cpu_turn import Tensors
+from measuring import Tensors, relative_error
 
 BENCH = Path(__file__).resolve().parent
 ROOT = BENCH.parent
@@ -109,10 +109,7 @@ def write_requests(model: Path, folder: Path, args: argparse.Namespace) -> None:
 def largest_error(answers: Path, exact_answers: Path) -> float:
     """Relative L2. NaN anywhere gives NaN."""
     actual = np.load(answers)
-    errors = [
-        np.linalg.norm(actual[name].astype(np.float64) - exact) / np.linalg.norm(exact)
-        for name, exact in np.load(exact_answers).items()
-    ]
+    errors = [relative_error(actual[name], exact) for name, exact in np.load(exact_answers).items()]
     return float(np.max(errors))
 
 

@@ -7,7 +7,6 @@ the time of a run. At the end it saves its answers, and prints its memory.
 import argparse
 import functools
 import importlib
-import re
 import statistics
 import sys
 import time
@@ -17,8 +16,8 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+from measuring import Tensors, memory_bytes, time_calls
 
-Tensors = dict[str, npt.NDArray[Any]]
 Session = Callable[[Tensors], list[npt.NDArray[Any]]]
 
 
@@ -75,22 +74,6 @@ def serve(session: Session, requests: list[Tensors], tokens: int) -> list[npt.ND
         inputs["attention_mask"] = np.pad(inputs["attention_mask"], [(0, 0), (0, 1)], "edge")
         inputs.update(zip(past, outputs[1:], strict=True))
     return outputs
-
-
-def time_calls(call: Callable[[], object], seconds: float) -> list[float]:
-    """At least one call is made."""
-    times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while not times or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return times
-
-
-def memory_bytes(field: str) -> int:
-    """Unlike getrusage, this does not count what the parent process held before the exec."""
-    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
 
 
 def main() -> None:

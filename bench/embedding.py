@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 from fastembed import TextEmbedding
 from numpy.typing import NDArray
 from sentences import CONFIG, MAX_TOKENS, minilm_folder, sentences
@@ -56,6 +57,8 @@ def contestants(scratch: Path, threads: int) -> dict[str, Embed]:
 
 
 def main() -> None:
+    onnxruntime.disable_telemetry_events()  # fastembed runs on it.
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sentences", type=int, default=10_000)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))

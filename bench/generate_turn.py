@@ -5,9 +5,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
+from measuring import memory_bytes
 
 # From a prompt and a count to so many greedy tokens, none of them the end of the text.
 Engine = Callable[[list[int], int], Iterator[int]]
@@ -84,11 +84,6 @@ ENGINES: dict[str, Callable[[str, int, int], Engine]] = {
 }
 
 
-def peak_mebibytes() -> float:
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
-
-
 def main() -> None:
     name, model, threads, context, count = sys.argv[1:]
     engine = ENGINES[name](model, int(threads), int(context))
@@ -104,7 +99,7 @@ def main() -> None:
             "tokens": tokens,
             "reading": len(prompt) / (times[1] - times[0]),
             "writing": (len(tokens) - 1) / (times[-1] - times[1]),
-            "memory": peak_mebibytes(),
+            "memory": memory_bytes("VmHWM") / 2**20,
         }
         print(json.dumps(measurement), flush=True)
 

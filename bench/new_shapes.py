@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
-from cpu_turn import Tensors, memory_bytes
+from cpu_peer import open_peer
+from measuring import Tensors, memory_bytes, relative_error
 
 import mini_infer
 
@@ -115,11 +115,9 @@ def watch_memory(session: mini_infer.InferenceSession, args: argparse.Namespace)
 
 
 def check_answers(session: mini_infer.InferenceSession, args: argparse.Namespace) -> None:
-    onnxruntime.disable_telemetry_events()
-    peer = onnxruntime.InferenceSession(args.model, providers=["CPUExecutionProvider"])
+    peer = open_peer(args.model)
     for request in random_requests(args.requests // 10) + [request_of(*each) for each in TOLD]:
-        expected = peer.run(None, request)[0].astype(np.float64)
-        error = np.linalg.norm(session.run(None, request)[0] - expected) / np.linalg.norm(expected)
+        error = relative_error(session.run(None, request)[0], peer.run(None, request)[0])
         if not error <= TOLERANCES[args.precision]:
             sys.exit(f"off by {error:.1e} at the shape {request['input_ids'].shape}")
 

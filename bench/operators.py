@@ -12,8 +12,8 @@ import sys
 
 import numpy as np
 import onnx
-import onnxruntime
-from cpu_turn import time_calls
+from cpu_peer import open_peer
+from measuring import time_calls
 from operator_cases import Case, all_cases
 
 import mini_infer
@@ -48,13 +48,11 @@ def make_model(case: Case) -> bytes:
 
 def measure(case: Case) -> tuple[float, float]:
     """Our time and the peer's, in ms."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = THREADS
     model, feed = make_model(case), {"x0": case.inputs[0]}
     ours = mini_infer.InferenceSession(model, threads=THREADS)
     # Ours goes first, since the peer's threads spin for a while after a run.
     our_times = time_calls(lambda: ours.run(None, feed), SECONDS)
-    peer = onnxruntime.InferenceSession(model, options)
+    peer = open_peer(model, THREADS)
     their_times = time_calls(lambda: peer.run(None, feed), SECONDS)
 
     for actual, expected in zip(ours.run(None, feed), peer.run(None, feed), strict=True):
@@ -71,7 +69,6 @@ def main() -> None:
     )
     parser.add_argument("pattern", nargs="?", default="", help="only operators whose name matches")
     args = parser.parse_args()
-    onnxruntime.disable_telemetry_events()
 
     ratios = []
     for case in all_cases():

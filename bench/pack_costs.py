@@ -9,7 +9,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,7 +17,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 import onnx
-import onnxruntime
+from cpu_peer import open_peer
+from measuring import relative_error, time_calls
 from onnx import helper
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -37,7 +37,7 @@ class Workload:
     expected: Array
 
     def require_right(self, actual: Array, who: str, precision: str = "fp32") -> None:
-        error = np.linalg.norm(actual - self.expected) / np.linalg.norm(self.expected)
+        error = relative_error(actual, self.expected)
         if not error <= TOLERANCES[precision]:
             sys.exit(f"{who} is wrong by {error:.1e}")
 
@@ -103,18 +103,9 @@ class Bench:
         return float(case.get("device_latency_ms", case["latency_ms"])["p50"]) / 1e3
 
     def peer(self, workload: Workload, optimize: bool = True) -> float:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self.threads
-        if not optimize:
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        session = onnxruntime.InferenceSession(workload.model.SerializeToString(), options)
+        session = open_peer(workload.model.SerializeToString(), self.threads, optimize)
         workload.require_right(session.run(None, workload.inputs)[0], "ONNX Runtime")
-
-        times = []
-        deadline = time.perf_counter() + self.seconds
-        while (start := time.perf_counter()) < deadline:
-            session.run(None, workload.inputs)
-            times.append(time.perf_counter() - start)
+        times = time_calls(lambda: session.run(None, workload.inputs), self.seconds)
         return statistics.median(times)
 
 
@@ -158,7 +149,6 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.5, help="for each measurement")
     bench = Bench(**vars(parser.parse_args()))
 
-    onnxruntime.disable_telemetry_events()
     if bench.device == "cpu":
         report_steps(bench)
     report_fusion(bench)

@@ -108,6 +108,8 @@ def peak_megabytes() -> float:
 
 def take_turn(engine: str, path: Path) -> Turn:
     module = import_module(engine)
+    if engine == "onnxruntime":
+        module.disable_telemetry_events()
     x = np.linspace(-1, 1, 2 * WIDTH, dtype=np.float32).reshape(2, WIDTH)
 
     before, start = peak_megabytes(), time.perf_counter()

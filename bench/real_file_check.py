@@ -23,7 +23,7 @@ import numpy as np
 import numpy.typing as npt
 import onnx
 import onnxruntime
-from cpu_turn import Tensors
+from measuring import Tensors
 from real_file_list import RealFile
 
 import mini_infer

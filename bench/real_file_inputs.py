@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-from cpu_turn import Tensors
+from measuring import Tensors
 from PIL import Image, ImageDraw, ImageFont
 
 Random = np.random.Generator

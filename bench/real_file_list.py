@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime
 import real_file_inputs as inputs
 import real_file_tools as tools
-from cpu_turn import Tensors
+from measuring import Tensors
 from real_file_inputs import Inputs, picture
 
 CALIBRATION_FEEDS = 4

@@ -12,7 +12,7 @@ from typing import Any
 
 import onnx
 import onnxruntime
-from cpu_turn import Tensors
+from measuring import Tensors
 
 Tool = Callable[[Path, Path, Sequence[Tensors]], None]
 

@@ -14,9 +14,9 @@ from typing import Any
 import lightgbm
 import numpy as np
 import onnxmltools
-import onnxruntime
 import skl2onnx
 import xgboost
+from cpu_peer import open_peer
 from onnxmltools.convert.common.data_types import FloatTensorType
 from sklearn import datasets, ensemble
 
@@ -73,14 +73,6 @@ def recipes(x: Table, y: Table) -> dict[str, Callable[[], Any]]:
         "XGBoost, regression": lambda: of_xgboost(xgboost.XGBRegressor().fit(x, y)),
         "XGBoost, 5 classes": lambda: of_xgboost(xgboost.XGBClassifier().fit(x, y)),
     }
-
-
-def open_peer(path: Path, threads: int) -> Any:
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def as_array(output: Any) -> Table:
