@@ -1,15 +1,14 @@
 """On token ids: every layout gives what ONNX Runtime does without a cache, alone and in batches."""
 
 import os
-import signal
 import subprocess
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from support import PREFIX
+from support.interrupts import interrupt
 from support.tiny_decoders import END, LAYOUTS, START, assert_greedy, write_folder
 
 from mini_infer import Error, Generator
@@ -179,9 +178,7 @@ def test_a_bad_request_fails_alone(generator, prompt, options, message):
 def test_ctrl_c_interrupts_a_long_prompt_and_it_can_go_on(tmp_path, layout):
     generator = Generator(write_folder(tmp_path, layout, context=100_000), threads=1)
     stream = generator.stream(prompt_of(99_000))
-    threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
-        next(stream)
+    interrupt(lambda: next(stream), after=0.05)
 
     stream.close()
     assert_greedy([7, 8], generator.generate([7, 8], **exactly(5)))
@@ -189,10 +186,12 @@ def test_ctrl_c_interrupts_a_long_prompt_and_it_can_go_on(tmp_path, layout):
 
 def test_ctrl_c_loses_no_token(generator):
     stream = generator.stream([1], **exactly(1000))
-    with pytest.raises(KeyboardInterrupt):
-        threading.Timer(0.005, os.kill, [os.getpid(), signal.SIGINT]).start()
+
+    def read_and_wait():
         list(stream)
         time.sleep(60)
+
+    interrupt(read_and_wait, after=0.005)
     list(stream)
     assert len(stream.tokens) == 1000
 

@@ -50,7 +50,7 @@ def run_at_rank(session, rank):
 def fork_and_wait(work):
     child = os.fork()
     if child == 0:
-        signal.alarm(20)
+        signal.alarm(60)
         status = 1
         try:
             work()

@@ -1,13 +1,10 @@
 """`session.map`, with one replica and with several."""
 
-import os
-import signal
-import threading
-
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
 from support import make_model, node
+from support.interrupts import interrupt
 
 import mini_infer
 
@@ -52,6 +49,4 @@ def test_ctrl_c_ends_the_runs(replicas):
     endless = node("Loop", "_ yes x", "y", body=body)
     session = session_of(make_model(endless, {"x": [1]}, constants={"yes": np.True_}), replicas)
 
-    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
-        list(session.map({"x": [1]} for _ in range(20)))
+    interrupt(lambda: list(session.map({"x": [1]} for _ in range(20))), after=0.3)

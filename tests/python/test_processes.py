@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import signal
 import subprocess
 import sys
 import textwrap
@@ -13,6 +12,7 @@ import numpy as np
 import pytest
 from support import PREFIX, PRELOAD, ROOT, make_model, node
 from support.control_flow import loop
+from support.interrupts import interrupt
 
 import mini_infer
 
@@ -59,11 +59,7 @@ def test_another_thread_can_terminate_a_run():
 
 def test_ctrl_c_ends_an_endless_loop():
     session = mini_infer.InferenceSession(counting_loop())
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
-        session.run(None, {"n": 2**62, "x": [0]})
-    signal.signal(signal.SIGINT, before)
+    interrupt(lambda: session.run(None, {"n": 2**62, "x": [0]}), after=0.2)
     assert session.run(None, {"n": 3, "x": [0]})[0].tolist() == [3]
 
 

@@ -1,6 +1,7 @@
 """Changed files are loaded beside the version that serves."""
 
 import shutil
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,11 +9,29 @@ from contextlib import contextmanager
 import numpy as np
 import onnx
 import pytest
-from support import PREFIX, assert_close, cli, ints, make_model, measures_memory, node, randn
+from support import (
+    PREFIX,
+    PRELOAD,
+    assert_close,
+    cli,
+    ints,
+    make_model,
+    measures_memory,
+    node,
+    randn,
+)
 from support.serving import FOR_EVER, Reply, Server, slow_model, slow_request, wait_until
 from support.tiny_encoders import vectors_for, write_folder
 
 ONE = {"inputs": [{"name": "x", "datatype": "FP32", "shape": [1], "data": [1]}]}
+
+# The command, but it looks at its files ten times as often.
+EAGER_COMMAND = """
+from mini_infer.__main__ import main
+from mini_infer.server import _repository
+_repository._POLL_SECONDS /= 10
+main()
+"""
 
 
 def save_times(factor, path):
@@ -31,7 +50,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(folder):
-    with Server(folder) as server:
+    with Server(folder, program=[sys.executable, "-c", EAGER_COMMAND], env=PRELOAD) as server:
         yield server
 
 
@@ -41,9 +60,13 @@ def answer(server, name, request=ONE):
 
 @contextmanager
 def counted(server, metric, name):
-    """Waits after the block until the server has loaded a version, or failed to."""
+    """Waits after the block until the server has loaded a version, or failed to.
+
+    However slowly the block writes, the server must not see half of it, which would count too.
+    """
     before = server.metric(f"{metric}_total", model=name)
-    yield
+    with server.paused():
+        yield
     wait_until(lambda: server.metric(f"{metric}_total", model=name) > before)
 
 
@@ -85,8 +108,11 @@ def test_no_request_is_lost_to_good_or_broken_changes(server, folder):
     }
 
     with steady_calls(server, "first") as answers:
+        wait_until(lambda: 1 in answers)
         with counted(server, "loads", "first"):
             save_times(2, model)
+        wait_until(lambda: 2 in answers)
+
         for cause, breakage in breakages.items():
             with counted(server, "failed_loads", "first"):
                 breakage()
@@ -95,7 +121,7 @@ def test_no_request_is_lost_to_good_or_broken_changes(server, folder):
         with counted(server, "loads", "first"):
             save_times(3, folder / "later.onnx")
         assert answer(server, "first") == 3
-    assert {1, 2} <= answers <= {1, 2, 3}
+    assert answers <= {1, 2, 3}
 
 
 def test_the_old_version_finishes_its_requests(server, folder):
@@ -124,6 +150,7 @@ def test_packs_may_change_and_even_crash(server, folder):
         (folder / "custom.yaml").write_text("model: custom.onnx\npack_dirs: [packs]\n")
 
     with steady_calls(server, "custom") as answers:
+        wait_until(lambda: answers)
         with counted(server, "failed_loads", "custom"):
             shutil.copy(
                 PREFIX / "tests/packs/quirk_crashes_on_load/quirk_crashes_on_load.so",

@@ -10,7 +10,6 @@ from support.models import ints, make_model, node, randn
 
 LAYERS, HEADS, KEY_HEADS, HEAD_SIZE, VOCABULARY = 2, 4, 2, 16, 264
 WIDTH = HEADS * HEAD_SIZE
-PAST_SHAPE = ["batch_size", KEY_HEADS, "past_sequence_length", HEAD_SIZE]
 TOKENS = (np.int64, ["batch_size", "sequence_length"])
 
 

@@ -3,10 +3,12 @@
 import http.client
 import json
 import os
+import signal
 import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -74,18 +76,10 @@ class Reply:
 
 
 class Server:
-    def __init__(self, *arguments, env=None):
+    def __init__(self, *arguments, env=None, program=(PREFIX / "bin/mini-infer",)):
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self.process = subprocess.Popen(
-            [
-                PREFIX / "bin/mini-infer",
-                "serve",
-                *map(str, arguments),
-                "--port",
-                "0",
-                "--threads",
-                "1",
-            ],
+            [*program, "serve", *map(str, arguments), "--port", "0", "--threads", "1"],
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,
@@ -106,6 +100,15 @@ class Server:
             assert "\nTraceback" not in self.log, self.log
         finally:
             self.process.kill()
+
+    @contextmanager
+    def paused(self):
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     @property
     def log(self):
