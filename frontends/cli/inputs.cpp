@@ -61,9 +61,13 @@ MapInputs read_maps(const RunConfig& config, const std::vector<TensorInfo>& inpu
 }
 
 std::vector<std::string> name_archived_inputs(const std::vector<std::string>& flags) {
-  // Those that name their input come last, and so take the place of an archive's array.
-  std::vector<std::string> archived;
-  std::vector<std::string> others;
+  // A flag that names its input takes the place of an archive's array.
+  const auto is_named_by_a_flag = [&](const std::string& name) {
+    return std::ranges::any_of(flags,
+                               [&](const auto& flag) { return flag.starts_with(name + "="); });
+  };
+
+  std::vector<std::string> named;
   for (const std::string& flag : flags) {
     std::error_code may_be_no_path;
     const bool is_archive = extension_of(flag) == ".npz" && fs::exists(flag, may_be_no_path);
@@ -77,16 +81,16 @@ std::vector<std::string> name_archived_inputs(const std::vector<std::string>& fl
     }
 
     if (!is_archive || is_unnamed) {
-      others.push_back(flag);
+      named.push_back(flag);
       continue;
     }
     for (const std::string& name : names) {
-      archived.push_back(fmt::format("{}={}", name, flag));
+      if (!is_named_by_a_flag(name)) {
+        named.push_back(fmt::format("{}={}", name, flag));
+      }
     }
   }
-
-  archived.insert(archived.end(), others.begin(), others.end());
-  return archived;
+  return named;
 }
 
 std::map<size_t, std::string> numbered_entries(const std::string& folder, std::string_view prefix) {

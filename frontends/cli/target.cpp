@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <set>
+
 #include "frontends/cli/hand_over.h"
 #include "frontends/cli/progress.h"
 #include "frontends/cli/restart.h"
@@ -13,17 +15,17 @@
 namespace mini_infer::cli {
 namespace {
 
-void add_input_flag(const std::string& flag, const Graph& graph, RunConfig& config) {
+// The name of the input that an --input flag is for, and its path.
+std::pair<std::string, std::string> read_input_flag(const std::string& flag, const Graph& graph,
+                                                    const RunConfig& config) {
   // A file's own name may hold an equals sign.
   const size_t equals = flag.find('=');
   if (equals != std::string::npos && access(flag.c_str(), F_OK) != 0) {
-    config.inputs[flag.substr(0, equals)].path = flag.substr(equals + 1);
-    return;
+    return {flag.substr(0, equals), flag.substr(equals + 1)};
   }
 
   if (config.task == TaskKind::kDetect) {
-    config.inputs[image_input(graph.inputs).value().name].path = flag;
-    return;
+    return {image_input(graph.inputs).value().name, flag};
   }
 
   const std::vector<TensorInfo> required = required_inputs(graph.inputs);
@@ -31,7 +33,21 @@ void add_input_flag(const std::string& flag, const Graph& graph, RunConfig& conf
     throw WrongCall(
         fmt::format("--input: the model needs {} inputs, so write NAME={}", required.size(), flag));
   }
-  config.inputs[required.front().name].path = flag;
+  return {required.front().name, flag};
+}
+
+void add_input_flags(const std::vector<std::string>& flags, const Graph& graph, RunConfig& config) {
+  std::set<std::string> given;
+  for (const std::string& flag : flags) {
+    const auto [name, path] = read_input_flag(flag, graph, config);
+    if (!given.insert(name).second) {
+      throw WrongCall(
+          fmt::format("--input: '{}' is given both {} and {}. For several images, name their "
+                      "folder, or a pattern in quotes",
+                      name, config.inputs[name].path, path));
+    }
+    config.inputs[name].path = path;
+  }
 }
 
 // As YAML, in which two single quotes stand for one.
@@ -123,9 +139,7 @@ Target::Target(const Options& options)
       registry(PluginRegistry::load(config.engine).value()),
       plan_file(open_if_plan_file(config.model)),
       graph(plan_file ? plan_file->interface() : load_graph(config.model, registry)) {
-  for (const std::string& flag : options.inputs) {
-    add_input_flag(flag, graph, config);
-  }
+  add_input_flags(options.inputs, graph, config);
   for (const auto& entry : config.inputs) {
     find_tensor(graph.inputs, entry.first, "input");
   }

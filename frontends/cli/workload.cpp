@@ -38,10 +38,9 @@ DimSizes parse_sizes(const std::string& text, const std::vector<std::string>& na
   for (const std::string& item : split(text, ",")) {
     const size_t equals = item.rfind('=');
     const char* end = item.data() + item.size();
-    int64_t size = 0;
+    int64_t size = -1;  // It stays so if there is no number, or one that is too large.
     if (equals == std::string::npos ||
-        std::from_chars(item.data() + equals + 1, end, size).ptr != end || size < 0 ||
-        item.ends_with('=')) {
+        std::from_chars(item.data() + equals + 1, end, size).ptr != end || size < 0) {
       throw WrongCall(fmt::format("--dims: expected NAME=SIZE, not '{}'", item));
     }
 

@@ -65,6 +65,8 @@ def test_bench_measures_each_case(tmp_path):
 
     assert "p50" in cli("bench", LENET, "--runs", 1).stdout
     assert "Did you mean 'batch'?" in cli("bench", LENET, "--dims", "bach=2", status=2).stderr
+    for size in ("", "-1", "2x", 2**64):
+        assert "NAME=SIZE" in cli("bench", LENET, "--dims", f"batch={size}", status=2).stderr
 
 
 def test_inspect_shows_where_each_step_came_from():

@@ -5,7 +5,7 @@ import zipfile
 import numpy as np
 import onnx
 import pytest
-from support import cli, cli_json, make_model, node, randn, refusal
+from support import ROOT, cli, cli_json, make_model, node, randn, refusal
 
 
 @pytest.mark.parametrize(
@@ -104,3 +104,14 @@ def test_npz_files_that_do_not_fit(subtract, tmp_path):
     with zipfile.ZipFile(tmp_path / "x.npz", "w", zipfile.ZIP_BZIP2) as archive:
         archive.writestr("a.npy", b"")
     assert "not compressed as np.savez_compressed does" in refused()
+
+
+def test_a_second_file_for_one_input_does_not_hide_the_first(subtract, tmp_path):
+    np.savez(tmp_path / "x.npz", a=A, b=B)
+    np.savez(tmp_path / "y.npz", a=B)
+    message = subtract("m.onnx", "--input", "x.npz", "--input", "y.npz", status=2)
+    assert "'a' is given both x.npz and y.npz" in message
+
+    first, second = (ROOT / "models/lenet5/samples" / name for name in ("bag.png", "sneaker.png"))
+    message = subtract(ROOT / "configs/lenet5.yaml", "--input", first, "--input", second, status=2)
+    assert f"'input' is given both {first} and {second}" in message
