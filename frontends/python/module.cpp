@@ -59,12 +59,23 @@ std::string device_problem(const RunConfig& config) {
 }
 
 void bind_values(nb::module_& module) {
-  nb::class_<Tensor>(module, "Tensor", "A result in the memory of the device that computed it.")
-      .def_prop_ro("shape", [](const Tensor& self) { return nb::tuple(nb::cast(self.shape())); })
-      .def_prop_ro("dtype", [](const Tensor& self) { return sdk::name_of(self.dtype()); })
-      .def_prop_ro("device", [](const Tensor& self) { return self.device().to_string(); })
-      .def_prop_ro("nbytes", &Tensor::bytes)
-      .def("data_ptr", [](const Tensor& self) { return reinterpret_cast<uintptr_t>(self.data()); })
+  nb::class_<Tensor>(
+      module, "Tensor",
+      "A result of `run_dlpack`, in the memory of the device that computed it. Any library's "
+      "`from_dlpack` takes it without a copy.")
+      .def_prop_ro(
+          "shape", [](const Tensor& self) { return nb::tuple(nb::cast(self.shape())); },
+          "The size of each axis.")
+      .def_prop_ro(
+          "dtype", [](const Tensor& self) { return sdk::name_of(self.dtype()); },
+          "The name of the elements' type, such as `float32`.")
+      .def_prop_ro(
+          "device", [](const Tensor& self) { return self.device().to_string(); },
+          "Where it lies, such as `cpu` or `cuda:0`.")
+      .def_prop_ro("nbytes", &Tensor::bytes, "The size of all its elements.")
+      .def(
+          "data_ptr", [](const Tensor& self) { return reinterpret_cast<uintptr_t>(self.data()); },
+          "The address of its first element.")
       .def("__dlpack__",
            [](const Tensor& self, const nb::kwargs& options) {
              const bool copies = options.attr("pop")("copy", false).is(nb::bool_(true));
@@ -181,7 +192,9 @@ void bind_run(nb::module_& module) {
 }
 
 void bind_session(nb::module_& module) {
-  nb::class_<ModelInfo>(module, "ModelMetadata")
+  nb::class_<ModelInfo>(
+      module, "ModelMetadata",
+      "What an ONNX file says about itself. `InferenceSession.get_modelmeta` gives it.")
       .def_ro("producer_name", &ModelInfo::producer)
       .def_ro("domain", &ModelInfo::domain)
       .def_ro("description", &ModelInfo::description)

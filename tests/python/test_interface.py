@@ -141,6 +141,16 @@ def test_a_wrong_call_raises_and_the_session_runs_again(names, feed, expected):
     assert session.run(None, {"x": [4]})[0].tolist() == [-4]
 
 
+def test_an_argument_of_the_wrong_kind_is_named():
+    session, x = mini_infer.InferenceSession(LENET), randn(1, 1, 28, 28)
+    with pytest.raises(TypeError, match="a dict with the inputs input, not ndarray"):
+        session.run(None, x)
+    with pytest.raises(TypeError, match=r"run_options must be a mini_infer\.RunOptions, not onnxr"):
+        session.run(None, {"input": x}, onnxruntime.RunOptions())
+    with pytest.raises(TypeError, match=r"must be a mini_infer\.SessionOptions, not list"):
+        mini_infer.InferenceSession(LENET, ["CPUExecutionProvider"])
+
+
 def test_failures_to_load_have_codes_that_pickle():
     with pytest.raises(mini_infer.Error, match="Did you mean 'threads'"):
         mini_infer.InferenceSession(LENET, thread=2)

@@ -93,6 +93,18 @@ def test_a_rule_computes_with_open_sizes(tmp_path):
         session.run(None, {"x": randn(3, 4)})
 
 
+def test_a_rule_divides_as_python_does(tmp_path):
+    source = """
+        @operator("acme", "Op", infer=lambda x: [-(-x.shape[0] // 3), 7 % x.shape[0]])
+        def zeros(x):
+            return np.zeros([-(-len(x) // 3), 7 % len(x)], x.dtype)
+    """
+    model = make_model(node("Op", "x", "y", domain="acme"), {"x": ["n"]})
+    session = session_of(source, tmp_path, model)
+    shapes = [session.run(None, {"x": randn(n)})[0].shape for n in (3, 4, 9)]
+    assert shapes == [(1, 1), (2, 3), (3, 7)]
+
+
 def test_a_rule_broadcasts(tmp_path):
     source = """
         @operator("acme", "Op", infer=lambda a, b: mini_infer.broadcast_shapes(a.shape, b.shape))

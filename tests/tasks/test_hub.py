@@ -1,11 +1,16 @@
 """`hf://` names, against a cache of the hub's client that is made here and used offline."""
 
+import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
-from support import ROOT, assert_close, cli, cli_json
+from support import ROOT, assert_close, cli, cli_json, tiny_decoders
 from support.tiny_encoders import vectors_for, write_folder
+
+import mini_infer
 
 COMMIT = "0123456789" * 4
 
@@ -19,6 +24,12 @@ def hub(tmp_path):
     files = repository / "snapshots" / COMMIT
     write_folder(files)
     shutil.copytree(ROOT / "models/lenet5", files / "lenet")
+    tiny_decoders.write_folder(files / "decoder")
+
+    # As in a real cache, each file is a link to one of another name in another folder.
+    (repository / "blobs").mkdir()
+    for number, file in enumerate([path for path in files.rglob("*") if path.is_file()]):
+        file.symlink_to(file.rename(repository / f"blobs/{number}"))
     return {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
 
 
@@ -38,6 +49,23 @@ def test_the_native_command_has_python_fetch_for_it(hub, tmp_path):
     picture = ROOT / "models/lenet5/samples/bag.png"
     done = cli("run", tmp_path / "config.yaml", "--input", picture, env=hub)
     assert done.stdout.splitlines()[1].endswith(" bag")
+
+
+def test_a_language_model_comes_from_the_hub(hub, tmp_path):
+    folder = tiny_decoders.write_folder(tmp_path / "local")
+    expected = mini_infer.Generator(folder).generate("Once", max_new_tokens=4)
+    flags = ["--prompt", "Once", "--max-new-tokens", 4]
+    assert cli("generate", "hf://acme/tiny/decoder", *flags, env=hub).stdout == expected + "\n"
+
+
+def test_a_session_opens_a_model_on_the_hub_and_pickles(hub):
+    program = """if True:
+        import mini_infer, pickle
+        session = mini_infer.InferenceSession("hf://acme/tiny/lenet/lenet5.onnx")
+        print(pickle.loads(pickle.dumps(session)).get_outputs()[0].name)
+    """
+    command = [sys.executable, "-c", program]
+    assert subprocess.check_output(command, env=os.environ | hub) == b"logits\n"
 
 
 @pytest.mark.parametrize(

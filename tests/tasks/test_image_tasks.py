@@ -51,7 +51,7 @@ def test_every_form_gives_the_box_in_the_pictures_own_pixels(tmp_path, photos, k
 def test_a_fixed_batch_and_a_bad_picture(tmp_path, photos):
     (photos / "torn.png").write_bytes(b"\x89PNG")
     config = write_config(tmp_path, batch=3)
-    tasks.run(config, photos, results=tmp_path / "out.jsonl")
+    tasks.run(config, photos, results=tmp_path / "out.jsonl", threads=np.int64(1))
 
     tall, torn, wide = read_lines(tmp_path / "out.jsonl")
     assert "damaged" in torn["error"]

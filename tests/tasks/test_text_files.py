@@ -87,6 +87,13 @@ def test_reranking_lines(tmp_path):
         np.float32([row["score"] for row in results]), scores_for([("w1", "w2 w3"), ("w9", "w4")])
     )
     assert "no --query" in cli("run", config, "--text", "w1", status=1).stderr
+    assert "one --query" in cli("run", config, "--query", "w1", "--query", "w2", status=1).stderr
+
+
+def test_a_text_is_shown_although_the_terminal_lacks_its_letters(tmp_path):
+    config = write_folder(tmp_path / "tiny", "rerank")
+    done = cli("run", config, "--query", "w1", "--text", "café", env={"PYTHONIOENCODING": "ascii"})
+    assert done.stdout.endswith(" caf\\xe9\n")
 
 
 def test_generating_from_lines(tmp_path):
@@ -94,14 +101,16 @@ def test_generating_from_lines(tmp_path):
     (tmp_path / "config.yaml").write_text("model: tiny\ntask: generate\ntexts: prompts.jsonl\n")
     chat = [{"role": "user", "content": "Hello"}]
     lines = ["Once", {"messages": chat, "max_new_tokens": 5}, {"prompt": "A", "top_k": "many"}]
+    lines += [{"question": "Why?"}]
     (tmp_path / "prompts.jsonl").write_text("\n".join(map(json.dumps, lines)))
 
-    plain, reply, wrong = cli_json("run", tmp_path / "config.yaml")["results"]
+    plain, reply, wrong, empty = cli_json("run", tmp_path / "config.yaml")["results"]
     generator = tasks.load(tmp_path / "config.yaml")
     assert plain["text"] == generator.generate("Once")
     assert reply["text"] == generator.generate(chat, max_new_tokens=5)
     assert (reply["tokens"], reply["finish_reason"]) == (5, "length")
     assert "prompts.jsonl:3: top_k cannot be 'many'" in wrong["error"]
+    assert 'no text under "prompt", and no "messages"' in empty["error"]
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,26 @@
 """Runs ONNX models, with ONNX Runtime's interface.
 
+```python
 session = mini_infer.InferenceSession("model.onnx", device="cpu", threads=2)
 outputs = session.run(None, {"input": array})
+```
+
+| To | Start at |
+| --- | --- |
+| Run a model | `InferenceSession` |
+| Generate text | `Generator` |
+| Write an operator or a fusion | `operator`, `rewrite` |
+| Run a program that imports ONNX Runtime | `replace_onnxruntime` |
+
+`mini_infer.tasks`, `mini_infer.server`, `mini_infer.ray` and `mini_infer.backend` must each be
+imported by name.
 """
 
 from mini_infer._core import ModelMetadata, Tensor
 from mini_infer._core import version as __version__
 from mini_infer._errors import Error, StatusCode
 from mini_infer._generator import Generator
+from mini_infer._generator_streams import TextStream, TokenStream
 from mini_infer._io_binding import IOBinding
 from mini_infer._options import (
     ExecutionMode,
@@ -50,6 +63,8 @@ __all__ = [
     "StatusCode",
     "Tensor",
     "TensorType",
+    "TextStream",
+    "TokenStream",
     "Value",
     "__version__",
     "broadcast_shapes",

@@ -1,5 +1,6 @@
 """The commands that are written in Python. The native command hands them over to `take_over`."""
 
+import io
 import os
 import signal
 import sys
@@ -25,6 +26,11 @@ _SERVICES = {
 def take_over(arguments: list[str]) -> int:
     """The first argument is the command. Failures end as those of the native command do."""
     command, *rest = arguments
+
+    # A file's name need not be Unicode, and the terminal's encoding may lack a text's letters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
     try:
         with naming_missing_extras():
             status: int = import_module((COMMANDS | _SERVICES)[command]).main(rest)

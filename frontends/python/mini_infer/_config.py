@@ -14,6 +14,8 @@ import numpy as np
 from mini_infer import _core
 from mini_infer._hub import fetch
 
+Target = str | os.PathLike[str]
+
 
 @functools.cache
 def wheel_pack_dirs() -> list[Path]:
@@ -47,17 +49,24 @@ def _plain(value: object) -> object:
     return str(value)  # Such as a torch.device.
 
 
-def make_config(path: Path | None, settings: Mapping[str, Any]) -> _core.RunConfig:
-    """The path is a config's, a model's or a plan file's. The settings override the file."""
-    config = _core.RunConfig() if path is None else _core.RunConfig.load(os.fsencode(path))
+def as_yaml(value: object) -> str:
+    if isinstance(value, Yaml):
+        return value
+    return json.dumps(value, default=_plain, ensure_ascii=False)
+
+
+def make_config(target: Target | None, settings: Mapping[str, Any]) -> _core.RunConfig:
+    """From a config, a model or a plan file, and the settings that override it.
+
+    A model on the hub must come as a str, since a Path makes `hf:/` of `hf://`.
+    """
+    config = _core.RunConfig() if target is None else _core.RunConfig.load(os.fsencode(target))
 
     own_pack_dirs = config.pack_dirs
     config.pack_dirs = []
     for key, value in settings.items():
-        if isinstance(value, Yaml):
-            config.set(key, os.fsencode(value))
-        elif value is not None:
-            config.set(key, os.fsencode(json.dumps(value, default=_plain, ensure_ascii=False)))
+        if value is not None:
+            config.set(key, os.fsencode(as_yaml(value)))
 
     config.pack_dirs += own_pack_dirs + wheel_pack_dirs()
     _core.complete_config(config, fetch)

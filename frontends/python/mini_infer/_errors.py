@@ -12,7 +12,7 @@ def printable(text: str) -> str:
 
 
 class StatusCode(IntEnum):
-    """The values of the ABI's mi_status."""
+    """The kind of a failure, as `Error.code` has it. The values are the ABI's mi_status."""
 
     INVALID_ARGUMENT = 1
     OUT_OF_MEMORY = 2
@@ -90,3 +90,9 @@ _CLASSES: dict[int, type[Error]] = {
 def unsupported(name: str, reason: str) -> Error:
     """For a part of ONNX Runtime's interface that cannot be honoured."""
     return Error(f"Mini-Infer does not support {name}: {reason}", StatusCode.NOT_IMPLEMENTED)
+
+
+def not_ours(parameter: str, expected: type, given: object) -> WrongType:
+    """It names the module too, because ONNX Runtime's own classes have the same names."""
+    kind = f"{type(given).__module__}.{type(given).__name__}".removeprefix("builtins.")
+    return WrongType(f"{parameter} must be a mini_infer.{expected.__name__}, not {kind}")

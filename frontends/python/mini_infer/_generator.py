@@ -1,16 +1,14 @@
 """Text generation. The loop and the sampling are the engine's; this adds text and sound."""
 
 import operator
-import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mini_infer import _core
-from mini_infer._config import make_config
+from mini_infer._config import Target, make_config
 from mini_infer._errors import Error, WrongType
 from mini_infer._extras import naming_missing_extras
 from mini_infer._generator_options import NAMES, engine_options, stop_texts
@@ -45,9 +43,9 @@ class Generator:
     of threads may share it, and the streams that are open at one time run as a batch.
     """
 
-    def __init__(self, target: str | os.PathLike[str], **settings: Any) -> None:
+    def __init__(self, target: Target, **settings: Any) -> None:
         self._defaults = {name: settings.pop(name) for name in NAMES if name in settings}
-        config = make_config(Path(target), settings)
+        config = make_config(target, settings)
         if config.uses_cuda:
             load_wheel_libraries()
         self._engine = _core.Generator(config)
@@ -59,7 +57,7 @@ class Generator:
 
     @property
     def sampling_rate(self) -> int:
-        """Of the sound that a speech model takes."""
+        """The samples a second of the sound that a speech model takes."""
         return self._listener.rate
 
     def encode(self, prompt: str | Messages) -> list[int]:
@@ -69,6 +67,7 @@ class Generator:
         return self._vocabulary.encode_chat(prompt)
 
     def decode(self, tokens: Sequence[int]) -> str:
+        """The text of these ids, without the special tokens."""
         return self._vocabulary.decode(_token_ids(tokens))
 
     def generate(self, prompt: Prompt, **options: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The JSON files beside a language model that only Python reads."""
+"""The JSON files beside a model that only Python reads, such as its tokenizer's settings."""
 
 import json
 from pathlib import Path

@@ -46,6 +46,14 @@ class _Stream(Generic[Item], Iterator[Item]):
 
 
 class TokenStream(_Stream[int]):
+    """Yields new token ids. `Generator.stream` makes one.
+
+    - `prompt_tokens` and `tokens` are the prompt's ids, and the new ones so far.
+    - `finish_reason` is "stop" or "length", once it has ended by itself.
+    - `reused_tokens` is how much of the prompt was in the cache already.
+    - `close()` ends it, from any thread. So does leaving a `with` block, or letting go of it.
+    """
+
     def __init__(self, source: _core.TokenStream, prompt_tokens: list[int]) -> None:
         super().__init__(source, prompt_tokens, [])
         self._given = 0
@@ -61,7 +69,10 @@ class TokenStream(_Stream[int]):
 
 
 class TextStream(_Stream[str]):
-    """A piece is never empty, never ends inside a character, and has no part of a stop text."""
+    """Yields new pieces of text. It also has the attributes of a `TokenStream`.
+
+    A piece is never empty, never ends inside a character, and has no part of a stop text.
+    """
 
     def __init__(
         self,

@@ -59,9 +59,11 @@ class IOBinding:
         self._outputs: dict[str, _Output] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: object) -> None:
+        """Takes any value that `InferenceSession.run` takes."""
         self._inputs[name] = self._session._sess.convert_input(name, arr_on_cpu)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
+        """Runs read the value where it lies, on the CPU or on a device."""
         _require_ort_value(ortvalue)
         self._inputs[name] = self._session._sess.convert_input(name, ortvalue)
 
@@ -74,10 +76,12 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
+        """Binds contiguous memory by its address. The type is NumPy's, or ONNX's code."""
         device = device_named(device_type, device_id)
         self.bind_ortvalue_input(name, _buffer(device, element_type, shape, buffer_ptr))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
+        """Runs write into the value, which must have the output's type and shape."""
         _require_ort_value(ortvalue)
         self._session._sess.check_outputs([name])
         self._outputs[name] = _Output(ortvalue._tensor.device, ortvalue, is_callers=True)
@@ -102,9 +106,11 @@ class IOBinding:
             self.bind_ortvalue_output(name, _buffer(device, element_type, shape, buffer_ptr))
 
     def clear_binding_inputs(self) -> None:
+        """Forgets all the inputs."""
         self._inputs.clear()
 
     def clear_binding_outputs(self) -> None:
+        """Forgets all the outputs."""
         self._outputs.clear()
 
     def synchronize_inputs(self) -> None:
@@ -115,10 +121,11 @@ class IOBinding:
         """There is nothing to wait for: a run returns when its outputs are ready."""
 
     def get_outputs(self) -> list[OrtValue]:
-        """In the order in which they were first bound."""
+        """The bound outputs, in the order in which they were first bound."""
         return [output.value for output in self._outputs.values()]
 
     def copy_outputs_to_cpu(self) -> list[Any]:
+        """As `get_outputs`, but as NumPy arrays that later runs do not change."""
         copies = []
         for name, output in self._outputs.items():
             value = output.value._value

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from mini_infer import _core
-from mini_infer._errors import Error, InvalidArgument, MissingInput, StatusCode
+from mini_infer._errors import Error, InvalidArgument, MissingInput, StatusCode, WrongType, not_ours
 from mini_infer._loading import open_session
 from mini_infer._memory import memory_of
 from mini_infer._options import RunOptions, SessionOptions
@@ -61,6 +61,12 @@ class LoadedModel:
 
     def convert(self, feed: Feed) -> Values:
         """None leaves out whatever may be left out."""
+        if not hasattr(feed, "items"):
+            raise WrongType(
+                f"expected a dict with the inputs {', '.join(self.inputs)}, "
+                f"not {type(feed).__name__}"
+            )
+
         values: Values = []
         for name, value in feed.items():
             # The general way would be a tenth of a small model's time.
@@ -102,6 +108,8 @@ class LoadedModel:
             self.check_outputs(names)
         if state is not None and not isinstance(state, State):
             raise Error(f"state must come from create_state, not be a {type(state).__name__}")
+        if options is not None and not isinstance(options, RunOptions):
+            raise not_ours("run_options", RunOptions, options)
         if options is not None and options.terminate:
             raise Error("the run was cancelled: RunOptions.terminate is set", StatusCode.CANCELLED)
 

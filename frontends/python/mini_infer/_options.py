@@ -37,7 +37,7 @@ def _level_of(severity: int) -> int:
 
 
 def set_default_logger_severity(severity: int) -> None:
-    """From 0 (debug) to 3 (errors only), for the whole process."""
+    """Sets what is logged, from 0 (debug) to 3 (errors only), for the whole process."""
     _core.set_log_level(_level_of(severity))
 
 
@@ -63,11 +63,15 @@ class GraphOptimizationLevel(IntEnum):
 
 
 class ExecutionMode(IntEnum):
+    """Has no effect: a run's steps always come one after another."""
+
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
 class ExecutionOrder(IntEnum):
+    """Has no effect: the planner orders the steps."""
+
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
@@ -85,6 +89,19 @@ class OrtExecutionProviderDevicePolicy(IntEnum):
 
 @dataclass(slots=True, eq=False)
 class SessionOptions:
+    """ONNX Runtime's options for a session. New code can give the session keywords instead.
+
+    | Attribute | Effect |
+    | --- | --- |
+    | `intra_op_num_threads` | The config's `threads`, unless it is 0 |
+    | `graph_optimization_level` | `ORT_DISABLE_ALL` turns the rewrites off |
+    | `log_severity_level` | From 0 (debug) to 3 (errors only), for the whole process |
+    | `enable_profiling`, `profile_file_prefix` | See `InferenceSession.end_profiling` |
+    | `optimized_model_filepath` | Gets a copy of the model as it is |
+
+    The other attributes have no effect.
+    """
+
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0  # Has no effect: steps run one after another.
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
@@ -111,14 +128,17 @@ class SessionOptions:
     _cancels_loading: bool = field(default=False, init=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
+        """Refuses an entry that would write a file or change a result. Most have no effect."""
         if value != _REFUSED_ENTRIES.get(key, value):
             raise unsupported(f"{key} = '{value}'", "it would write a file or change a result")
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
+        """The value of an entry that has been added."""
         return _entry(self._entries, key)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        """Fixes a size that the model leaves open under a name, such as "batch"."""
         self._dims[name] = int(size)
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
@@ -129,42 +149,50 @@ class SessionOptions:
         self._initializers[name] = ortvalue.numpy()
 
     def add_external_initializers(self, names: object, values: object) -> None:
+        """Not supported: keep external data in the model's folder."""
         raise unsupported("add_external_initializers", "keep external data in the model's folder")
 
     def add_external_initializers_from_files_in_memory(self, *files: object) -> None:
+        """Not supported: keep external data in the model's folder."""
         raise unsupported(
             "add_external_initializers_from_files_in_memory",
             "keep external data in the model's folder",
         )
 
     def register_custom_ops_library(self, path: object) -> None:
+        """Not supported: operators come from packs."""
         raise unsupported(f"register_custom_ops_library ({path})", "its operators come from packs")
 
     def add_provider(self, name: str, options: Mapping[str, Any]) -> None:
+        """Adds a provider to try, for a session that is given no `providers`."""
         self._providers.append((name, dict(options)))
 
     def add_provider_for_devices(
         self, devices: Sequence[OrtEpDevice], options: Mapping[str, Any]
     ) -> None:
+        """As `add_provider`, for devices from `onnxruntime.get_ep_devices`."""
         for device in devices:
             self.add_provider(device.ep_name, options)
 
     def set_provider_selection_policy(self, policy: OrtExecutionProviderDevicePolicy) -> None:
+        """`PREFER_GPU` and `MAX_PERFORMANCE` take the GPU if there is one. Others take the CPU."""
         policies = OrtExecutionProviderDevicePolicy
         if policy in (policies.PREFER_GPU, policies.MAX_PERFORMANCE):
             self._providers += get_available_providers()
 
     def set_provider_selection_policy_delegate(self, delegate: object) -> None:
+        """Not supported: name the providers instead."""
         raise unsupported("set_provider_selection_policy_delegate", "name the providers instead")
 
     def has_providers(self) -> bool:
+        """Whether a provider has been added."""
         return bool(self._providers)
 
     def set_load_cancellation_flag(self, cancel: bool) -> None:
-        """A session looks at it before and after it loads its model."""
+        """Cancels loading. A session looks at the flag before and after it loads its model."""
         self._cancels_loading = cancel
 
-    def settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, Any]:
         """The config's keys for the options that have been changed."""
         settings = dict(_process_settings)
         if self.intra_op_num_threads > 0:
@@ -196,10 +224,13 @@ class RunOptions(_core.StopFlag):
         self._entries: dict[str, str] = {}
 
     def add_run_config_entry(self, key: str, value: str) -> None:
+        """Keeps the entry, which has no effect."""
         self._entries[key] = value
 
     def get_run_config_entry(self, key: str) -> str:
+        """The value of an entry that has been added."""
         return _entry(self._entries, key)
 
     def add_active_adapter(self, adapter: object) -> None:
+        """Not supported: feed the adapter's weights as inputs."""
         raise unsupported("add_active_adapter", "feed the adapter's weights as inputs")

@@ -14,12 +14,15 @@ from mini_infer._values import Value, from_dlpack, from_engine, from_numpy
 
 
 class OrtDevice:
+    """The CPU or a GPU, for the methods of `OrtValue`. They also take its type as a text."""
+
     def __init__(self, device_type: int, memory_type: int = 0, device_id: int = 0) -> None:
         self._type = device_type
         self._id = device_id
 
     @staticmethod
     def make(ort_device_name: str, device_id: int, vendor_id: int = -1) -> "OrtDevice":
+        """From "cpu" or "cuda", and a number."""
         kind = device_named(ort_device_name, device_id).partition(":")[0]
         if kind not in ("cpu", "cuda"):
             raise Error(f"an OrtDevice is 'cpu' or 'cuda', not '{ort_device_name}'")
@@ -27,20 +30,25 @@ class OrtDevice:
 
     @staticmethod
     def cpu() -> int:
+        """The CPU's `device_type`."""
         return 0
 
     @staticmethod
     def cuda() -> int:
+        """A GPU's `device_type`."""
         return 1
 
     @staticmethod
     def default_memory() -> int:
+        """The only `memory_type` that there is."""
         return 0
 
     def device_type(self) -> int:
+        """Either `OrtDevice.cpu()` or `OrtDevice.cuda()`."""
         return self._type
 
     def device_id(self) -> int:
+        """Its number among the devices of its type."""
         return self._id
 
 
@@ -72,7 +80,7 @@ class OrtValue:
         device_id: int = 0,
         vendor_id: int = -1,
     ) -> "OrtValue":
-        """On the CPU it shares a contiguous array's memory."""
+        """Copies an array to a device. On the CPU it shares a contiguous array's memory."""
         return cls(moved(_shared(numpy_obj), _device(device_type, device_id)))
 
     @classmethod
@@ -103,37 +111,47 @@ class OrtValue:
         return cls(from_dlpack(data) if hasattr(data, "__dlpack__") else _core.import_array(data))
 
     def has_value(self) -> bool:
+        """False for an absent optional, and for a bound output before the first run."""
         if isinstance(self._value, _core.Container):
             return not self._value.is_absent
         return self._value is not None
 
     def is_tensor(self) -> bool:
+        """Whether it holds one tensor."""
         return isinstance(self._value, _core.Tensor)
 
     def is_tensor_sequence(self) -> bool:
+        """Whether it holds a sequence of tensors."""
         return isinstance(self._value, _core.Container) and self._value.is_sequence
 
     def is_sparse_tensor(self) -> bool:
+        """Always false: there are no sparse tensors."""
         return False
 
     def data_type(self) -> str:
+        """As ONNX writes it, such as "tensor(float)"."""
         if isinstance(self._value, _core.Container) and self._value.is_sequence:
             return f"seq({tensor_type(self._value.dtype)})"
         return tensor_type(self._tensor.dtype)
 
     def element_type(self) -> int:
+        """ONNX's code for the elements' type."""
         return CODES[self._tensor.dtype]
 
     def shape(self) -> list[int]:
+        """The size of each axis."""
         return list(self._tensor.shape)
 
     def tensor_size_in_bytes(self) -> int:
+        """The size of all its elements."""
         return self._tensor.nbytes
 
     def data_ptr(self) -> int:
+        """The address of its first element."""
         return self._tensor.data_ptr()
 
     def device_name(self) -> str:
+        """The type of its device, such as "cpu" or "cuda"."""
         return self._tensor.device.partition(":")[0] if self.is_tensor() else "cpu"
 
     def numpy(self) -> Any:
@@ -147,6 +165,7 @@ class OrtValue:
         copy_into(self._tensor, data._tensor if isinstance(data, OrtValue) else _shared(data))
 
     def to_dlpack(self) -> Any:
+        """A DLPack capsule that shares its memory."""
         return self._tensor.__dlpack__()
 
     def __dlpack__(self, **options: Any) -> Any:

@@ -46,10 +46,11 @@ class Builder:
         return values[0] if outputs == 1 else values
 
     def constant(self, contents: ArrayLike, dtype: DTypeLike | None = None) -> Value:
+        """Adds a constant of numbers. Without a dtype, it has the one that NumPy gives it."""
         return self._add_tensor(False, np.asarray(contents, dtype))
 
     def input(self, shape_or_array: Any, dtype: DTypeLike = np.float32) -> Value:
-        """Only in an example. Given a shape, the elements are made up."""
+        """Adds an input, in an example only. Given a shape, its elements are made up."""
         if isinstance(shape_or_array, np.ndarray):
             return self._add_tensor(True, shape_or_array)
         handle = self._access.add_tensor(True, code_of(dtype), shape_or_array, None)

@@ -19,7 +19,11 @@ class UndecidedError(TypeError):
 
 
 class Dim:
-    """A size that varies, such as `batch`. One that is known is a plain int."""
+    """A size that varies, such as `batch`. One that is known is a plain int.
+
+    It has `+`, `-`, `*`, `//` and `%`. Pass a comparison to `require`, since an `if` works only
+    where every run gives the same answer.
+    """
 
     def __init__(self, access: _core.GraphAccess, raw: RawDim) -> None:
         self._access = access
@@ -50,6 +54,9 @@ class Dim:
     def __mod__(self, other: "Size") -> "Size":
         return self - self // other * other
 
+    def __rmod__(self, other: "Size") -> "Size":
+        return other - other // self * self
+
     def __neg__(self) -> "Size":
         return 0 - self
 
@@ -57,9 +64,11 @@ class Dim:
     __rmul__ = __mul__
 
     def min(self, other: "Size") -> "Size":
+        """The lesser of the two in each run."""
         return self._apply(_MIN, self, other)
 
     def max(self, other: "Size") -> "Size":
+        """The greater of the two in each run."""
         return self._apply(_MAX, self, other)
 
     def __eq__(self, other: "Size") -> "Condition":  # type: ignore[override]

@@ -27,7 +27,10 @@ def code_of(dtype: DTypeLike) -> int:
 
 @dataclass(frozen=True)
 class TensorType:
-    """A shape, and by default the first input's type. None is a size that the data decides."""
+    """What a shape rule may return for an output.
+
+    None in the shape is a size that the data decides. Without a dtype, it is the first input's.
+    """
 
     shape: Sequence[Size | None]
     dtype: DTypeLike | None = None
@@ -46,7 +49,11 @@ class _Handle:
 
 
 class Value(_Handle):
-    """A tensor of the graph."""
+    """A tensor of the graph, as a shape rule or a rewrite sees it. It lasts until that returns.
+
+    It has a `name`, a `shape` of ints and `Dim`s, and an `ndim`. `is_output` says whether the
+    model returns it.
+    """
 
     def __init__(self, access: _core.GraphAccess, handle: int) -> None:
         super().__init__(access, handle)
@@ -56,6 +63,7 @@ class Value(_Handle):
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The elements' type. For strings it is `object`."""
         return dtype_of(self._code)
 
     @property
@@ -66,10 +74,12 @@ class Value(_Handle):
 
     @property
     def producer(self) -> "Node | None":
+        """The node that computes it, or None for an input or a constant."""
         return Node(self._access, self._producer) if self._producer else None
 
     @property
     def consumers(self) -> list["Node"]:
+        """The nodes that read it."""
         return [Node(self._access, node) for node in self._access.consumers(self._handle)]
 
     def made_by(self, op_type: str, domain: str = "") -> "Node | None":
@@ -82,7 +92,10 @@ class Value(_Handle):
 
 
 class Node(_Handle):
-    """An input or an output that it leaves out is None."""
+    """A node of the graph, as a rewrite sees it. It lasts until that returns.
+
+    It has a `name`, a `domain`, an `op_type`, and the `version` of its domain's opset.
+    """
 
     def __init__(self, access: _core.GraphAccess, handle: int) -> None:
         super().__init__(access, handle)
@@ -95,10 +108,12 @@ class Node(_Handle):
 
     @property
     def inputs(self) -> list[Value | None]:
+        """Its inputs, with None for one that it leaves out."""
         return self._values(self._inputs)
 
     @property
     def outputs(self) -> list[Value | None]:
+        """Its outputs, with None for one that it leaves out."""
         return self._values(self._outputs)
 
     def field(self, name: str) -> Any:

@@ -34,16 +34,16 @@ def operator(
 ) -> Callable[[Function], Function]:
     """Makes a function an operator. Its keyword-only parameters are the node's attributes.
 
-    infer: gives the outputs' shapes from the inputs'. By default each is like the first input.
-    outputs: how many arrays the function returns.
-    device: "cpu", or "cuda" for tensors that come through DLPack, on the engine's stream.
-    arrays: makes each argument from a DLPack tensor, as `torch.from_dlpack` does.
-    types: those that the first input may have. By default, any.
-    declines: gives a reason to leave a node to the next pack, or None to take it.
-    state: gives the shape of the array `state`, which lasts from one run to the next.
-    random: equal inputs may give different results, so the node is never computed in advance.
-    versions: the first and the last opset of the domain.
-    defines: False to implement an operator that another pack defines.
+    - `infer`: gives the outputs' shapes from the inputs'. By default each is like the first input.
+    - `outputs`: how many arrays the function returns.
+    - `device`: "cpu", or "cuda" for tensors that come through DLPack, on the engine's stream.
+    - `arrays`: makes each argument from a DLPack tensor, as `torch.from_dlpack` does.
+    - `types`: those that the first input may have. By default, any.
+    - `declines`: gives a reason to leave a node to the next pack, or None to take it.
+    - `state`: gives the shape of the array `state`, which lasts from one run to the next.
+    - `random`: equal inputs may give different results, so the node is never computed in advance.
+    - `versions`: the first and the last opset of the domain.
+    - `defines`: False to implement an operator that another pack defines.
     """
     if device not in ("cpu", "cuda"):
         raise ValueError(f"device must be 'cpu' or 'cuda', not {device!r}")
@@ -84,7 +84,9 @@ def rewrite(
 ) -> Callable[[Function], Function]:
     """Calls `function(node, build)` for each node of an operator, while a model is planned.
 
-    It returns what is to replace the node's output, or None. With a device, it fires only there.
+    The function gets a `Node` and a `Builder`, and returns what is to replace the node's output, or
+    None. The phases are, in their order, translate, simplify, recognise, fuse and decompose. With a
+    device, the rewrite fires only in plans for that device.
     """
     if phase not in _PHASES:
         raise ValueError(f"phase must be one of {', '.join(_PHASES)}, not {phase!r}")

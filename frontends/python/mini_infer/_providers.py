@@ -35,7 +35,7 @@ def _problem_with(device: str, pack_dirs: list[Path]) -> str:
 
 
 def get_all_providers() -> list[str]:
-    """Those of the stock packs, whether or not they work on this machine."""
+    """The providers of the stock packs, whether or not they work on this machine."""
     return [CUDA, CPU]
 
 
@@ -45,6 +45,7 @@ def get_available_providers() -> list[str]:
 
 
 def get_device() -> str:
+    """ "GPU" if CUDA works on this machine, and else "CPU"."""
     return "GPU" if CUDA in get_available_providers() else "CPU"
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mini_infer import _core
-from mini_infer._config import make_config
-from mini_infer._errors import Error, WrongType, unsupported
+from mini_infer._config import Target, make_config
+from mini_infer._errors import Error, WrongType, not_ours, unsupported
 from mini_infer._io_binding import IOBinding
 from mini_infer._loaded_model import Feed, LoadedModel
 from mini_infer._options import RunOptions, SessionOptions
@@ -34,8 +34,12 @@ def _background() -> "Executor":
 os.register_at_fork(after_in_child=_background.cache_clear)
 
 
-def _with_absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
+def _absolute(path: Target) -> Target:
     """A session may be loaded again from another working folder."""
+    return path if os.fspath(path).startswith("hf://") else Path(path).absolute()
+
+
+def _with_absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
     settings = dict(settings)
     if folders := settings.get("pack_dirs"):
         listed = [folders] if isinstance(folders, str | os.PathLike) else folders
@@ -48,9 +52,10 @@ def _with_absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
 class InferenceSession:
     """A model that is ready to run, from any number of threads at once.
 
-    The model is the path of an ONNX model, a plan file or a config, or else an ONNX model's bytes.
-    Keywords are the config's keys, such as `device`, `precision` and `threads`. They override the
-    options and the providers, which override the file.
+    The model is the path of an ONNX model, a plan file or a config, a name such as
+    `hf://owner/repo/model.onnx`, or else an ONNX model's bytes. Keywords are the config's keys,
+    such as `device`, `precision` and `threads`. They override the options and the providers, which
+    override the file.
     """
 
     # Libraries read some of ONNX Runtime's private attributes, and their subclasses are free to use
@@ -67,32 +72,34 @@ class InferenceSession:
         if not isinstance(path_or_bytes, str | os.PathLike | bytes):
             kind = type(path_or_bytes).__name__
             raise WrongType(f"expected a path or a model's bytes, not {kind}")
+        if sess_options and not isinstance(sess_options, SessionOptions):
+            raise not_ours("sess_options", SessionOptions, sess_options)
 
         self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fsdecode(path_or_bytes)
         options = sess_options or SessionOptions()
         self._sess_options = options._snapshot()
 
-        path = None if self._model_path is None else Path(self._model_path)
-        self.__load(path, options, providers or options._providers, provider_options, settings)
+        providers = providers or options._providers
+        self.__load(self._model_path, options, providers, provider_options, settings)
 
     def __load(
         self,
-        path: Path | None,
+        path: Target | None,
         options: SessionOptions,
         providers: Sequence[Provider] | None,
         provider_options: ProviderOptions | None,
         settings: dict[str, Any],
     ) -> None:
         """A failure leaves the session as it was."""
-        config = make_config(path, options.settings() | settings)
+        config = make_config(path, options._settings() | settings)
         choice = Choice()
         if providers and not (settings.get("device") or settings.get("devices")):
             choice = choose_provider(providers, provider_options, config.pack_dirs)
-            config = make_config(path, options.settings() | choice.settings() | settings)
+            config = make_config(path, options._settings() | choice.settings() | settings)
 
         model = self._sess = LoadedModel(config, self._model_bytes, options, choice.stream())
-        self.__path = path and path.absolute()
+        self.__path = None if path is None else _absolute(path)
         self.__recipe = (providers, provider_options, _with_absolute_paths(settings))
 
         inputs = model.inputs.values()
@@ -150,16 +157,19 @@ class InferenceSession:
         return [wrap_result(result) for result in results]
 
     def io_binding(self) -> IOBinding:
+        """A new, empty binding for `run_with_iobinding`."""
         return IOBinding(self)
 
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
+        """Runs on the binding's inputs, and returns when its outputs are ready."""
         if iobinding._session is not self:
             raise ValueError("the IOBinding belongs to another session")
         iobinding._run(run_options)
 
     def run_with_ortvaluevector(self, *arguments: object) -> None:
+        """Not supported: use `run_with_iobinding`."""
         raise unsupported("run_with_ortvaluevector", "use run_with_iobinding")
 
     def run_async(
@@ -242,24 +252,31 @@ class InferenceSession:
             pool.shutdown(cancel_futures=True)
 
     def get_inputs(self) -> list[NodeArg]:
+        """The model's inputs, without those that have a default."""
         return list(self._inputs_meta)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a default, which a feed may replace for one run."""
         return list(self._overridable_initializers)
 
     def get_outputs(self) -> list[NodeArg]:
+        """The model's outputs, in the order in which `run` returns them."""
         return list(self._outputs_meta)
 
     def get_modelmeta(self) -> _core.ModelMetadata:
+        """What the model's file says about itself."""
         return self._sess.engine.metadata
 
     def get_session_options(self) -> SessionOptions:
+        """A copy of the options as they were when the session was made."""
         return self._sess_options
 
     def get_providers(self) -> list[str]:
+        """The providers in use. The CPU's comes last, since it runs what the others cannot."""
         return list(self._providers)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """The options of each provider in use, by its name."""
         return self._provider_options
 
     def set_providers(
@@ -268,8 +285,11 @@ class InferenceSession:
         provider_options: ProviderOptions | None = None,
     ) -> None:
         """Plans the model again, for the first of them that is available."""
-        settings = self.__recipe[-1] | {"device": None, "devices": None}
-        settings = {key: value for key, value in settings.items() if value is not None}
+        settings = {
+            key: value
+            for key, value in self.__recipe[-1].items()
+            if key not in ("device", "devices") and value is not None
+        }
         self.__load(self.__path, self._sess_options, providers or [CPU], provider_options, settings)
 
     def get_devices(self) -> list[str]:
@@ -281,6 +301,7 @@ class InferenceSession:
         return self._sess.profile.end() if self._sess.profile else ""
 
     def get_profiling_start_time_ns(self) -> int:
+        """When profiling began, as `time.time_ns` counts, or 0 without `enable_profiling`."""
         return self._sess.profile.start_time_ns if self._sess.profile else 0
 
     def release_memory(self) -> None:

@@ -20,11 +20,11 @@ class State:
         self._infos = infos
 
     def reset(self) -> None:
-        """Makes it as it was at first."""
+        """Makes the state as it was at first."""
         self._state.reset()
 
     def copy(self) -> "State":
-        """One that goes on from here by itself."""
+        """A state that goes on from here by itself."""
         return State(self._state.copy(), self._infos)
 
     def keys(self) -> list[str]:

@@ -13,6 +13,8 @@ from mini_infer._session import InferenceSession
 
 
 class MiniInferRep(BackendRep):
+    """A prepared model. `session` is its `mini_infer.InferenceSession`."""
+
     def __init__(self, session: InferenceSession) -> None:
         self.session = session
 
@@ -30,6 +32,8 @@ class MiniInferRep(BackendRep):
 
 
 class MiniInferBackend(Backend):
+    """The backend. Its methods are also functions of this module."""
+
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> MiniInferRep:
         """The device is "CPU", "CUDA" or "CUDA:N". Keywords are the config's keys."""
@@ -63,6 +67,7 @@ class MiniInferBackend(Backend):
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
+        """Whether "CPU" or "CUDA" works on this machine."""
         return device == "CPU" or provider_of(device) in get_available_providers()
 
 

@@ -6,7 +6,6 @@ model and its packs to every machine.
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -68,7 +67,7 @@ class _Classifier(_Predictor):
         if len(self.inputs) != 1:
             raise Error(f"{config}: classify needs a model with one input, not {len(self.inputs)}")
 
-        parsed = make_config(Path(config), settings)
+        parsed = make_config(config, settings)
         self.info = self.session._sess.inputs[self.inputs[0].name]
         self.reader = _core.ImageReader(parsed, self.info, 0)
         self.skips_bad_images = parsed.skips_bad_images

@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from mini_infer._config import Target
 from mini_infer.server import (
     _completions,
     _image_endpoints,
@@ -26,7 +27,6 @@ from mini_infer.server._openapi import openapi_document
 from mini_infer.server._options import Access, Limits
 from mini_infer.server._repository import Repository
 from mini_infer.server._responses import Refusal
-from mini_infer.tasks._model import Target
 
 _ENDPOINTS = [
     *_text_endpoints.ENDPOINTS,

@@ -11,7 +11,10 @@ def _limit(default: int, meaning: str) -> Any:
 
 @dataclass(frozen=True)
 class Limits:
-    """Beyond `queue` the answer is 429, and beyond any other 413."""
+    """How much a request may ask for. Each is the command's flag `--max-…` of that name.
+
+    Beyond `queue` the answer is 429, and beyond any other 413.
+    """
 
     body_bytes: int = _limit(64 << 20, "Bytes in a request")
     json_bytes: int = _limit(16 << 20, "Bytes of JSON in a request")
@@ -25,7 +28,11 @@ class Limits:
 
 @dataclass(frozen=True)
 class Access:
-    """Without a key, callers must use the server's address, localhost or one of these names."""
+    """Who may call the server.
+
+    With an `api_key`, callers must send it. Without one, they must address the server by its
+    address, as localhost, by the machine's name, or by one of `host_names`.
+    """
 
     api_key: str | None = field(default=None, repr=False)
     host_names: Sequence[str] = ()

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from mini_infer import _core
+from mini_infer._config import Target, make_config
 from mini_infer._errors import Error
 from mini_infer.server._options import Limits
 from mini_infer.server._served import ServedModel, Sources
-from mini_infer.tasks._model import Target, read_config
 
 _PATIENCE_SECONDS = 600
 _PACK_DOES_NOT_LOAD = 3
@@ -48,7 +48,7 @@ def _play(
     # The server meets any other failure again, and reports it.
     with suppress(Exception):
         # To the engine it is only a warning, and another pack would take its operators.
-        for path, problem in _core.pack_problems(read_config(target, settings)):
+        for path, problem in _core.pack_problems(make_config(target, settings)):
             if path in changed_packs:
                 print(f"{path} does not load: {' '.join(problem.split())}", file=sys.stderr)
                 return _PACK_DOES_NOT_LOAD

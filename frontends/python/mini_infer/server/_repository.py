@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mini_infer._config import Target
 from mini_infer._errors import Error, printable
 from mini_infer.server._options import Limits
 from mini_infer.server._rehearsal import rehearse
 from mini_infer.server._served import ServedModel, Sources, default_name, is_language_model
-from mini_infer.tasks._model import Target
 from mini_infer.tasks._sources import Versions
 
 log = logging.getLogger("mini_infer.server")

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from mini_infer import _core
+from mini_infer._config import Target, make_config
 from mini_infer._errors import Error
 from mini_infer.server._options import Limits
 from mini_infer.server._run_queue import RunQueue
 from mini_infer.server._try_out import try_out
 from mini_infer.tasks._images import ImageModel
 from mini_infer.tasks._loading import load
-from mini_infer.tasks._model import Target, TaskModel, read_config, task_of
+from mini_infer.tasks._model import TaskModel, task_of
 from mini_infer.tasks._sources import Versions, description_versions, pack_versions, version_of
 
 _MOST_DECODED_PICTURES = 32
@@ -98,7 +99,7 @@ class ServedModel:
         if self.task_name is None and is_language_model(Path(target)):
             self.task_name = "generate"
 
-        config = read_config(target, settings)
+        config = make_config(target, settings)
         described = _core.settings_of(config)
         described.pop("texts", None)
         described.pop("results", None)

@@ -11,7 +11,8 @@ from starlette.responses import Response
 from mini_infer.server._call import Call, Endpoint, Schema
 from mini_infer.server._responses import check_limit, json_response
 from mini_infer.server._served import ServedModel
-from mini_infer.tasks._texts import Numbers, TextModel, Tokenized, best_first
+from mini_infer.tasks._reranker import best_first
+from mini_infer.tasks._texts import Numbers, TextModel, Tokenized
 from mini_infer.tasks._tokenizer import Text
 
 # So few are tokenized sooner than another thread wakes up.

@@ -12,7 +12,8 @@ from mini_infer._options import RunOptions
 from mini_infer._types import numpy_type
 from mini_infer.tasks._images import ImageModel
 from mini_infer.tasks._model import TaskModel
-from mini_infer.tasks._texts import Reranker, TextModel
+from mini_infer.tasks._reranker import Reranker
+from mini_infer.tasks._texts import TextModel
 
 _PATIENCE_SECONDS = 20  # Made-up inputs may keep a loop from ever ending.
 _MOST_ELEMENTS = 1 << 24

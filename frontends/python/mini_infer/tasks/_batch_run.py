@@ -1,7 +1,6 @@
 """A task over a file or a folder, with progress, and resuming after an interruption."""
 
 import itertools
-import json
 import os
 import subprocess
 import sys
@@ -11,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from mini_infer import _core
+from mini_infer._config import Target, as_yaml, make_config
 from mini_infer._errors import Error, StatusCode
 from mini_infer.tasks._line_tasks import Generating, Scoring
 from mini_infer.tasks._loading import load
-from mini_infer.tasks._model import Target, read_config, task_of
+from mini_infer.tasks._model import task_of
 from mini_infer.tasks._progress import Progress, warn
 from mini_infer.tasks._result_files import ArrayFile, Journal, Result, Results
 from mini_infer.tasks._sources import description_versions, pack_versions
@@ -28,7 +28,7 @@ _NEUTRAL_SETTINGS = ("batch", "name", "results", "threads")
 
 class TextRun:
     def __init__(self, target: Target, settings: dict[str, Any], query: str | None) -> None:
-        config = read_config(target, settings)
+        config = make_config(target, settings)
         self.settings = _core.settings_of(config)
         self._query = query
         self._skips_bad_lines = config.skips_bad_images
@@ -176,9 +176,8 @@ def run(
     command = [sys.executable, "-m", "mini_infer", "run", os.fspath(config)]
     command += ["--input", os.fspath(source)] if source else []
     for key, value in settings.items():
-        if value is None:
-            continue
-        command += ["--set", f"{key}={json.dumps(value, default=os.fspath, ensure_ascii=False)}"]
+        if value is not None:
+            command += ["--set", f"{key}={as_yaml(value)}"]
     if subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode != 0:
         raise Error(
             f"{config}: the run failed, and has said why on standard error", StatusCode.RUNTIME

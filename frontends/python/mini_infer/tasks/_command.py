@@ -17,7 +17,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("target")
     parser.add_argument("--input", action="append", default=[])
     parser.add_argument("--text", action="append", default=[])
-    parser.add_argument("--query")
+    parser.add_argument("--query", action="append", default=[])
     parser.add_argument("-o", "--results")
     parser.add_argument("--json", action="store_true")
     add_setting_flags(parser)
@@ -28,7 +28,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
 
 
 def _say(text: str) -> None:
-    print(printable(text).encode(errors="backslashreplace").decode())
+    print(printable(text))
 
 
 def _show(lines: Sequence[Line], results: Sequence[Result]) -> None:
@@ -46,10 +46,12 @@ def main(arguments: list[str]) -> int:
     flags = _parse(arguments)
     if len(flags.input) + bool(flags.text) > 1:
         raise Error("give one --input, which may be a folder or a pattern, or else --text")
+    if len(flags.query) > 1:
+        raise Error('give one --query, or else JSON lines that each have their "query"')
 
     files = {"texts": next(iter(flags.input), None), "results": flags.results}
     settings = settings_in(flags) | {key: path for key, path in files.items() if path}
-    run = TextRun(flags.target, settings, flags.query)
+    run = TextRun(flags.target, settings, next(iter(flags.query), None))
     results = run.run(flags.text, show=None if flags.json else _show)
 
     path = run.settings.get("results")

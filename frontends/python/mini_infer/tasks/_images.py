@@ -17,6 +17,8 @@ Finding = TypeVar("Finding")
 
 @dataclass(frozen=True)
 class Prediction:
+    """A class, and how well it fits. Without a label file, the label is empty."""
+
     index: int
     label: str
     score: float
@@ -24,7 +26,7 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Box(Prediction):
-    """`box` is left, top, right and bottom, in the pixels of the upright picture."""
+    """A found object. `box` is left, top, right and bottom, in the upright picture's pixels."""
 
     box: tuple[float, float, float, float]
 
@@ -67,6 +69,12 @@ class ImageModel(TaskModel, Generic[Finding]):
 
 
 class Classifier(ImageModel[Prediction]):
+    """Names the best classes of a picture.
+
+    `Classifier(target, **settings)` takes a config, a model or a model's folder, and the config's
+    keys as keywords. Any number of threads may share it.
+    """
+
     task = "classify"
 
     def _prepare(self) -> None:
@@ -88,6 +96,12 @@ class Classifier(ImageModel[Prediction]):
 
 
 class Detector(ImageModel[Box]):
+    """Finds objects in a picture.
+
+    `Detector(target, **settings)` takes a config, a model or a model's folder, and the config's
+    keys as keywords. Any number of threads may share it.
+    """
+
     task = "detect"
 
     def _prepare(self) -> None:

@@ -7,8 +7,9 @@ from typing import Any
 from mini_infer._errors import Error
 from mini_infer._generator import Generator
 from mini_infer._generator_options import NAMES as OPTION_NAMES
+from mini_infer.tasks._reranker import Reranker
 from mini_infer.tasks._result_files import Result
-from mini_infer.tasks._texts import Reranker, TextModel
+from mini_infer.tasks._texts import TextModel
 from mini_infer.tasks._tokenizer import Text
 
 Fields = dict[str, Any]
@@ -60,7 +61,9 @@ class Generating:
             if not isinstance(messages, list) or not all(isinstance(m, dict) for m in messages):
                 raise Error('its "messages" are no list of objects')
             return messages, options
-        return _text_in(fields, "prompt" if "prompt" in fields else "text"), options
+        if "text" in fields and "prompt" not in fields:
+            return _text_in(fields, "text"), options
+        return _text_in(fields, "prompt", ', and no "messages"'), options
 
     def run(self, prompts: Sequence[tuple[Any, Fields]]) -> list[Result]:
         with ExitStack() as stack:

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from mini_infer._config import Target
 from mini_infer._errors import Error
 from mini_infer._generator import Generator
+from mini_infer.tasks._embedder import Embedder
 from mini_infer.tasks._images import Classifier, Detector
-from mini_infer.tasks._model import Target, task_of
-from mini_infer.tasks._texts import Embedder, Reranker
+from mini_infer.tasks._model import task_of
+from mini_infer.tasks._reranker import Reranker
 
 _CLASSES: dict[str | None, Callable[..., Any]] = {
     "classify": Classifier,

@@ -8,21 +8,13 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from mini_infer import _core
-from mini_infer._config import make_config
+from mini_infer._config import Target, make_config
 from mini_infer._errors import Error, NoSuchFile
 from mini_infer._loaded_model import LoadedModel
 from mini_infer._options import RunOptions, SessionOptions
 from mini_infer._values import Value
 
-Target = str | os.PathLike[str]
 Feed = list[tuple[str, _core.Tensor]]
-
-
-def read_config(target: Target, settings: Mapping[str, Any]) -> _core.RunConfig:
-    """The target may also be a model on the hub."""
-    if isinstance(target, str) and target.startswith("hf://"):
-        return make_config(None, {"model": target, **settings})
-    return make_config(Path(target), settings)
 
 
 def task_of(target: Target, settings: Mapping[str, Any]) -> str | None:
@@ -52,9 +44,9 @@ class TaskModel:
             raise Error(f"{target}: its task is {named}, not {self.task}")
 
         settings["task"] = self.task
-        self.config = read_config(target, settings)
+        self.config = make_config(target, settings)
         if self.config.model.is_dir():
-            self.config = read_config(target, settings | {"model": _model_in(self.config.model)})
+            self.config = make_config(target, settings | {"model": _model_in(self.config.model)})
 
         self.settings = _core.settings_of(self.config)
         self.model = LoadedModel(self.config, None, SessionOptions(), None)

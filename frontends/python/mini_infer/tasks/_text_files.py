@@ -37,7 +37,7 @@ class Line:
         try:
             value = json.loads(self.content)
         except (ValueError, RecursionError) as error:
-            raise Error(f"is not JSON: {error}") from None
+            raise Error(f"is not JSON by itself, as each line must be: {error}") from None
         return value if isinstance(value, dict) else {"text": value}
 
 

@@ -1,7 +1,7 @@
-"""The tasks that give numbers for texts: embed and rerank."""
+"""What embed and rerank share: from texts to batches of tokens, and back to their order."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,7 @@ from mini_infer import _core
 from mini_infer._errors import Error, StatusCode, WrongType
 from mini_infer._values import Value, from_engine
 from mini_infer.tasks._model import Feed, TaskModel
-from mini_infer.tasks._tokenizer import (
-    Text,
-    Tokenizer,
-    find_tokenizer,
-    read_description,
-    trained_length,
-)
+from mini_infer.tasks._tokenizer import Text, Tokenizer, find_tokenizer, trained_length
 
 Numbers = NDArray[np.float32]
 
@@ -31,7 +25,6 @@ _INPUTS: dict[str, Callable[[Any], list[int]]] = {
     "token_type_ids": lambda encoding: encoding.type_ids,
     "position_ids": lambda encoding: list(range(len(encoding))),
 }
-_POOLINGS = {"mean_tokens": "mean", "cls_token": "cls", "lasttoken": "last"}
 
 
 class TruncationWarning(UserWarning):
@@ -52,7 +45,7 @@ class Tokenized:
     lost: list[int]  # and those that were cut off.
 
 
-def _checked(text: object) -> str:
+def checked_text(text: object) -> str:
     """Without the blanks at its ends, which sentence-transformers removes too."""
     if not isinstance(text, str):
         raise WrongType(f"expected a text, not {type(text).__name__}")
@@ -98,6 +91,7 @@ class TextModel(TaskModel):
 
     @property
     def max_tokens(self) -> int:
+        """The most tokens of a text, or of a pair, that the model gets."""
         return self._tokenizer.max_tokens
 
     def _usual_output(self) -> str:
@@ -110,7 +104,9 @@ class TextModel(TaskModel):
     def tokenize(self, texts: Sequence[Text]) -> Tokenized:
         encodings, lost = self._tokenizer.encode(
             [
-                (_checked(text[0]), _checked(text[1])) if type(text) is tuple else _checked(text)
+                (checked_text(text[0]), checked_text(text[1]))
+                if type(text) is tuple
+                else checked_text(text)
                 for text in texts
             ]
         )
@@ -186,107 +182,3 @@ class TextModel(TaskModel):
             f"output '{self.output_names[0]}' has the shape {list(output.shape)}, and the task "
             f"{self.task} needs {wanted}: name another under `outputs`"
         )
-
-
-class Embedder(TextModel):
-    task = "embed"
-
-    def _prepare(self) -> None:
-        super()._prepare()
-        self._normalizes = self.settings.get("normalize", True)
-        self._pooling = self.settings.get("pooling") or self._trained_pooling()
-
-    def _usual_output(self) -> str:
-        if "sentence_embedding" in self.model.outputs and "pooling" not in self.settings:
-            return "sentence_embedding"
-        return super()._usual_output()
-
-    def _trained_pooling(self) -> str:
-        modules = self._folder / "modules.json"
-        lacks_a_layer = modules.is_file() and b'.Dense"' in _core.read_file(modules)
-        if lacks_a_layer and self.output_names != ["sentence_embedding"]:
-            raise Error(
-                f"{modules}: a Dense layer follows the pooling, and the ONNX model lacks it: "
-                "export it with the output sentence_embedding, or set `pooling` to do without"
-            )
-
-        path = self._folder / "1_Pooling/config.json"
-        modes = [
-            value if key == "pooling_mode" else key.removeprefix("pooling_mode_")
-            for key, value in read_description(path).items()
-            if key.startswith("pooling_mode") and value
-        ]
-        pooling = " and ".join(_POOLINGS.get(str(mode), str(mode)) for mode in modes) or "mean"
-        if pooling not in _POOLINGS.values():
-            raise Error(f"{path}: pools by {pooling}, and there are only mean, cls and last")
-        return pooling
-
-    def embed(self, texts: str | Iterable[str]) -> Numbers:
-        """A vector for one text, or a row for each of several."""
-        if isinstance(texts, str):
-            vector: Numbers = self._compute_and_warn([texts], "a")[0]
-            return vector
-        return self._compute_and_warn([_checked(text) for text in texts], "a")
-
-    def _reduce(self, output: Numbers, lengths: list[int]) -> Numbers:
-        if output.ndim == 3 and output.shape[1] >= max(lengths):
-            vectors = np.empty((len(output), output.shape[2]), np.float32)
-            for vector, states, length in zip(vectors, output, lengths, strict=True):
-                if self._pooling == "mean":
-                    vector[:] = np.add.reduce(states[:length]) / length
-                else:
-                    vector[:] = states[0 if self._pooling == "cls" else length - 1]
-        elif output.ndim == 2:
-            vectors = output
-        else:
-            raise self._refuse_output(output, "a vector for each token or for each text")
-        return unit_length(vectors) if self._normalizes else vectors
-
-    def shorten(self, vectors: Numbers, dimensions: int) -> Numbers:
-        """For a model that was trained to keep its meaning in the first numbers."""
-        if dimensions > vectors.shape[1]:
-            raise Error(f"dimensions is {dimensions}, and the model gives {vectors.shape[1]}")
-        shorter = np.ascontiguousarray(vectors[:, :dimensions])
-        return unit_length(shorter) if self._normalizes else shorter
-
-
-def unit_length(vectors: Numbers) -> Numbers:
-    lengths = np.sqrt(np.add.reduce(vectors * vectors, axis=1, keepdims=True))
-    return np.asarray(vectors / np.maximum(lengths, 1e-12), np.float32)
-
-
-class Reranker(TextModel):
-    task = "rerank"
-
-    def _prepare(self) -> None:
-        super()._prepare()
-
-        # As in sentence-transformers, scores are probabilities unless the model says otherwise.
-        described = read_description(self._folder / "config.json")
-        activation = described.get("sentence_transformers", {}).get("activation_fn")
-        activation = activation or described.get("sbert_ce_default_activation_function")
-        self._normalizes = self.settings.get("normalize", not str(activation).endswith("Identity"))
-
-    def score(self, pairs: Iterable[Sequence[str]]) -> Numbers:
-        """How well each pair's text answers its query."""
-        listed = list(pairs)
-        if any(isinstance(pair, str) or len(pair) != 2 for pair in listed):
-            raise WrongType("expected pairs of a query and a text")
-        return self._compute_and_warn([(query, text) for query, text in listed], ("a", "a"))
-
-    def rank(self, query: str, texts: Iterable[str]) -> list[tuple[int, float]]:
-        """The index and the score of each text, the best first."""
-        if isinstance(texts, str):
-            raise WrongType("expected a list of texts, not one")
-        return best_first(self._compute_and_warn([(query, text) for text in texts], ("a", "a")))
-
-    def _reduce(self, output: Numbers, lengths: list[int]) -> Numbers:
-        if output.shape[1:] not in ((), (1,), (2,)):
-            raise self._refuse_output(output, "one score for each pair, or two")
-
-        logits = output[:, 1] - output[:, 0] if output.shape[1:] == (2,) else output.reshape(-1)
-        return np.exp(-np.logaddexp(0, -logits)) if self._normalizes else logits
-
-
-def best_first(scores: Numbers) -> list[tuple[int, float]]:
-    return sorted(enumerate(scores.tolist()), key=lambda entry: -entry[1])
