@@ -17,6 +17,7 @@ from mini_infer.server import (
     _completions,
     _image_endpoints,
     _inference_protocol,
+    _metadata_endpoints,
     _pages,
     _text_endpoints,
 )
@@ -32,6 +33,7 @@ _ENDPOINTS = [
     *_text_endpoints.ENDPOINTS,
     *_completions.ENDPOINTS,
     *_image_endpoints.ENDPOINTS,
+    *_metadata_endpoints.ENDPOINTS,
     *_inference_protocol.ENDPOINTS,
     *_pages.ENDPOINTS,
 ]
