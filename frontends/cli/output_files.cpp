@@ -96,11 +96,9 @@ void OutputFiles::add_folder(const std::string& folder, const std::vector<std::s
 Resumption OutputFiles::resume(std::vector<StampedImage> images) {
   images_ = std::move(images);
 
-  // Only lines are kept on the way, so whatever is printed or goes into an array starts again. So
-  // does a model with a state, which each image hands to the next.
+  // Only lines are kept on the way, so whatever is printed or goes into an array starts again.
   const bool can_resume = !prints_every_result_ && folders_.empty() && !journals_.empty() &&
-                          journals_.size() == config_.outputs.size() &&
-                          config_.engine.state.empty();
+                          journals_.size() == config_.outputs.size();
 
   std::vector<bool> is_result(can_resume ? images_.size() : 0);
   for (const auto& entry : journals_) {

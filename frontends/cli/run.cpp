@@ -65,11 +65,15 @@ void run_input_sets(const Target& target, const Options& options) {
 }
 
 void require_inputs(const Target& target) {
+  const char* about_state = target.config.engine.state.empty()
+                                ? ""
+                                : ". The `state` is carried only from one --input-set to the next";
+
   for (const TensorInfo& input : required_inputs(target.graph.inputs)) {
     const bool is_supplied = target.config.task == TaskKind::kDetect && Detection::supplies(input);
     if (!target.config.inputs.contains(input.name) && !is_supplied) {
-      refuse("input '{}' ({}) is missing: pass --input {}=FILE, or list it under `inputs`",
-             input.name, to_string(input), input.name);
+      refuse("input '{}' ({}) is missing: pass --input {}=FILE, or list it under `inputs`{}",
+             input.name, to_string(input), input.name, about_state);
     }
   }
 }

@@ -115,3 +115,9 @@ def test_a_second_file_for_one_input_does_not_hide_the_first(subtract, tmp_path)
     first, second = (ROOT / "models/lenet5/samples" / name for name in ("bag.png", "sneaker.png"))
     message = subtract(ROOT / "configs/lenet5.yaml", "--input", first, "--input", second, status=2)
     assert f"'input' is given both {first} and {second}" in message
+
+
+def test_a_state_says_that_it_needs_input_sets(subtract, tmp_path):
+    np.save(tmp_path / "a.npy", A)
+    message = subtract("m.onnx", "--input", "a=a.npy", "--set", "state={y: b}", status=1)
+    assert "input 'b'" in message and "only from one --input-set to the next" in message
