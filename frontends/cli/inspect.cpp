@@ -1,8 +1,27 @@
 // The commands that only look: inspect and packs.
+#include <cstdlib>
+#include <set>
+
 #include "frontends/cli/reports.h"
 #include "frontends/cli/target.h"
 
 namespace mini_infer::cli {
+namespace {
+
+std::set<std::string> device_types(const std::vector<PackInfo>& packs) {
+  std::set<std::string> types = {"cpu"};
+  for (const PackInfo& pack : packs) {
+    types.insert(pack.backends.begin(), pack.backends.end());
+  }
+  return types;
+}
+
+DeviceReport try_device(const std::string& type, const PluginRegistry& registry) {
+  const Result<std::shared_ptr<Backend>> backend = BackendFactory::create({type, 0}, registry);
+  return {type, backend.ok() ? backend.value()->description() : "", backend.status().message()};
+}
+
+}  // namespace
 
 void inspect(const Options& options) {
   const Target target(options);
@@ -30,10 +49,18 @@ void inspect(const Options& options) {
 
 void list_packs(const Options& options) {
   const PluginRegistry registry = PluginRegistry::load_all(resolve_config(options).engine).value();
+  PackListing listing{registry.folders(), registry.packs()};
+
+  // This asks a back end to add its driver and its libraries to its description, or to its error.
+  setenv("MINI_INFER_SURVEY", "1", /*overwrite=*/1);
+  for (const std::string& type : device_types(listing.packs)) {
+    listing.devices.push_back(try_device(type, registry));
+  }
+
   if (options.json) {
-    print_json(registry);
+    print_json(listing);
   } else {
-    print_text(registry);
+    print_text(listing);
   }
 }
 

@@ -242,6 +242,10 @@ Json pack_json(const PackInfo& pack) {
       {"rewrites", pack.rewrites}, {"shadowed", pack.shadowed}};
 }
 
+Json device_json(const DeviceReport& device) {
+  return {{"type", device.type}, {"description", device.description}, {"problem", device.problem}};
+}
+
 Json skipped_json(const SkippedImage& image) {
   return {{"image", image.path}, {"error", image.problem}};
 }
@@ -369,8 +373,10 @@ void print_json(const std::vector<Finding>& findings) {
   print({{"checks", checks}});
 }
 
-void print_json(const PluginRegistry& registry) {
-  print({{"folders", registry.folders()}, {"packs", list_of(registry.packs(), pack_json)}});
+void print_json(const PackListing& listing) {
+  print({{"folders", listing.folders},
+         {"packs", list_of(listing.packs, pack_json)},
+         {"devices", list_of(listing.devices, device_json)}});
 }
 
 // The steps' median times, laid end to end, and a counter of the arena's bytes in use.

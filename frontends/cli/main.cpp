@@ -49,7 +49,8 @@ class CommandLine {
     add_compare();
     add_build();
     add_target(add_command("inspect", "Show the inputs, the outputs and the plan", inspect));
-    add_target(add_command("packs", "List the packs and what they register", list_packs))
+    add_target(
+        add_command("packs", "List the packs, what they register, and the devices", list_packs))
         ->required(false);
     add_new_pack();
     add_check();

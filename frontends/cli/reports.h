@@ -151,6 +151,18 @@ struct Inspection {
   std::optional<InferencePlan> plan;
 };
 
+struct DeviceReport {
+  std::string type;
+  std::string description;  // Its back end's, which may have several lines.
+  std::string problem;      // Why it cannot be used; empty if it can.
+};
+
+struct PackListing {
+  std::vector<std::string> folders;
+  std::vector<PackInfo> packs;
+  std::vector<DeviceReport> devices;
+};
+
 inline const char* name_of(Precision precision) {
   return words::kPrecisions.at(static_cast<size_t>(precision));
 }
@@ -162,7 +174,7 @@ void print_text(const BenchResult& result);
 void print_text(const Profile& profile);
 void print_text(const Comparison& comparison);
 void print_text(const Inspection& inspection);
-void print_text(const PluginRegistry& registry);
+void print_text(const PackListing& listing);
 void print_text(const std::vector<Finding>& findings_on_one_subject);
 
 void print_json(const std::vector<RunResult>& results);
@@ -171,7 +183,7 @@ void print_json(const BenchResult& result);
 void print_json(const Profile& profile);
 void print_json(const Comparison& comparison);
 void print_json(const Inspection& inspection);
-void print_json(const PluginRegistry& registry);
+void print_json(const PackListing& listing);
 void print_json(const std::vector<Finding>& findings);
 
 // In Chrome's trace format, which Perfetto opens.

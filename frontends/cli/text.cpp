@@ -307,14 +307,13 @@ void print_text(const std::vector<Finding>& findings_on_one_subject) {
   std::fflush(stdout);
 }
 
-void print_text(const PluginRegistry& registry) {
-  say("Folders searched\n  {}", join(registry.folders(), "\n  "));
+void print_text(const PackListing& listing) {
+  say("Folders searched\n  {}", join(listing.folders, "\n  "));
 
-  const std::vector<PackInfo> packs = registry.packs();
-  if (packs.empty()) {
+  if (listing.packs.empty()) {
     print_line("\nNo packs were found.");
   }
-  for (const PackInfo& pack : packs) {
+  for (const PackInfo& pack : listing.packs) {
     say("\n{} {}{}", pack.name, pack.version, pack.device.empty() ? "" : " for " + pack.device);
     say("  {}", pack.path);
     if (!pack.problem.empty()) {
@@ -328,6 +327,10 @@ void print_text(const PluginRegistry& registry) {
     print_list("converters", pack.converters);
     print_list("rewrites", pack.rewrites);
     print_list("outranked for", pack.shadowed);
+  }
+
+  for (const auto& [type, description, problem] : listing.devices) {
+    say("\nDevice {}\n  {}", type, join(split(description + problem, "\n"), "\n  "));
   }
 }
 

@@ -8,7 +8,8 @@ target_include_directories(mini_infer_cuda_kernels PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(mini_infer_cuda_kernels PUBLIC CUDA::cudart CUDA::cublasLt CUDA::cudnn
   ${CMAKE_DL_LIBS})
 
-# A pack depends only on the libraries that its kernels call.
+# A pack depends only on the libraries that its kernels call. cuDNN is loaded late, and is named
+# above for its headers and its folder.
 target_link_options(mini_infer_cuda_kernels INTERFACE LINKER:--as-needed)
 
 # It is never unloaded: CUDA would unload its kernels under a neighbour's capture, and the back end

@@ -1,15 +1,22 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
+#include <vector>
 
 namespace mini_infer::cuda {
 
-// One of the toolkit's libraries that only some models need, so that no pack links it. It stays
-// loaded until the process ends.
+// One of NVIDIA's libraries that only some models need, so that no pack links it. It stays loaded
+// until the process ends.
 class LateLibrary {
  public:
   // Such as "cufft" and 12.
   LateLibrary(const std::string& name, int major_version);
+
+  // The copy that the process has already, or else one from these folders, or else the system's.
+  LateLibrary(const std::string& file, const std::vector<std::filesystem::path>& folders);
+
+  std::filesystem::path path() const;
 
   template <typename Function>
   Function* function(const char* name) const {

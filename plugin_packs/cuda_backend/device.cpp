@@ -1,17 +1,14 @@
 #include "plugin_packs/cuda_backend/device.h"
 
 #include <cublasLt.h>
-#include <cudnn_graph.h>
+
+#include "plugin_packs/cuda_backend/survey.h"
 
 namespace mini_infer::cuda_backend {
 namespace {
 
 using sdk::check_cuda;
 using sdk::fail;
-
-std::string cuda_version_text(int version) {
-  return sdk::concat(version / 1000, ".", version % 1000 / 10);
-}
 
 int count_devices() {
   int driver = 0;
@@ -25,7 +22,7 @@ int count_devices() {
   if (status == cudaErrorInsufficientDriver) {
     fail(MI_BACKEND_ERROR, "the NVIDIA driver supports CUDA ", cuda_version_text(driver),
          ", but the CUDA packs were built with ", cuda_version_text(CUDART_VERSION),
-         ". Update the driver, or rebuild with an older toolkit");
+         ". Update the driver, or build from source with an older toolkit");
   }
   if (status == cudaErrorNoDevice) {
     fail(MI_BACKEND_ERROR,
@@ -37,7 +34,7 @@ int count_devices() {
 
 }  // namespace
 
-Device::Device(int id) {
+Device::Device(int id) try {
   const int count = count_devices();
   sdk::require(0 <= id && id < count, "there is no device cuda:", id,
                "; the last is cuda:", count - 1);
@@ -49,7 +46,7 @@ Device::Device(int id) {
          properties.minor, ", but the CUDA packs need 8.0 (Ampere) or later");
   }
   description_ = sdk::concat(+properties.name, ", CUDA ", cuda_version_text(CUDART_VERSION),
-                             ", cuDNN ", cudnnGetVersion(), ", cuBLASLt ", cublasLtGetVersion());
+                             ", cuBLASLt ", cublasLtGetVersion(), survey_if_asked());
 
   context_ = cuda::primary_context(id);
   const cuda::ContextScope scope(context_);
@@ -61,6 +58,8 @@ Device::Device(int id) {
              "without green contexts, which need NVIDIA's driver 555 or later (",
              error.what(), ")");
   }
+} catch (const sdk::Error& error) {
+  fail(error.status(), error.what(), survey_if_asked());
 }
 
 void* Device::allocate(mi_memory memory, size_t bytes) const {

@@ -42,7 +42,7 @@ class Spares {
 Libraries::~Libraries() {
   if (cudnn_ != nullptr) {
     const cuda::ContextScope scope(stream_context_);
-    static_cast<void>(cudnnDestroy(cudnn_));
+    static_cast<void>(cuda::libcudnn().cudnnDestroy(cudnn_));
   }
   Spares<cublasHandle_t>::all().give(context_id_, cublas_);
   Spares<cublasLtHandle_t>::all().give(context_id_, cublaslt_);
@@ -52,8 +52,8 @@ Libraries::~Libraries() {
 cudnnHandle_t Libraries::cudnn() {
   if (cudnn_ == nullptr) {
     const cuda::ContextScope scope(stream_context_);
-    cuda::check(cudnnCreate(&cudnn_), "cudnnCreate");
-    cuda::check(cudnnSetStream(cudnn_, stream_), "cudnnSetStream");
+    cuda::check(cuda::libcudnn().cudnnCreate(&cudnn_), "cudnnCreate");
+    cuda::check(cuda::libcudnn().cudnnSetStream(cudnn_, stream_), "cudnnSetStream");
   }
   return cudnn_;
 }

@@ -87,6 +87,13 @@ def test_packs_lists_what_each_registers():
     assert "Folders searched" in cli("packs").stdout
 
 
+def test_packs_tries_each_device():
+    toy = ["--pack-dir", PREFIX / "examples/packs/toy_device"]
+    devices = {device["type"]: device for device in cli_json("packs", *toy)["devices"]}
+    assert devices["cpu"]["problem"] == devices["toy"]["problem"] == ""
+    assert f"Device toy\n  {devices['toy']['description']}\n" in cli("packs", *toy).stdout
+
+
 @pytest.mark.parametrize("name", ["../escaped", "a/b", "\x1b[2Jclear"])
 def test_an_outputs_name_is_only_text(tmp_path, name):
     onnx.save(make_model(node("Neg", ["x"], [name]), {"x": [2]}), tmp_path / "model.onnx")

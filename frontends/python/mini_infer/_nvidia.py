@@ -10,8 +10,9 @@ import os
 import sys
 from pathlib import Path
 
-# Those that the packs link, each after the ones that it needs.
-_LIBRARIES = ("libcudart", "libcublasLt", "libcublas", "libcudnn")
+# Those that the packs link, each after the ones that it needs. The packs load the others, such as
+# cuDNN, when a model needs them, from the wheels beside that of CUDA's runtime.
+_LIBRARIES = ("libcudart", "libcublasLt", "libcublas")
 
 
 def wheel_libraries() -> list[Path]:

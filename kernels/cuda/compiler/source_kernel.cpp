@@ -1,19 +1,16 @@
 #include "kernels/cuda/compiler/source_kernel.h"
 
-#include <nvrtc.h>
-
 #include <algorithm>
 #include <map>
 #include <memory>
 
+#include "kernels/cuda/compiler/nvrtc_library.h"
 #include "kernels/cuda/device/traits.h"
 #include "kernels/cuda/driver.h"
-#include "kernels/cuda/late_library.h"
 
 namespace mini_infer::cuda {
 namespace {
 
-constexpr int kToolkitVersion = CUDART_VERSION / 1000;
 constexpr int kHopper = 90;
 
 // Without contraction, a fused kernel rounds just as its operators do one by one.
@@ -63,7 +60,7 @@ class Nvrtc {
     }
   }
 
-  LateLibrary library_{"nvrtc", kToolkitVersion};
+  LateLibrary library_ = NvrtcLibrary().get();
   MINI_INFER_LATE_FUNCTION(library_, nvrtcCreateProgram);
   MINI_INFER_LATE_FUNCTION(library_, nvrtcCompileProgram);
   MINI_INFER_LATE_FUNCTION(library_, nvrtcDestroyProgram);

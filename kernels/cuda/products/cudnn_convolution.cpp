@@ -242,7 +242,8 @@ class CudnnPlan : public ConvolutionPlan {
                                           .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, pointers)
                                           .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, buffers.workspace)
                                           .finalize();
-    check(cudnnBackendExecute(cudnn_, plan_.get(), arguments.get()), "cuDNN's convolution");
+    check(libcudnn().cudnnBackendExecute(cudnn_, plan_.get(), arguments.get()),
+          "cuDNN's convolution");
 
     const bool has_epilogue = convolution_.has_bias || convolution_.has_residual ||
                               convolution_.activation.kind != Activation::kNone;

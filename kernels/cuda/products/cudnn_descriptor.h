@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cudnn_graph.h>
-
 #include <array>
 #include <memory>
 #include <string>
@@ -9,14 +7,15 @@
 #include <vector>
 
 #include "kernels/cuda/error.h"
+#include "kernels/cuda/products/cudnn_library.h"
 
 namespace mini_infer::cuda {
 
 inline void check(cudnnStatus_t status, const char* action) {
   if (status != CUDNN_STATUS_SUCCESS) {
     std::array<char, 512> detail{};
-    cudnnGetLastErrorString(detail.data(), detail.size());
-    throw Error(std::string(action) + " failed: " + cudnnGetErrorString(status) + " " +
+    libcudnn().cudnnGetLastErrorString(detail.data(), detail.size());
+    throw Error(std::string(action) + " failed: " + libcudnn().cudnnGetErrorString(status) + " " +
                 detail.data());
   }
 }
@@ -28,8 +27,8 @@ class CudnnDescriptor {
 
   explicit CudnnDescriptor(cudnnBackendDescriptorType_t type) {
     cudnnBackendDescriptor_t raw = nullptr;
-    check(cudnnBackendCreateDescriptor(type, &raw), "cudnnBackendCreateDescriptor");
-    handle_.reset(raw, cudnnBackendDestroyDescriptor);
+    check(libcudnn().cudnnBackendCreateDescriptor(type, &raw), "cudnnBackendCreateDescriptor");
+    handle_.reset(raw, libcudnn().cudnnBackendDestroyDescriptor);
   }
 
   cudnnBackendDescriptor_t get() const { return handle_.get(); }
@@ -46,7 +45,7 @@ class CudnnDescriptor {
 
   // False where cuDNN does not support what has been described.
   bool try_finalize() {
-    const cudnnStatus_t status = cudnnBackendFinalize(get());
+    const cudnnStatus_t status = libcudnn().cudnnBackendFinalize(get());
     if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED ||
         CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_BAD_PARAM) {
       return false;
@@ -56,7 +55,7 @@ class CudnnDescriptor {
   }
 
   CudnnDescriptor& finalize() {
-    check(cudnnBackendFinalize(get()), "cudnnBackendFinalize");
+    check(libcudnn().cudnnBackendFinalize(get()), "cudnnBackendFinalize");
     return *this;
   }
 
@@ -123,11 +122,11 @@ class CudnnDescriptor {
         parts_.insert(parts_.end(), values[i].parts_.begin(), values[i].parts_.end());
         handles.push_back(parts_.emplace_back(values[i].handle_).get());
       }
-      check(cudnnBackendSetAttribute(get(), attribute, CUDNN_TYPE_BACKEND_DESCRIPTOR, count,
-                                     handles.data()),
+      check(libcudnn().cudnnBackendSetAttribute(get(), attribute, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+                                                count, handles.data()),
             "cudnnBackendSetAttribute");
     } else {
-      check(cudnnBackendSetAttribute(get(), attribute, type_of<T>(), count, values),
+      check(libcudnn().cudnnBackendSetAttribute(get(), attribute, type_of<T>(), count, values),
             "cudnnBackendSetAttribute");
     }
     return *this;
@@ -136,7 +135,7 @@ class CudnnDescriptor {
   int64_t read_array(Attribute attribute, cudnnBackendAttributeType_t type, void* values,
                      int64_t most) const {
     int64_t count = 0;
-    check(cudnnBackendGetAttribute(get(), attribute, type, most, &count, values),
+    check(libcudnn().cudnnBackendGetAttribute(get(), attribute, type, most, &count, values),
           "cudnnBackendGetAttribute");
     return count < most ? count : most;
   }

@@ -100,8 +100,8 @@ cudaStream_t GpuTest::stream() {
 cudnnHandle_t GpuTest::cudnn() {
   static cudnnHandle_t handle = nullptr;
   if (handle == nullptr) {
-    check(cudnnCreate(&handle), "cudnnCreate");
-    check(cudnnSetStream(handle, stream()), "cudnnSetStream");
+    check(libcudnn().cudnnCreate(&handle), "cudnnCreate");
+    check(libcudnn().cudnnSetStream(handle, stream()), "cudnnSetStream");
   }
   return handle;
 }
