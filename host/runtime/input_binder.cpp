@@ -54,7 +54,53 @@ void check_container(const TensorInfo& input, const Container& container) {
   }
 }
 
+bool has_odd_bools(const Tensor& tensor) {
+  if (tensor.dtype() != DataType::kBool || !tensor.device().is_cpu()) {
+    return false;
+  }
+
+  constexpr uint64_t kLowestBits = 0x0101'0101'0101'0101;
+  const auto* bytes = static_cast<const uint8_t*>(tensor.data());
+  const size_t count = tensor.bytes();
+
+  uint64_t seen = 0;
+  size_t index = 0;
+  for (uint64_t word = 0; index + sizeof(word) <= count; index += sizeof(word)) {
+    std::memcpy(&word, bytes + index, sizeof(word));
+    seen |= word;
+  }
+  for (; index < count; ++index) {
+    seen |= bytes[index];
+  }
+  return (seen & ~kLowestBits) != 0;
+}
+
+Datum with_plain_items(const Datum& boxed) {
+  const auto* given = std::get_if<Container>(&boxed);
+  if (given == nullptr || given->dtype != DataType::kBool) {
+    return boxed;
+  }
+
+  Container container = *given;
+  container.items.clear();
+  for (const Tensor& item : given->items) {
+    container.items.push_back(with_plain_bools(item));
+  }
+  return container;
+}
+
 }  // namespace
+
+Tensor with_plain_bools(const Tensor& tensor) {
+  if (!has_odd_bools(tensor)) {
+    return tensor;
+  }
+
+  Tensor plain = Tensor::create(DataType::kBool, tensor.shape()).value();
+  const std::span bytes(static_cast<const uint8_t*>(tensor.data()), tensor.bytes());
+  std::ranges::transform(bytes, plain.elements<bool>().begin(), [](int byte) { return byte != 0; });
+  return plain;
+}
 
 bool is_whole_map(const Container& map, size_t rank) {
   if (map.is_absent || map.items.size() != 2 || rank == 0) {
@@ -106,9 +152,11 @@ void InputBinder::place(std::span<const Datum> values) {
   for (Target& target : targets_) {
     const Slot& slot = frame_.program.slots[target.slot];
     if (slot.boxed_type) {
-      frame_.box(target.slot, values[slot.input]);
+      frame_.box(target.slot, with_plain_items(values[slot.input]));
+    } else if (const auto& tensor = std::get<Tensor>(values[slot.input]); has_odd_bools(tensor)) {
+      frame_.hold(target.slot, place(target, with_plain_bools(tensor)));
     } else {
-      frame_.hold(target.slot, place(target, std::get<Tensor>(values[slot.input])));
+      frame_.hold(target.slot, place(target, tensor));
     }
   }
 }

@@ -14,6 +14,10 @@ bool is_whole_map(const Container& map, size_t rank);
 // Fails, naming the input and what was expected, unless the value suits it.
 void check_input(const TensorInfo& input, const Datum& value, const Device& device);
 
+// To NumPy any byte but 0 is true, and Pillow uses 255, while kernels expect 1. This gives a copy
+// of a tensor in host memory that has such bytes, and any other tensor as it is.
+Tensor with_plain_bools(const Tensor& tensor);
+
 class InputBinder {
  public:
   explicit InputBinder(Frame& frame);

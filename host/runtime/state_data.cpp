@@ -133,7 +133,7 @@ void StateData::write(std::string_view name, const Tensor& tensor) {
   check_input(program->inputs[pair.input], tensor, program->config.device);
 
   const Storage storage = allocate(pair, tensor.bytes());
-  copy_now(storage, tensor.storage(), tensor.bytes());
+  copy_now(storage, with_plain_bools(tensor).storage(), tensor.bytes());
   entries[index] = {Tensor::create(tensor.dtype(), tensor.shape(), storage).value()};
 }
 

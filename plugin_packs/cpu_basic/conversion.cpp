@@ -82,7 +82,15 @@ MINI_INFER_ON_LOAD add_plugins<Cast>({"Cast", "CastLike"});
 class BitCast : public MovingPlugin<BitCast> {
  public:
   static void formats(Formats& formats) { Cast::formats(formats); }
-  static void enqueue(const Call& call) { copy_input_to_output(call); }
+
+  // Any byte but 0 is true, and the steps that follow expect true to be 1.
+  static void enqueue(const Call& call) {
+    if (call.output().dtype() == DataType::kBool) {
+      cast_elements(call, call.input(0), scalar_type(call.output()), call.output().raw());
+    } else {
+      copy_input_to_output(call);
+    }
+  }
 };
 
 REGISTER_PLUGIN(BitCast, "", "BitCast");

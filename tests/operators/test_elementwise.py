@@ -110,6 +110,15 @@ def test_cast(source):
         np.testing.assert_array_equal(actual, x.astype(np.float64).astype(dtype), strict=True)
 
 
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_a_bit_cast_to_bool_takes_any_byte_but_zero_for_true(is_constant):
+    given = {"x": np.array([-1, -128, 127, 0, 1, 2], np.int8)}
+    feed, constants = ({}, given) if is_constant else (given, {})
+    nodes = [node("BitCast", "x", "bools", to=9), node("Cast", "bools", "y", to=6)]
+    model = make_model(nodes, feed, constants=constants, opset=26)
+    np.testing.assert_array_equal(run_model(model, feed)["y"], [1, 1, 1, 0, 1, 1])
+
+
 def test_a_cast_to_float16_and_back_rounds():
     x = floats(1.0004, 2049, 1e5, 1e-7)
     model = make_model([node("Cast", "x", "h", to=10), node("Cast", "h", "y", to=1)], {"x": x})

@@ -153,3 +153,37 @@ def test_an_optional_may_be_none_or_left_out():
     assert session.get_inputs()[0].type == "optional(tensor(float))"
     assert session.run(None, {"x": [1, 2]})[0].tolist() == [1, 2]
     assert session.run(None, {"x": None}) == session.run(None, {}) == [None]
+
+
+def odd_bools(count):
+    """Pillow's black-and-white pictures have such bytes, and NumPy takes them for true."""
+    return np.resize(np.array([0, 1, 1, 0, 1, 0, 1, 0, 255, 2, 128], np.uint8), count).view(bool)
+
+
+@pytest.mark.parametrize("count", [9, 16, 1001])
+def test_any_byte_but_zero_is_true(count):
+    x = odd_bools(count)
+    nodes = [node("Not", "x", "no"), node("Cast", "x", "number", to=TensorProto.FLOAT)]
+    model = make_model(nodes, {"x": x}, ["no", "number"])
+    no, number = mini_infer.InferenceSession(model.SerializeToString()).run(None, {"x": x})
+
+    np.testing.assert_array_equal(no.view(np.uint8), x.view(np.uint8) == 0)
+    np.testing.assert_array_equal(number, x.view(np.uint8) != 0)
+    assert x.view(np.uint8)[8] == 255
+
+
+def test_any_byte_but_zero_is_true_in_a_sequence():
+    x = odd_bools(11)
+    model = make_model(node("ConcatFromSequence", "x", "y", axis=0), {})
+    model.graph.input.append(helper.make_tensor_sequence_value_info("x", TensorProto.BOOL, [11]))
+    (y,) = mini_infer.InferenceSession(model.SerializeToString()).run(None, {"x": [x]})
+    np.testing.assert_array_equal(y.view(np.uint8), x.view(np.uint8) != 0)
+
+
+def test_any_byte_but_zero_is_true_in_a_state():
+    x = odd_bools(11)
+    model = make_model([node("Not", "x", "y")], {"x": x})
+    session = mini_infer.InferenceSession(model.SerializeToString(), state={"y": "x"})
+    state = session.create_state()
+    state["x"] = x
+    np.testing.assert_array_equal(state["x"].view(np.uint8), x.view(np.uint8) != 0)
