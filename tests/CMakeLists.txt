@@ -2,7 +2,7 @@ if(NOT MINI_INFER_TESTS)
   return()
 endif()
 
-# A file of end-to-end tests, as one test to CTest.
+# A file or a folder of end-to-end tests, as one test to CTest.
 function(add_python_test name module)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "OPTIONS;ENVIRONMENT")
   add_test(NAME ${name}
@@ -20,9 +20,21 @@ foreach(suite ${suites})
   add_subdirectory(${folder})
 endforeach()
 
+# Starting Python takes longer than many a file's tests do, so these folders each share a process.
+# The tests of the others change their process, or measure it.
+set(whole_folders classic_ml clients cpu_packs cuda_packs detection_ops generation host layout
+  microsoft_ops operators rewrites tasks)
+foreach(folder ${whole_folders})
+  add_python_test(${folder} ${folder})
+endforeach()
+
+# The longest starts first, so that no core waits for it at the end.
+set_tests_properties(operators PROPERTIES COST 200)
+
 # The cluster's tests have a command of their own.
+list(JOIN whole_folders "|" pattern)
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
-list(FILTER modules EXCLUDE REGEX "^cluster/")
+list(FILTER modules EXCLUDE REGEX "^(cluster|${pattern})/")
 foreach(module ${modules})
   add_python_test(${module} ${module})
 endforeach()
