@@ -55,14 +55,15 @@ bool try_rewrite(const Planning& planning, const Rewrite& rewrite, const ir::Nod
 
 // Each rewrite sees the whole graph before the next one does, so a higher rank wins a contested
 // node.
-bool run_round(const Planning& planning, const std::vector<const Rewrite*>& rewrites) {
+bool run_round(const Planning& planning, const std::vector<const Rewrite*>& rewrites,
+               int first_node) {
   bool changed = false;
   std::vector<ir::Node*> nodes = planning.graph.nodes();
 
   for (const Rewrite* rewrite : rewrites) {
     bool fired = false;
     for (const ir::Node* node : nodes) {
-      if (is_due(planning, *rewrite, *node)) {
+      if (node->id >= first_node && is_due(planning, *rewrite, *node)) {
         fired = try_rewrite(planning, *rewrite, *node) || fired;
       }
     }
@@ -72,6 +73,19 @@ bool run_round(const Planning& planning, const std::vector<const Rewrite*>& rewr
     }
   }
   return changed;
+}
+
+// Runs the phases in a range, and starts only from nodes that are no older than `first_node`.
+void run_phases(const Planning& planning, const auto& phases, int first_node = 0) {
+  for (const auto& [phase, rewrites] : phases) {
+    int round = 0;
+    while (round < kMaxRounds && run_round(planning, rewrites, first_node)) {
+      ++round;
+    }
+    if (round == kMaxRounds) {
+      log(LogLevel::kInfo, fmt::format("the rewrites of phase {} did not settle", phase));
+    }
+  }
 }
 
 }  // namespace
@@ -84,14 +98,14 @@ void rewrite_graph(const Planning& planning) {
     }
   }
 
-  for (const auto& [phase, rewrites] : phases) {
-    int round = 0;
-    while (round < kMaxRounds && run_round(planning, rewrites)) {
-      ++round;
-    }
-    if (round == kMaxRounds) {
-      log(LogLevel::kInfo, fmt::format("the rewrites of phase {} did not settle", phase));
-    }
+  const auto first_decomposing = phases.lower_bound(MI_PHASE_DECOMPOSE);
+  run_phases(planning, std::ranges::subrange(phases.begin(), first_decomposing));
+  const auto first_part = static_cast<int>(planning.graph.node_count());
+  run_phases(planning, std::ranges::subrange(first_decomposing, phases.end()));
+
+  // The parts of what was spelled out have not had their turn to fuse.
+  if (planning.config.optimize && planning.graph.node_count() > first_part) {
+    run_phases(planning, phases, first_part);
   }
 }
 

@@ -12,7 +12,7 @@ namespace mini_infer::cpu {
 // [batch][position][head][feature], and the positions of Q, K and V may be further apart.
 // K and V may instead be caches: [batch][head][position][feature].
 struct AttentionShape {
-  // In floats; 0 along an axis that is broadcast. `key` is 0 or 1.
+  // In elements; 0 along an axis that is broadcast. `key` is 0 or 1.
   struct MaskStrides {
     int64_t batch = 0;
     int64_t head = 0;
@@ -37,6 +37,10 @@ struct AttentionShape {
   float scale = 1;
   bool zero_nan_rows = false;     // a query whose softmax is NaN gets weights of zero
   bool zero_masked_rows = false;  // so does a query whose mask is all -inf
+
+  MaskStrides hidden_strides;
+  float hidden_score = 0;            // takes the place of a hidden score, before the mask
+  bool zero_hidden_weights = false;  // after the softmax
 
   // If positive, that operand is a cache with room for so many positions.
   int64_t key_room = 0;
@@ -75,6 +79,7 @@ struct AttentionOperands {
   const int32_t* starts = nullptr;  // the position of each sequence's first query
   const int32_t* ends = nullptr;    // the number of each sequence's keys
   const float* sinks = nullptr;     // for each head, a score that has no value
+  const bool* hidden = nullptr;
 };
 
 void attention(const AttentionShape& shape, const AttentionOperands& operands,

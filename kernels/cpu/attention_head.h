@@ -49,6 +49,9 @@ class AttentionHead {
     const Range seen = seen_by({query, query + 1});
     const float* mask = mask_from(query, seen.begin);
     float* first = scores + (seen.begin - scored.begin);
+    if (operands_.hidden != nullptr) {
+      fill_hidden(query, seen, first, shape_.hidden_score);
+    }
 
     const float sum = exponentiate_scores(
         first, seen.size(),
@@ -63,10 +66,23 @@ class AttentionHead {
       std::fill_n(first, seen.size(), 0.0F);
       return 1;
     }
+    if (operands_.hidden != nullptr && shape_.zero_hidden_weights) {
+      return fill_hidden(query, seen, first, 0) == seen.size() ? 1 : sum;
+    }
     return sum;
   }
 
  private:
+  // Returns how many of the keys are hidden from the query.
+  int64_t fill_hidden(int64_t query, Range keys, float* row, float number) const {
+    const AttentionShape::MaskStrides& strides = shape_.hidden_strides;
+    const bool* hidden = operands_.hidden + strides.offset(batch_, head_, query);
+    if (strides.key == 0) {
+      return std::fill_n(row, *hidden ? keys.size() : 0, number) - row;
+    }
+    return fill_where(hidden + keys.begin, keys.size(), number, row);
+  }
+
   MatrixView rows_of(const float* data, int64_t size, int64_t stride, int64_t room,
                      Range rows) const {
     const int64_t key_head = head_ / shape_.heads_per_key;

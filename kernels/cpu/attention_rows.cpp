@@ -135,6 +135,22 @@ void score_keys(std::span<const float* const> queries, const MatrixView& keys, f
   kByCount[queries.size() - 1](queries.data(), keys, scale, scores, score_stride);
 }
 
+int64_t fill_where(const bool* condition, int64_t count, float number, float* row) {
+  constexpr hn::Rebind<uint8_t, Floats> kBytes;
+  constexpr hn::Rebind<int32_t, Floats> kIntegers;
+  const auto* bytes = reinterpret_cast<const uint8_t*>(condition);
+
+  auto total = hn::Zero(kIntegers);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const auto flags = hn::PromoteTo(kIntegers, load_lanes(kBytes, bytes + i, count - i));
+    const auto holds = hn::RebindMask(kFloats, hn::Gt(flags, hn::Zero(kIntegers)));
+    const Vector filled = hn::IfThenElse(holds, splat(number), load_up_to(row + i, count - i));
+    store_up_to(filled, row + i, count - i);
+    total = hn::Add(total, flags);
+  }
+  return hn::GetLane(hn::SumOfLanes(kIntegers, total));
+}
+
 float exponentiate_scores(float* scores, int64_t count, const ScoreTerms& terms) {
   constexpr float kMasked = -std::numeric_limits<float>::infinity();
   const auto [mask, mask_stride, soft_cap, sink] = terms;
@@ -185,6 +201,10 @@ namespace mini_infer::cpu {
 void score_keys(std::span<const float* const> queries, const MatrixView& keys, float scale,
                 float* scores, int64_t score_stride) {
   MINI_INFER_DISPATCH(score_keys)(queries, keys, scale, scores, score_stride);
+}
+
+int64_t fill_where(const bool* condition, int64_t count, float number, float* row) {
+  return MINI_INFER_DISPATCH(fill_where)(condition, count, number, row);
 }
 
 float exponentiate_scores(float* scores, int64_t count, const ScoreTerms& terms) {

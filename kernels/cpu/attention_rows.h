@@ -15,6 +15,9 @@ inline constexpr int kRowsTogether = 4;
 void score_keys(std::span<const float* const> queries, const MatrixView& keys, float scale,
                 float* scores, int64_t score_stride);
 
+// Writes the number wherever the condition holds, and returns how often it does.
+int64_t fill_where(const bool* condition, int64_t count, float number, float* row);
+
 struct ScoreTerms {
   const float* mask = nullptr;
   int64_t mask_stride = 0;  // 0 or 1

@@ -72,7 +72,8 @@ void narrow_to_bfloat16(Node node, Patch& patch) {
 }
 
 void narrow_attention(Node node, Patch& patch) {
-  if (node.precision() == Precision::kBf16 && node.output().dtype() == DataType::kFloat32) {
+  if (node.precision() == Precision::kBf16 && node.output().dtype() == DataType::kFloat32 &&
+      !node.input(fusion::kHidden)) {
     const BFloat16AttentionParam param{node.param<fusion::FusedAttentionParam>()};
     patch.replace(node.output(),
                   patch.add_node(kCpu.op(kBFloat16Attention), inputs_of(node), param).output());

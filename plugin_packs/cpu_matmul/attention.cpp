@@ -5,10 +5,7 @@
 namespace mini_infer::cpu {
 namespace {
 
-using fusion::kKey;
-using fusion::kMask;
-using fusion::kQuery;
-using fusion::kValue;
+using enum fusion::AttentionInput;
 
 struct FusedAttention : sdk::CPUPlugin<FusedAttention, fusion::FusedAttentionParam> {
   AttentionShape configure(const sdk::Setup& setup) const {
@@ -27,7 +24,8 @@ struct FusedAttention : sdk::CPUPlugin<FusedAttention, fusion::FusedAttentionPar
                .value = operand(kValue),
                .mask = optional_floats(call, kMask),
                .output = call.output().data<float>(),
-               .workspace = call.workspace<float>()},
+               .workspace = call.workspace<float>(),
+               .hidden = call.has_input(kHidden) ? call.input(kHidden).data<bool>() : nullptr},
               parallel_of(call));
   }
 };

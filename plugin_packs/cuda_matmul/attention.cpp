@@ -10,7 +10,9 @@ class FusedAttention : public CUDAPlugin<FusedAttention, fusion::FusedAttentionP
  public:
   using Types = Floats;
 
-  bool accept(Node /*node*/) const { return param().head_size <= cuda::kLargestHeadSize; }
+  bool accept(Node node) const {
+    return param().head_size <= cuda::kLargestHeadSize && !node.input(fusion::kHidden);
+  }
 
   template <class T>
   void enqueue(const Call& call) const {

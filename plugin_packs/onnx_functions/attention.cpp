@@ -133,7 +133,9 @@ class AttentionWriter {
   // A query that sees no key gives every one a weight of zero.
   Value weights_of(Value scores, Value bias) {
     const Value weights = build_.op("Softmax", {scores});
-    if (!bias) {
+    const bool sees_first_key =
+        !node_.input(kMask) && !node_.input(kKeyLengths) && param_.left_window_size < 0;
+    if (sees_first_key) {
       return weights;
     }
     const Value is_blind = build_.op("Equal", build_.reduce("ReduceMax", bias, {-1}), kHidden);

@@ -188,14 +188,18 @@ class EinsumWriter {
 
   Value as_matrices(const Term& term, const Labels& batch, const Labels& rows,
                     const Labels& columns) {
-    Shape shape = {size_of(rows), size_of(columns)};
-    if (!batch.empty()) {
-      shape.insert(shape.begin(), size_of(batch));
-    }
+    // Attention is recognised only if its batch and its heads stay apart.
+    Shape shape = batch.size() <= 2 ? equation_.shape_of(batch) : Shape{size_of(batch)};
+    shape.insert(shape.end(), {size_of(rows), size_of(columns)});
     return build_.reshape(arrange(term, batch + rows + columns), shape);
   }
 
   Term multiply(const Term& a, const Term& b, const Labels& later) {
+    // A constant on the right becomes a layer's weights, which are packed only once.
+    if (a.value.is_constant() && !b.value.is_constant()) {
+      return multiply(b, a, later);
+    }
+
     const Labels shared = filter(a.labels, b.labels, true);
     const Labels batch = filter(shared, later, true);
     const Labels summed = filter(shared, later, false);
@@ -218,11 +222,20 @@ void decompose_einsum(Node node, Builder& build) {
   build.replace(node.output(), EinsumWriter(node, build).write(node));
 }
 
+void spell_out_einsum(Node node, Patch& patch) {
+  Builder build(patch);
+  decompose_einsum(node, build);
+}
+
 REGISTER_SCHEMA("", "Einsum", infer_einsum)
     .versions(12)
     .inputs(1, kUnbounded)
     .fields<EinsumParam>();
 REGISTER_DECOMPOSITION(decompose_einsum, "", "Einsum");
+
+// Its products fuse with their neighbours only if they are there before those fuse on their own.
+// Within this phase, a higher-ranked pack's rewrites still see the Einsum first.
+REGISTER_REWRITE(spell_out_einsum, "", "Einsum").phase(MI_PHASE_FUSE);
 
 }  // namespace
 }  // namespace mini_infer::onnx_ops

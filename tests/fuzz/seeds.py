@@ -22,6 +22,7 @@ from onnx import numpy_helper
 from PIL import Image
 from support import ROOT, reseed
 from support.quantization import quantize
+from test_attention_masks import random_terms
 from test_random_graphs import RandomImageGraph, RandomTextGraph
 
 LARGEST_SEED = 16_000
@@ -93,6 +94,8 @@ def own_models():
     for seed in range(40):
         yield RandomImageGraph(seed).build()
         yield RandomTextGraph(seed).build()
+    for graph, output in map(random_terms, range(20)):
+        yield graph.model(output)
     yield from microsoft_seeds.models()
 
     with tempfile.TemporaryDirectory() as name:

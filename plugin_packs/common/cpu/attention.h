@@ -20,10 +20,16 @@ inline AttentionShape attention_shape(const sdk::Call& call,
                        .value_stride = call.input(kValue).dim(2),
                        .scale = param.scale,
                        .zero_nan_rows = param.zero_nan_rows,
-                       .zero_masked_rows = param.zero_masked_rows};
+                       .zero_masked_rows = param.zero_masked_rows,
+                       .hidden_score = param.hidden_score,
+                       .zero_hidden_weights = param.zero_hidden_weights};
   if (call.has_input(kMask)) {
     const auto [batch, head, query, key] = fusion::mask_strides(call.input(kMask));
     shape.mask_strides = {batch, head, query, key};
+  }
+  if (call.has_input(kHidden)) {
+    const auto [batch, head, query, key] = fusion::mask_strides(call.input(kHidden));
+    shape.hidden_strides = {batch, head, query, key};
   }
   return shape;
 }

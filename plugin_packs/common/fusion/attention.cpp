@@ -26,8 +26,10 @@ Shape attention_output_shape(ShapeContext& node, const FusedAttentionParam& para
   const Value query = node.input(kQuery);
   const Dim keys = node.input(kKey).dim(1);
   node.require(keys == node.input(kValue).dim(1), "there must be a value for each key");
-  require_rank(node, kMask, 4);
-  require_broadcasts(node, kMask, {query.dim(0), param.heads, query.dim(1), keys});
+  for (const int index : {kMask, kHidden}) {
+    require_rank(node, index, 4);
+    require_broadcasts(node, index, {query.dim(0), param.heads, query.dim(1), keys});
+  }
 
   node.set_multiply_adds({query.dim(0), query.dim(1), width}, keys * 2);
   return {query.dim(0), query.dim(1), width};
@@ -36,20 +38,22 @@ Shape attention_output_shape(ShapeContext& node, const FusedAttentionParam& para
 namespace {
 
 void infer_fused_attention(ShapeContext& node, const FusedAttentionParam& param) {
-  const DataType dtype = common_type(node, TypeClass::kFloat);
+  const DataType dtype = common_type(node, TypeClass::kFloat, 0, kHidden);
+  require_type(node, kHidden, TypeClass::kBool);
   node.set_output(0, dtype, attention_output_shape(node, param));
 }
 
 }  // namespace
 
 Schema& register_fused_attention(const Target& target) {
+  add_rewrite(target, kPhaseCaches, "gather_score_terms", "", "Softmax", gather_score_terms);
   add_rewrite(target, kPhaseAttention, "fuse_spelled_attention", "", "Softmax",
               fuse_spelled_attention);
   add_rewrite(target, kPhaseAttention, "fuse_standard_attention", "", "Attention",
               fuse_standard_attention);
   add_rewrite(target, kPhaseLeftovers, "merge_projections", target.domain, kFusedAttention,
               merge_projections);
-  return add_schema(target.domain, kFusedAttention, infer_fused_attention).inputs(3, 4);
+  return add_schema(target.domain, kFusedAttention, infer_fused_attention).inputs(3, 5);
 }
 
 }  // namespace mini_infer::fusion

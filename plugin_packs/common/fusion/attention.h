@@ -1,4 +1,4 @@
-// FusedAttention(Q [B, S, *], K [B, T, *], V [B, T, *], mask?) -> Y [B, S, heads * head_size]
+// FusedAttention(Q [B, S, *], K [B, T, *], V [B, T, *], mask?, hidden?) -> Y [B, S, heads * size]
 //
 // For each batch entry and head:  Y = softmax(scale * Q * transpose(K) + mask) * V
 //
@@ -7,6 +7,9 @@
 //
 // The mask has the operands' type and rank 4, and broadcasts to [B, heads, S, T]. It may hold -inf,
 // or the lowest finite number, of which a whole row gives every key the same weight.
+//
+// `hidden` is bool, and broadcasts likewise. Where it is true, hidden_score takes the place of the
+// scaled product, whatever that was, before the mask is added.
 #pragma once
 
 #include <array>
@@ -17,7 +20,7 @@ namespace mini_infer::fusion {
 
 inline constexpr const char* kFusedAttention = "FusedAttention";
 
-enum AttentionInput : int { kQuery = 0, kKey = 1, kValue = 2, kMask = 3 };
+enum AttentionInput : int { kQuery = 0, kKey = 1, kValue = 2, kMask = 3, kHidden = 4 };
 
 struct FusedAttentionParam {
   int64_t heads = 1;
@@ -30,6 +33,9 @@ struct FusedAttentionParam {
   bool zero_nan_rows = false;     // Every such row, for a model that itself replaces NaN weights.
   bool zero_masked_rows = false;  // Only a row whose mask is all -inf, as in ONNX's Attention.
 
+  float hidden_score = 0;
+  bool zero_hidden_weights = false;  // After the softmax.
+
   void fields(sdk::Fields& field) {
     field.required("heads", heads);
     field.required("head_size", head_size);
@@ -37,6 +43,8 @@ struct FusedAttentionParam {
     field("scale", scale);
     field("zero_nan_rows", zero_nan_rows);
     field("zero_masked_rows", zero_masked_rows);
+    field("hidden_score", hidden_score);
+    field("zero_hidden_weights", zero_hidden_weights);
   }
 };
 

@@ -123,6 +123,15 @@ Value narrowed_mask(Patch& patch, Node where, DataType dtype) {
       .output();
 }
 
+Value with_four_axes(Patch& patch, Value mask, bool has_heads_axis) {
+  Shape shape = mask.shape();
+  if (!has_heads_axis && shape.size() == 3) {
+    shape.insert(shape.begin() + 1, 1);
+  }
+  shape.insert(shape.begin(), 4 - shape.size(), 1);
+  return add_reshape(patch, mask, shape);
+}
+
 }  // namespace
 
 HeadsInRows find_in_rows(Patch& patch, Value heads, bool through_factors) {
@@ -179,12 +188,7 @@ Value compact_mask(Patch& patch, Value mask, DataType dtype, bool has_heads_axis
     return {};
   }
 
-  Shape shape = mask.shape();
-  if (!has_heads_axis && shape.size() == 3) {
-    shape.insert(shape.begin() + 1, 1);
-  }
-  shape.insert(shape.begin(), 4 - shape.size(), 1);
-  return add_reshape(patch, mask, shape);
+  return with_four_axes(patch, mask, has_heads_axis);
 }
 
 void replace_headwise_attention(const Target& target, const HeadwiseAttention& attention,
@@ -215,11 +219,16 @@ void replace_headwise_attention(const Target& target, const HeadwiseAttention& a
                                   {query.offset, key.offset, value.offset},
                                   attention.scale * query.scale * key.scale,
                                   attention.zero_nan_rows,
-                                  attention.zero_masked_rows};
+                                  attention.zero_masked_rows,
+                                  attention.hiding ? attention.hiding->number : 0,
+                                  attention.zero_hidden_weights};
 
   const Value mask = compact_mask(patch, attention.mask, attention.query.dtype(), rank == 4);
-  const Node fused =
-      patch.add_node(target.op(kFusedAttention), {query.rows, key.rows, value.rows, mask}, param);
+  std::vector<Value> inputs = {query.rows, key.rows, value.rows, mask};
+  if (attention.hiding) {
+    inputs.push_back(with_four_axes(patch, attention.hiding->hidden(patch), rank == 4));
+  }
+  const Node fused = patch.add_node(target.op(kFusedAttention), inputs, param);
   replace_heads_by_rows(patch, attention.result, fused.output());
 }
 

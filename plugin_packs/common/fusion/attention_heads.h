@@ -6,6 +6,17 @@
 
 namespace mini_infer::fusion {
 
+// A Where that puts a number in the place of some elements, as PyTorch's masked_fill does.
+struct Hiding {
+  sdk::Value operand;
+  sdk::Value condition;
+  bool is_hidden_where_true = true;
+  float number = 0;
+
+  // True for the elements that are replaced.
+  sdk::Value hidden(sdk::Patch& patch) const;
+};
+
 // Its tensors are [batch, heads, length, head_size], or have no heads axis if there is one head.
 struct HeadwiseAttention {
   sdk::Value query;
@@ -18,6 +29,9 @@ struct HeadwiseAttention {
   float scale = 1;
   bool zero_nan_rows = false;
   bool zero_masked_rows = false;
+
+  std::optional<Hiding> hiding;  // Of scores, before the mask is added.
+  bool zero_hidden_weights = false;
 };
 
 // Changes nothing if the operands differ in batch, heads or head size.

@@ -12,14 +12,6 @@ namespace {
 
 using namespace onnx_ops;
 
-// A 16-bit export may cast parts of its attention to float32, in which the fused one sums anyway.
-Value before_widening(Value value) {
-  const Node cast = made_by(value, "Cast");
-  const bool widens =
-      cast && is_16_bit_float(cast.input(0).dtype()) && value.dtype() == DataType::kFloat32;
-  return widens ? cast.input(0) : value;
-}
-
 Value after_narrowing(Value value, DataType dtype) {
   const Node cast = only_read_by(value, "Cast");
   return cast && cast.output().dtype() == dtype ? cast.output() : value;
@@ -56,13 +48,26 @@ bool has_same_rows(Value scores, Value logits) {
   return same_shape(shape, logits.shape());
 }
 
+std::optional<HeadwiseAttention> match_hidden_scores(Value scores) {
+  const auto hiding = match_hiding(scores);
+  if (!hiding || !scores.sole_consumer() || !same_shape(hiding->operand.shape(), scores.shape())) {
+    return match_scores(scores);
+  }
+
+  auto attention = match_scores(hiding->operand);
+  if (attention) {
+    attention->hiding = hiding;
+  }
+  return attention;
+}
+
 std::optional<HeadwiseAttention> match_masked_scores(Value logits) {
   const Node sum = made_by(logits, "Add");
   if (!sum || !logits.sole_consumer()) {
-    return match_scores(logits);
+    return match_hidden_scores(logits);
   }
   for (const auto& [scores, mask] : both_orders(sum)) {
-    auto attention = match_scores(scores);
+    auto attention = match_hidden_scores(scores);
     if (attention && scores.rank() > 0 && has_same_rows(scores, logits)) {
       attention->mask = mask;
       return attention;
@@ -82,6 +87,16 @@ Value after_nan_guard(Value weights) {
   const bool guards = where && where.input(2) == weights && is_scalar(where.input(1), 0) &&
                       where.output().rank() == weights.rank();
   return guards ? where.output() : Value();
+}
+
+// Speech models hide the same weights again after the softmax, so that a hidden row gives zeros.
+Value after_hiding_again(Value weights, const std::optional<Hiding>& first) {
+  const Node where = only_read_by(weights, "Where");
+  const auto again = first && where ? match_hiding(where.output()) : std::nullopt;
+  const bool repeats = again && again->number == 0 && again->condition == first->condition &&
+                       again->is_hidden_where_true == first->is_hidden_where_true &&
+                       same_shape(where.output().shape(), weights.shape());
+  return repeats ? where.output() : Value();
 }
 
 // Whether the node asks for nothing that FusedAttention lacks.
@@ -110,6 +125,13 @@ Value additive_mask(Patch& patch, Value mask, DataType dtype) {
 
 }  // namespace
 
+Value before_widening(Value value) {
+  const Node cast = made_by(value, "Cast");
+  const bool widens =
+      cast && is_16_bit_float(cast.input(0).dtype()) && value.dtype() == DataType::kFloat32;
+  return widens ? cast.input(0) : value;
+}
+
 std::optional<HeadwiseAttention> match_spelled_attention(Node softmax) {
   const Value given = softmax.input(0);
   const Value logits = given.sole_consumer() ? before_widening(given) : given;
@@ -121,7 +143,8 @@ std::optional<HeadwiseAttention> match_spelled_attention(Node softmax) {
   const DataType dtype = attention->query.dtype();
   const Value shares = after_narrowing(softmax.output(), dtype);
   const Value guarded = after_nan_guard(shares);
-  const Value weights = after_narrowing(guarded ? guarded : shares, dtype);
+  const Value zeroed = after_hiding_again(shares, attention->hiding);
+  const Value weights = after_narrowing(guarded ? guarded : zeroed ? zeroed : shares, dtype);
   const Node product = only_read_by(weights, "MatMul");
   if (!product || product.input(0) != weights) {
     return std::nullopt;
@@ -134,6 +157,7 @@ std::optional<HeadwiseAttention> match_spelled_attention(Node softmax) {
   }
   attention->result = product.output();
   attention->zero_nan_rows = static_cast<bool>(guarded);
+  attention->zero_hidden_weights = static_cast<bool>(zeroed);
   return attention;
 }
 

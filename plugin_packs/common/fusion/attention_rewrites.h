@@ -5,7 +5,14 @@
 
 namespace mini_infer::fusion {
 
+// A 16-bit export may cast parts of its attention to float32, in which the fused one sums anyway.
+sdk::Value before_widening(sdk::Value value);
+
+// The Where that makes this value, if one of its choices is a scalar.
+std::optional<Hiding> match_hiding(sdk::Value value);
+
 // These start from the Softmax between two MatMul nodes.
+void gather_score_terms(const Target& target, sdk::Node softmax, sdk::Patch& patch);
 std::optional<HeadwiseAttention> match_spelled_attention(sdk::Node softmax);
 void fuse_spelled_cache(const Target& target, sdk::Node softmax, sdk::Patch& patch);
 void fuse_spelled_attention(const Target& target, sdk::Node softmax, sdk::Patch& patch);

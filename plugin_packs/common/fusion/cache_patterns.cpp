@@ -60,8 +60,8 @@ Value before_transposing(Value keys, float& scale) {
 
 void fuse_spelled_cache(const Target& target, Node softmax, Patch& patch) {
   auto attention = match_spelled_attention(softmax);
-  if (!attention || attention->query.rank() != 4 || attention->key.rank() != 4 ||
-      attention->value.rank() != 4) {
+  if (!attention || attention->hiding || attention->query.rank() != 4 ||
+      attention->key.rank() != 4 || attention->value.rank() != 4) {
     return;
   }
 

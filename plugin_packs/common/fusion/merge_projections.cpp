@@ -92,8 +92,10 @@ void merge_projections(const Target& target, Node attention, Patch& patch) {
     return;
   }
 
-  std::vector<Value> inputs = {attention.input(kQuery), attention.input(kKey),
-                               attention.input(kValue), attention.input(kMask)};
+  std::vector<Value> inputs(attention.input_count());
+  for (int index = 0; index < attention.input_count(); ++index) {
+    inputs[index] = attention.input(index);
+  }
   const Value merged = add_merged_linear(target, patch, layers, columns);
   for (const int operand : operands) {
     inputs[operand] = merged;
