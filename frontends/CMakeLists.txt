@@ -53,7 +53,7 @@ set_source_files_properties(
 # Likewise the validator, whose files all read the same headers and so compile as one.
 mini_infer_glob(validator_sources validator)
 add_library(mini_infer_validator OBJECT ${validator_sources})
-target_link_libraries(mini_infer_validator PRIVATE mini_infer_core_private)
+target_link_libraries(mini_infer_validator PRIVATE mini_infer_core_private ${CMAKE_DL_LIBS} rt)
 target_compile_options(mini_infer_validator PRIVATE -Og)
 set_target_properties(mini_infer_validator PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(mini_infer PRIVATE mini_infer_validator)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -34,7 +35,7 @@ class SignalWatch {
 
   // They run only on the main thread, so no other waits for the GIL.
   void run_handlers() {
-    if (gettid() == getpid()) {
+    if (syscall(SYS_gettid) == getpid()) {
       const nb::gil_scoped_acquire gil;
       if (PyErr_CheckSignals() != 0) {
         raised_.emplace();

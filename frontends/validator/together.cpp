@@ -1,5 +1,6 @@
 #include "frontends/validator/together.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -78,7 +79,7 @@ void Together::take_turns(Seat& seat, const std::function<void(int)>& body) {
   event.sigev_notify = SIGEV_THREAD_ID;
   event.sigev_signo = turn_signal();
   event.sigev_value.sival_ptr = &seat;
-  event._sigev_un._tid = gettid();
+  event._sigev_un._tid = static_cast<pid_t>(syscall(SYS_gettid));
   const bool has_timer = timer_create(CLOCK_MONOTONIC, &event, &seat.timer) == 0;
 
   const Status status = capture([&] {
