@@ -1,10 +1,19 @@
 # Finds the CUDA toolchain and sets MINI_INFER_HAS_CUDA.
 set(MINI_INFER_HAS_CUDA OFF)
 
+# In a wheel, a pack finds NVIDIA's wheels beside it, also when a program without Python loads it.
+function(add_pack_with_cuda name)
+  add_stock_pack(${name} mini_infer_cuda_kernels ${ARGN})
+  if(SKBUILD)
+    set_target_properties(${name} PROPERTIES
+      INSTALL_RPATH $ORIGIN/../../../../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib)
+  endif()
+endfunction()
+
 # A pack of CUDA operators. Its code only queues kernels, so a short build matters more than speed.
 function(add_cuda_pack name)
   if(MINI_INFER_HAS_CUDA)
-    add_stock_pack(${name} mini_infer_cuda_kernels mini_infer_fusion ${ARGN})
+    add_pack_with_cuda(${name} mini_infer_fusion ${ARGN})
     set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
     target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   endif()

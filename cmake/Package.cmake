@@ -9,6 +9,11 @@ install(DIRECTORY abi/cmake/ DESTINATION ${package_dir})
 install(FILES ${version_file} DESTINATION ${package_dir})
 install(EXPORT MiniInferTargets NAMESPACE MiniInfer:: DESTINATION ${package_dir})
 
+# What scripts/wheel ships beside the project's own files.
+if(MINI_INFER_BUNDLE)
+  install(DIRECTORY ${MINI_INFER_BUNDLE}/ DESTINATION .)
+endif()
+
 file(GLOB package_files CONFIGURE_DEPENDS abi/cmake/*)
 foreach(path ${package_files})
   configure_file(${path} ${PROJECT_BINARY_DIR}/${package_dir}/ COPYONLY)

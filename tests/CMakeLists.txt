@@ -31,10 +31,10 @@ endforeach()
 # The longest starts first, so that no core waits for it at the end.
 set_tests_properties(operators PROPERTIES COST 200)
 
-# The cluster's tests have a command of their own.
+# The tests of the cluster and of the wheels have commands of their own.
 list(JOIN whole_folders "|" pattern)
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
-list(FILTER modules EXCLUDE REGEX "^(cluster|${pattern})/")
+list(FILTER modules EXCLUDE REGEX "^(cluster|wheel|${pattern})/")
 foreach(module ${modules})
   add_python_test(${module} ${module})
 endforeach()

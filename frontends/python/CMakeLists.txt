@@ -2,7 +2,7 @@ if(NOT MINI_INFER_PYTHON)
   return()
 endif()
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 mini_infer_find_wheel(nanobind_folder nanobind)
 find_package(nanobind CONFIG REQUIRED PATHS ${nanobind_folder}/cmake NO_DEFAULT_PATH)
 
@@ -29,7 +29,10 @@ exec env ${sanitizer_variables} \"${Python_EXECUTABLE}\" \"$@\"
     WORLD_EXECUTE)
 
 mini_infer_glob(sources ${CMAKE_CURRENT_SOURCE_DIR})
-nanobind_add_module(mini_infer_python NB_SUPPRESS_WARNINGS NB_DOMAIN mini_infer ${sources})
+
+# The stable ABI takes effect only where scripts/wheel asks for its component, above.
+nanobind_add_module(mini_infer_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN mini_infer
+  ${sources})
 mini_infer_compile_by_folder(mini_infer_python ${CMAKE_CURRENT_SOURCE_DIR} packs)
 target_include_directories(mini_infer_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(mini_infer_python PRIVATE MINI_INFER_VERSION="${PROJECT_VERSION}")
