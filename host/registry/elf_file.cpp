@@ -15,6 +15,23 @@ void require_filled(bool is_filled) {
   }
 }
 
+// The dynamic loader would say only that there is no such file.
+void require_this_architecture(Elf64_Half machine) {
+#if defined(__aarch64__)
+  constexpr Elf64_Half kOurs = EM_AARCH64;
+#else
+  constexpr Elf64_Half kOurs = EM_X86_64;
+#endif
+  const auto name = [](Elf64_Half each) {
+    return each == EM_X86_64 ? "x86-64" : each == EM_AARCH64 ? "aarch64" : "another architecture";
+  };
+
+  require_filled(machine != EM_NONE);
+  if (machine != kOurs) {
+    refuse("was built for {}, and this machine is {}; rebuild it", name(machine), name(kOurs));
+  }
+}
+
 }  // namespace
 
 ElfFile::ElfFile(InputFile file)
@@ -28,6 +45,7 @@ ElfFile::ElfFile(InputFile file)
   for (const Elf64_Phdr& segment : segments_) {
     require_range(segment.p_offset, segment.p_filesz);
   }
+  require_this_architecture(header_.e_machine);
   check_sections();
   read_dynamic_section();
 }

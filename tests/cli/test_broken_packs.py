@@ -31,6 +31,14 @@ def other_library(path):
     return "no pack"
 
 
+def pack_of_the_other_architecture(path):
+    x86, arm, machine = 62, 183, 18
+    image = bytearray((PACK_DIR / "cpu_conv.so").read_bytes())
+    image[machine] = arm if image[machine] == x86 else x86
+    path.write_bytes(image)
+    return f"was built for {'aarch64' if image[machine] == arm else 'x86-64'}, and this machine is"
+
+
 def half_a_pack(path):
     whole = (PACK_DIR / "cpu_conv.so").read_bytes()
     path.write_bytes(whole[: len(whole) // 2])
@@ -72,6 +80,7 @@ def other_major_version(path):
     [
         text_file,
         other_library,
+        pack_of_the_other_architecture,
         half_a_pack,
         tail_of_zeros,
         gap_of_zeros,
