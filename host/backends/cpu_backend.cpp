@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "host/backends/device_backend.h"
+#include "host/backends/processor_name.h"
 #include "host/core/abi_bridge.h"
 
 namespace mini_infer {
@@ -10,35 +11,15 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Virtual machines give many processors one name, so the vector extensions are part of it.
-std::string read_processor_name() {
-  std::string name = "CPU";
-  std::ifstream cpuinfo("/proc/cpuinfo");
-
-  for (std::string line; std::getline(cpuinfo, line) && !line.empty();) {
-    const std::string value = line.substr(std::min(line.find(':') + 2, line.size()));
-    if (line.starts_with("model name")) {
-      name = value;
-    } else if (line.starts_with("flags")) {
-      for (const char* flag : {"avx2", "avx_vnni", "avx512f", "avx512_vnni", "avx512_bf16"}) {
-        name += (value + " ").find(fmt::format(" {} ", flag)) != std::string::npos
-                    ? fmt::format(" {}", flag)
-                    : "";
-      }
-    }
-  }
-  return name;
-}
-
 mi_status open(int32_t id, void** /*device*/) {
   return id == 0 ? MI_OK : set_last_error(MI_INVALID_ARGUMENT, "there is only one CPU device");
 }
 
 // Not a local static: a child that was forked during its first use would wait for it for ever.
-const std::string processor_name = read_processor_name();
+const std::string this_processor = processor_name(std::ifstream("/proc/cpuinfo"));
 
 const char* describe(void* /*device*/) {
-  return processor_name.c_str();
+  return this_processor.c_str();
 }
 
 mi_status allocate(void* /*device*/, mi_memory /*memory*/, uint64_t bytes, void** data) {

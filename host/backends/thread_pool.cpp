@@ -30,7 +30,11 @@ constexpr int kSpinsPerYield = 256;
 // A worker whose core a caller needs looks again after this long.
 constexpr std::chrono::microseconds kNapTime{300};
 
+#if defined(__aarch64__)
+constexpr size_t kCacheLine = 128;  // as on Apple's cores
+#else
 constexpr size_t kCacheLine = 64;
+#endif
 
 // The news that workers wait for is one word: a bit for each open job, under a count of all jobs.
 constexpr int kMaxJobs = 20;
@@ -51,6 +55,8 @@ void relax(int spin) {
   }
 #if defined(__x86_64__)
   __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");  // Most cores take `yield` for no instruction at all.
 #endif
 }
 
