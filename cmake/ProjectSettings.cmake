@@ -10,6 +10,13 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-Wno-sign-compare>")
 
+# On Arm, GCC would fuse any a * b + c. One rounding less can move a Resize's pixel or a threshold's
+# verdict away from x86's. The kernels ask for the fused instruction where they want it.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-ffp-contract=off>)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-psabi>)  # Notes on what GCC 10 changed.
+endif()
+
 # The build tree is laid out like an installed one, so the host finds its packs in the same way.
 set(MINI_INFER_PACK_SUBDIR lib/mini_infer/packs)
 set(MINI_INFER_PACK_DIR ${PROJECT_BINARY_DIR}/${MINI_INFER_PACK_SUBDIR})

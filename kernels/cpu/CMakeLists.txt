@@ -11,6 +11,12 @@ target_compile_definitions(mini_infer_simd INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(mini_infer_simd INTERFACE -mssse3)
+else()
+  # Turns Highway's own dispatch off, for whose sake it would compile NEON with the AES extension.
+  target_compile_definitions(mini_infer_simd INTERFACE TOOLCHAIN_MISS_SYS_AUXV_H)
+
+  # That pass, which is off on x86, moves loads so far ahead that a tile's sums lose their registers.
+  target_compile_options(mini_infer_simd INTERFACE $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
 
 function(add_cpu_kernels name)

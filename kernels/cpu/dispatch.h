@@ -19,59 +19,11 @@
 //   }
 //   #endif
 
-#include <algorithm>
-#include <cstdio>
-#include <cstdlib>
-#include <string_view>
+#include "kernels/cpu/instruction_set.h"
 
 namespace mini_infer::cpu {
 
-// Each includes those before it. The baseline is SSSE3 on x86 and NEON on Arm.
-enum class InstructionSet { kBaseline, kAvx2, kAvx512 };
-
-constexpr std::string_view name_of(InstructionSet set) {
-  constexpr std::string_view kNames[] = {"baseline", "avx2", "avx512"};
-  return kNames[static_cast<int>(set)];
-}
-
-inline InstructionSet best_instruction_set() {
-#if defined(__x86_64__)
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-      __builtin_cpu_supports("bmi2")) {
-    const bool avx512 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-                        __builtin_cpu_supports("avx512bw");
-    return avx512 ? InstructionSet::kAvx512 : InstructionSet::kAvx2;
-  }
-#endif
-  return InstructionSet::kBaseline;
-}
-
-// The best one, capped by the environment variable MINI_INFER_CPU_ISA.
-inline InstructionSet default_instruction_set() {
-  const char* cap = std::getenv("MINI_INFER_CPU_ISA");
-  if (cap == nullptr || *cap == '\0') {
-    return best_instruction_set();
-  }
-  for (auto set : {InstructionSet::kBaseline, InstructionSet::kAvx2, InstructionSet::kAvx512}) {
-    if (name_of(set) == cap) {
-      return std::min(set, best_instruction_set());
-    }
-  }
-  std::fprintf(stderr, "MINI_INFER_CPU_ISA=%s is ignored: use baseline, avx2 or avx512\n", cap);
-  return best_instruction_set();
-}
-
-// Set as the pack loads. A static in a function would hang a child that is forked during its first
-// use.
-inline InstructionSet instruction_set_in_use = default_instruction_set();
-
-// The one in use. Only tests assign to it: packed weights are not valid across a change.
-inline InstructionSet& active_instruction_set() {
-  return instruction_set_in_use;
-}
-
-// A copy is null when the compiler's flags leave its instruction set out.
+// A copy is null when the compiler's flags leave its instruction set out. Arm has only the first.
 template <typename Function>
 Function* choose_copy(Function* baseline, Function* avx2, Function* avx512) {
   const InstructionSet active = active_instruction_set();

@@ -65,7 +65,7 @@ class Layer : public sdk::CPUPlugin<Layer, LayerParam> {
     if (quantized_) {
       // The choice reads every weight, so it is kept as they are.
       const std::string name =
-          sdk::concat("encoding.", instruction_set, is_native(Encoding::kByteQuads) ? ".vnni" : "",
+          sdk::concat("encoding.", instruction_set, is_native(Encoding::kByteQuads) ? ".quads" : "",
                       is_native(Encoding::kByteTiles) ? ".amx" : "");
       encoding_ = *setup.pack<Encoding>(MI_WHOLE_NODE, name, 1, [&](Encoding* chosen) {
         *chosen = integer_encoding_for(shape_of(setup), weights_of(setup), parallel_of(setup));

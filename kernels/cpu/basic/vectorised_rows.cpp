@@ -183,7 +183,7 @@ RowFunction activation_row(ElementOp op) {
 
 RowFunction half_conversion_row([[maybe_unused]] bool widens) {
   // Without an instruction for it, Highway gets infinities and rounding wrong.
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64
   return widens ? convert_halves<float, hwy::float16_t> : convert_halves<hwy::float16_t, float>;
 #else
   return nullptr;

@@ -15,9 +15,9 @@ namespace mini_infer::cpu {
 enum class Encoding {
   // Bytes less their zero points. It holds any weights.
   kInt16Pairs,
-  // Unsigned inputs and signed weights, for VNNI. The weights' zero points must be 0.
+  // Bytes, for VNNI and for Arm's SDOT. The weights are signed, and their zero points must be 0.
   kByteQuads,
-  // The same without VNNI, where each pair of products is first summed in 16 bits, with saturation.
+  // The same for AVX2, where each pair of products is first summed in 16 bits, with saturation.
   // The few weights that could cause that are reduced, and their excess is added separately.
   kLimitedByteQuads,
   kBFloat16Pairs,
@@ -44,13 +44,22 @@ constexpr int64_t elements_per_word(Encoding encoding) {
   return kWordBytes / element_bytes(encoding);
 }
 
+// x86 multiplies unsigned inputs by the signed weights. SDOT wants both signed.
+constexpr bool has_signed_inputs([[maybe_unused]] Encoding encoding) {
+#if defined(__aarch64__)
+  return encoding == Encoding::kByteQuads;
+#else
+  return false;
+#endif
+}
+
 // Rounds half to even.
 inline uint16_t to_bfloat16(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   return std::isnan(value) ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
 
-// Whether the processor has an instruction for it. The baseline runs the integer ones, slowly.
+// Whether the processor has an instruction for it. The baseline runs x86's integer ones, slowly.
 bool is_native(Encoding encoding);
 
 // Whether kBFloat16Pairs is worth using. Intel's instruction for it is no faster than two of

@@ -1,4 +1,4 @@
-// Multiplies packed codes by rows that are rounded to bytes, with x86's dot products.
+// Multiplies packed codes by rows that are rounded to bytes, with dot products.
 //
 // The depth is cut into spans of one or two chunks. A span's sum is exact in integers, and is then
 // scaled and added in floats. Every kernel does that in the same order, so a row's result does not
@@ -11,6 +11,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/narrow/packed_bytes.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/narrow/dot_products-inl.h"
 #include "kernels/cpu/narrow/packed_stripes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -82,8 +83,6 @@ void round_in_spans(const PackedFormat& format, const PackedProduct& product, Ra
   }
 }
 
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-
 // As a float, because AMD's integer broadcast takes a turn on an arithmetic unit.
 HWY_INLINE Integers broadcast_word(const int8_t* bytes) {
   float word = 0;
@@ -91,38 +90,9 @@ HWY_INLINE Integers broadcast_word(const int8_t* bytes) {
   return hn::BitCast(kIntegers, splat(word));
 }
 
-// Assembly needs no Highway target for each extension. It is volatile so that the compiler keeps
-// the sums interleaved: one after another, each would wait on itself.
-HWY_INLINE Integers add_quad_products(Integers sums, Words codes, Integers steps) {
-  if constexpr (HWY_TARGET == HWY_AVX3) {
-    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(codes.raw), "v"(steps.raw));
-  } else {
-    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(codes.raw), "x"(steps.raw));
-  }
-  return sums;
-}
-
-// These sums have 16 bits, which a span of 4-bit codes cannot overflow.
-HWY_INLINE Integers pair_products(Words codes, Integers steps) {
-  Integers products;
-  asm volatile("vpmaddubsw %2, %1, %0" : "=v"(products.raw) : "v"(codes.raw), "v"(steps.raw));
-  return products;
-}
-
-HWY_INLINE Integers add_pairs(Integers pairs, Integers more) {
-  asm volatile("vpaddw %1, %0, %0" : "+v"(pairs.raw) : "v"(more.raw));
-  return pairs;
-}
-
-HWY_INLINE Integers widen_pairs(Integers pairs, int16_t factor) {
-  const auto factors = hn::Set(hn::Repartition<int16_t, Floats>(), factor);
-  asm volatile("vpmaddwd %1, %0, %0" : "+v"(pairs.raw) : "vm"(factors.raw));
-  return pairs;
-}
-
 // Some stripes, which are `step` apart, by some rows. In place of stripes that the range lacks, it
 // repeats the first, and does not write them.
-template <int kBits, bool kHasVnni, int kDepth, int kStripes, int kRows>
+template <int kBits, typename CodeSums, int kDepth, int kStripes, int kRows>
 class RoundedTile {
  public:
   static void multiply(const PackedFormat& format, const PackedProduct& product, int64_t first_row,
@@ -174,8 +144,10 @@ class RoundedTile {
   static constexpr int kQuadsPerWord = 8 / kBits;
   static constexpr int64_t kSpanWords = kDepth * kBits / 32 * kLanes;
 
-  // Without VNNI, products of two bytes could saturate. So an 8-bit code goes in two halves.
-  static constexpr int kPartBits = kHasVnni ? kBits : std::min(kBits, 4);
+  static constexpr int kPartBits = std::min(kBits, CodeSums::kWidestCode);
+
+  // Codes that fill a signed byte are lowered by 128, and their zero points with them.
+  static constexpr bool kLowersCodes = CodeSums::kHasSignedCodes && kPartBits == 8;
 
   // A span with its header. The processor's own prefetcher stops at the end of each page.
   static HWY_INLINE void prefetch(const uint32_t* words, Offsets offsets) {
@@ -215,6 +187,9 @@ class RoundedTile {
             hn::LoadU(kWords, words + offsets[stripe] + quad / kQuadsPerWord * kLanes);
         codes[stripe] =
             hn::And(hn::ShiftRightSame(word, quad % kQuadsPerWord * kBits + shift), mask);
+        if constexpr (kLowersCodes) {
+          codes[stripe] = hn::Xor(codes[stripe], hn::Set(kWords, 0x80808080U));
+        }
       }
 
       HWY_UNROLL(4)
@@ -223,21 +198,14 @@ class RoundedTile {
         HWY_UNROLL(4)
         for (int stripe = 0; stripe < kStripes; ++stripe) {
           Integers& sum = sums[stripe * kRows + row];
-          if constexpr (kHasVnni) {
-            sum = add_quad_products(sum, codes[stripe], steps);
-          } else {
-            const Integers pairs = pair_products(codes[stripe], steps);
-            sum = quad == 0 ? pairs : add_pairs(sum, pairs);
-          }
+          sum = CodeSums::add(sum, codes[stripe], steps, quad == 0);
         }
       }
     }
 
-    if constexpr (!kHasVnni) {
-      HWY_UNROLL(8)
-      for (int i = 0; i < kSums; ++i) {
-        sums[i] = widen_pairs(sums[i], static_cast<int16_t>(1 << shift));
-      }
+    HWY_UNROLL(8)
+    for (int i = 0; i < kSums; ++i) {
+      sums[i] = CodeSums::finish(sums[i], shift);
     }
   }
 
@@ -246,7 +214,8 @@ class RoundedTile {
                                     const Integers (&sums)[kSums], Vector (&totals)[kSums]) {
     HWY_UNROLL(4)
     for (int stripe = 0; stripe < kStripes; ++stripe) {
-      const auto [scale, zero_point] = headers.read(header + offsets[stripe]);
+      const auto [scale, stored] = headers.read(header + offsets[stripe]);
+      const Vector zero_point = kLowersCodes ? hn::Sub(stored, splat(128)) : stored;
       HWY_UNROLL(4)
       for (int row = 0; row < kRows; ++row) {
         const int i = stripe * kRows + row;
@@ -258,7 +227,7 @@ class RoundedTile {
   }
 };
 
-template <int kBits, bool kHasVnni, int kDepth>
+template <int kBits, typename CodeSums, int kDepth>
 void multiply_tiles(const PackedFormat& format, const PackedProduct& product, Range rows,
                     Range stripes) {
   // A tile's stripes lie far apart, and the next tile goes on from each. A few long streams come
@@ -267,7 +236,7 @@ void multiply_tiles(const PackedFormat& format, const PackedProduct& product, Ra
     const int64_t step = divide_up(stripes.size(), kStripes);
     for (int64_t first = stripes.begin; first < stripes.begin + step; ++first) {
       for (int64_t row = own_rows.begin; row < own_rows.end; row += kRows) {
-        RoundedTile<kBits, kHasVnni, kDepth, kStripes, kRows>::multiply(format, product, row,
+        RoundedTile<kBits, CodeSums, kDepth, kStripes, kRows>::multiply(format, product, row,
                                                                         {first, stripes.end}, step);
       }
     }
@@ -278,35 +247,17 @@ void multiply_tiles(const PackedFormat& format, const PackedProduct& product, Ra
   cover.template operator()<kStripesTogether, 1>({split, rows.end});
 }
 
-template <int kBits, bool kHasVnni>
-void multiply_spans(const PackedFormat& format, const PackedProduct& product, Range rows,
-                    Range stripes) {
-  if (span_depth(format) > kChunkDepth) {
-    multiply_tiles<kBits, kHasVnni, 2 * kChunkDepth>(format, product, rows, stripes);
-  } else {
-    multiply_tiles<kBits, kHasVnni, kChunkDepth>(format, product, rows, stripes);
-  }
-}
-
 template <int kBits>
 void multiply_codes(const PackedFormat& format, const PackedProduct& product, Range rows,
                     Range stripes) {
-  if (is_native(Encoding::kByteQuads)) {
-    multiply_spans<kBits, true>(format, product, rows, stripes);
-  } else {
-    multiply_spans<kBits, false>(format, product, rows, stripes);
-  }
+  with_code_sums([&]<typename CodeSums>(CodeSums) HWY_ATTR {
+    if (span_depth(format) > kChunkDepth) {
+      multiply_tiles<kBits, CodeSums, 2 * kChunkDepth>(format, product, rows, stripes);
+    } else {
+      multiply_tiles<kBits, CodeSums, kChunkDepth>(format, product, rows, stripes);
+    }
+  });
 }
-
-#else
-
-template <int kBits>
-void multiply_codes(const PackedFormat& /*format*/, const PackedProduct& /*product*/,
-                    Range /*rows*/, Range /*stripes*/) {
-  std::abort();  // has_byte_products is false here.
-}
-
-#endif
 
 }  // namespace
 
@@ -338,7 +289,7 @@ HWY_AFTER_NAMESPACE();
 namespace mini_infer::cpu {
 
 bool has_byte_products() {
-  return is_native(Encoding::kLimitedByteQuads);
+  return is_native(Encoding::kByteQuads) || is_native(Encoding::kLimitedByteQuads);
 }
 
 int64_t rounded_bytes(const PackedFormat& format, int64_t rows) {

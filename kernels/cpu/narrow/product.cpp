@@ -17,7 +17,7 @@ constexpr int64_t kBandColumns = 64;
 constexpr int64_t kSumsBytes = kMaxBlockRows * kBandColumns * kWordBytes;
 
 bool can_read_in_place(const ConvShape& shape, Encoding encoding, bool signed_input) {
-  return element_bytes(encoding) == 1 && !signed_input &&
+  return element_bytes(encoding) == 1 && signed_input == has_signed_inputs(encoding) &&
          segment_length_of(shape) % elements_per_word(encoding) == 0;
 }
 
@@ -99,7 +99,10 @@ class NarrowProduct final : public NarrowLayer {
  private:
   // What stands for zero in the staged image. Only bytes keep their zero point.
   int32_t staged_zero(const NarrowInput& input) const {
-    return element_bytes(encoding_) == 1 ? input.quantization->unsigned_zero_point() : 0;
+    if (element_bytes(encoding_) > 1) {
+      return 0;
+    }
+    return input.quantization->unsigned_zero_point() - (has_signed_inputs(encoding_) ? 128 : 0);
   }
 
   void stage(const NarrowInput& input, std::byte* staged, const Parallel& parallel) const {

@@ -58,10 +58,9 @@ void encode_int16(const uint8_t* from, int64_t count, const Quantization& quanti
   }
 }
 
-void encode_unsigned(const uint8_t* from, int64_t count, const Quantization& quantization,
-                     uint8_t* to) {
+void encode_bytes(const uint8_t* from, int64_t count, bool flips_sign, uint8_t* to) {
   const hn::Repartition<uint8_t, Floats> bytes;
-  const auto sign_flip = hn::Set(bytes, quantization.sign_flip());
+  const auto sign_flip = hn::Set(bytes, flips_sign ? 0x80 : 0);
   for (int64_t i = 0; i < count; i += 4 * kLanes) {
     store_lanes(hn::Xor(load_lanes(bytes, from + i, count - i), sign_flip), bytes, to + i,
                 count - i);
@@ -156,8 +155,9 @@ void encode(Encoding encoding, const NarrowInput& input, Range elements, std::by
     const auto run = MINI_INFER_DISPATCH(encode_int16);
     run(from, elements.size(), *input.quantization, reinterpret_cast<int16_t*>(to));
   } else {
-    const auto run = MINI_INFER_DISPATCH(encode_unsigned);
-    run(from, elements.size(), *input.quantization, reinterpret_cast<uint8_t*>(to));
+    const bool flips_sign = input.quantization->is_signed != has_signed_inputs(encoding);
+    const auto run = MINI_INFER_DISPATCH(encode_bytes);
+    run(from, elements.size(), flips_sign, reinterpret_cast<uint8_t*>(to));
   }
 }
 

@@ -2,73 +2,17 @@
 
 #include <array>
 
-#include "kernels/cpu/narrow/matrix_unit.h"
 #include "kernels/cpu/tiles.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/narrow/strip.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/narrow/quantization-inl.h"
+#include "kernels/cpu/narrow/dot_products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace mini_infer::cpu::HWY_NAMESPACE {
 namespace {
-
-HWY_INLINE Integers add_int16_products(Integers sum, Integers a, Integers b) {
-  const hn::Repartition<int16_t, Floats> shorts;
-  Integers odd = hn::Zero(kIntegers);
-  const Integers even = hn::ReorderWidenMulAccumulate(
-      kIntegers, hn::BitCast(shorts, a), hn::BitCast(shorts, b), hn::Zero(kIntegers), odd);
-  return hn::Add(sum, hn::RearrangeToOddPlusEven(even, odd));
-}
-
-// The definition of each encoding's instruction.
-template <Encoding kEncoding>
-HWY_INLINE Integers add_products_portably(Integers sum, Integers a, Integers b) {
-  if constexpr (kEncoding == Encoding::kInt16Pairs) {
-    return add_int16_products(sum, a, b);
-  } else {
-    const hn::Repartition<int16_t, Floats> shorts;
-    const auto high_signed = [&](Integers x) HWY_ATTR {
-      return hn::BitCast(kIntegers, hn::ShiftRight<8>(hn::BitCast(shorts, x)));
-    };
-    const Integers low_bytes = hn::Set(kIntegers, 0x00FF00FF);
-    sum = add_int16_products(sum, hn::And(a, low_bytes), high_signed(hn::ShiftLeft<8>(b)));
-    return add_int16_products(sum, hn::And(hn::ShiftRight<8>(a), low_bytes), high_signed(b));
-  }
-}
-
-[[maybe_unused]] HWY_ALIGN constexpr auto kPairsOfOnes = [] {
-  std::array<int16_t, 2 * kLanes> ones{};
-  ones.fill(1);
-  return ones;
-}();
-
-// Assembly keeps the sums in their registers, and needs no Highway target for each extension.
-template <Encoding kEncoding>
-HWY_INLINE void add_products(Integers& sum, Integers a, Integers b) {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  if constexpr (kEncoding == Encoding::kInt16Pairs) {
-    Integers products;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-        : "+v"(sum.raw), "=&v"(products.raw)
-        : "v"(a.raw), "v"(b.raw));
-  } else if constexpr (kEncoding == Encoding::kLimitedByteQuads) {
-    // No register is left for the ones.
-    Integers products;
-    asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
-        : "+v"(sum.raw), "=&v"(products.raw)
-        : "v"(a.raw), "v"(b.raw), "m"(kPairsOfOnes));
-  } else if constexpr (HWY_TARGET == HWY_AVX3) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-  } else {
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
-  }
-#else
-  sum = add_products_portably<kEncoding>(sum, a, b);
-#endif
-}
 
 // Every loop over rows or vectors must be unrolled, or the sums would live in memory.
 template <Encoding kEncoding, int kRows, int kVectors>
@@ -189,35 +133,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace mini_infer::cpu {
-
-bool is_native(Encoding encoding) {
-  if (is_tiled(encoding)) {
-    return has_matrix_unit();
-  }
-#if defined(__x86_64__)
-  const InstructionSet active = active_instruction_set();
-  if (encoding == Encoding::kByteQuads) {
-    return active == InstructionSet::kAvx512
-               ? __builtin_cpu_supports("avx512vnni")
-               : active == InstructionSet::kAvx2 && __builtin_cpu_supports("avxvnni");
-  }
-  if (encoding == Encoding::kLimitedByteQuads) {
-    return active >= InstructionSet::kAvx2;
-  }
-  if (encoding == Encoding::kBFloat16Pairs) {
-    return active == InstructionSet::kAvx512 && __builtin_cpu_supports("avx512bf16");
-  }
-#endif
-  return encoding == Encoding::kInt16Pairs;
-}
-
-bool pairs_outrun_floats() {
-#if defined(__x86_64__)
-  return __builtin_cpu_is("amd");
-#else
-  return false;
-#endif
-}
 
 void multiply_narrow_strip(const NarrowStrip& strip) {
   MINI_INFER_DISPATCH(multiply_narrow_strip)(strip);

@@ -15,12 +15,17 @@ Buffer::Buffer(int64_t size) {
   const int64_t page = sysconf(_SC_PAGESIZE);
   const int64_t usable = round_up(size * static_cast<int64_t>(sizeof(float)), page);
   mapped_bytes_ = usable + page;
-  mapping_ = mmap(nullptr, mapped_bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping_ == MAP_FAILED || mprotect(mapping_, usable, PROT_READ | PROT_WRITE) != 0) {
+  mapping_ =
+      mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping_ == MAP_FAILED) {
     throw std::bad_alloc();
   }
+
   const std::size_t capacity = usable / sizeof(float);
   float* end = static_cast<float*>(mapping_) + capacity;
+  if (mprotect(end, page, PROT_NONE) != 0) {
+    throw std::bad_alloc();
+  }
   std::span<float>::operator=({end - size, end});
   std::fill(end - size, end, std::numeric_limits<float>::quiet_NaN());
 }

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "kernels/cpu/conv/convolution.h"
-#include "kernels/cpu/dispatch.h"
 #include "kernels/cpu/epilogue.h"
+#include "kernels/cpu/instruction_set.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/window.h"
 
@@ -54,11 +54,9 @@ class KernelTest : public testing::TestWithParam<InstructionSet> {
   int32_t threads_ = 1;
 };
 
-#define INSTANTIATE_FOR_INSTRUCTION_SETS(Suite)                                                   \
-  INSTANTIATE_TEST_SUITE_P(                                                                       \
-      , Suite,                                                                                    \
-      testing::Values(InstructionSet::kBaseline, InstructionSet::kAvx2, InstructionSet::kAvx512), \
-      [](const auto& test) { return std::string(name_of(test.param)); })
+#define INSTANTIATE_FOR_INSTRUCTION_SETS(Suite)                          \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(kInstructionSets), \
+                           [](const auto& test) { return std::string(name_of(test.param)); })
 
 // Fills in the output size, or returns false if not one window fits.
 bool fit_output(WindowAxis& axis);

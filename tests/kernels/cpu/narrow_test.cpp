@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "kernels/cpu/narrow/weights.h"
@@ -185,7 +186,7 @@ class NarrowTest : public KernelTest {
 
   void check_products(Encoding encoding) {
     if (!can_run(encoding)) {
-      GTEST_SKIP() << "this processor lacks VNNI";
+      GTEST_SKIP() << "no instruction for this encoding";
     }
     for (int round = 0; round < 100; ++round) {
       SCOPED_TRACE(round);
@@ -198,7 +199,8 @@ class NarrowTest : public KernelTest {
   }
 
   static bool can_run(Encoding encoding) {
-    return is_native(encoding) || GetParam() == InstructionSet::kBaseline;
+    return is_native(encoding) ||
+           (GetParam() == InstructionSet::kBaseline && !has_signed_inputs(encoding));
   }
 };
 
@@ -276,6 +278,22 @@ TEST_P(NarrowTest, QuantizeRoundsHalfToEvenAndSaturates) {
     dequantize(result.bytes.begin(), count, quantization, result.real.data(), random_pool());
     EXPECT_TRUE(matches(result.real, expected));
   }
+}
+
+TEST_P(NarrowTest, QuantizeGivesNanTheLowestByte) {
+  const std::vector<float> values = {NAN, -NAN, std::numeric_limits<float>::signaling_NaN(),
+                                     -INFINITY, INFINITY};
+  std::vector<int8_t> bytes(values.size());
+  quantize(values.data(), std::ssize(values), {1, 3, true}, bytes.data());
+  EXPECT_EQ(bytes, (std::vector<int8_t>{-128, -128, -128, -128, 127}));
+}
+
+TEST_P(NarrowTest, TheDotProductIsChosenWhereThereIsOne) {
+  const int8_t weights[] = {127, 127, -128, -128};
+  const Encoding chosen =
+      integer_encoding_for(linear_shape(1, 4, 1), {weights, false, {{1, 0, true}}}, {});
+  const bool has_one = GetParam() == InstructionSet::kDotProduct || is_native(Encoding::kByteQuads);
+  EXPECT_EQ(chosen, has_one ? Encoding::kByteQuads : Encoding::kInt16Pairs);
 }
 
 TEST_P(NarrowTest, LookUp) {

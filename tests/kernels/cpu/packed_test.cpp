@@ -79,7 +79,10 @@ class PackedTest : public KernelTest {
     float step = 1;
     for (int64_t index = 0; index < std::ssize(input); ++index) {
       const bool starts_block = index % format.depth % format.block_size == 0;
-      step = starts_block ? std::ldexp(coin() ? 1.0F : -1.0F, between(-9, -5)) : step;
+      if (starts_block) {
+        step = std::ldexp(1.0F, between(-9, -5));
+        step = coin() ? step : -step;
+      }
       input[index] =
           step * static_cast<float>(starts_block || is_extreme ? 127 : between(-127, 127));
     }
@@ -126,6 +129,23 @@ TEST_P(PackedTest, RandomFormatsAndRows) {
     }
     ASSERT_TRUE(matches(output, expected, 5e-6)) << "round " << round;
   }
+}
+
+// Beside 127, a quarter rounds to nothing. So the result shows which kernel ran.
+TEST_P(PackedTest, TheInputIsRoundedWhereverThereAreProductsOfBytes) {
+  const PackedFormat format{.depth = kChunkDepth, .columns = 1};
+  const std::vector<uint8_t> ones(kChunkDepth / 2, 0x99);
+  const float scale = 1;
+  std::vector<uint32_t> words(format.size());
+  pack_codes(format, {ones.data(), std::ssize(ones), &scale}, words.data(), {});
+
+  std::vector<float> input(kChunkDepth, 0.25F);
+  input[0] = 127;
+  float output = 0;
+  std::vector<std::byte> workspace(packed_workspace_bytes(format, 1, true, 1));
+  multiply_packed(format, {input.data(), 1, words.data(), nullptr, &output, workspace.data(), true},
+                  {});
+  EXPECT_EQ(output, GetParam() == InstructionSet::kBaseline ? 130.75F : 127);
 }
 
 INSTANTIATE_FOR_INSTRUCTION_SETS(PackedTest);
