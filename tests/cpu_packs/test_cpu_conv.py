@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import check, cli, inspect, make_model, node, randn, run
+from support import INSTRUCTION_SETS, check, cli, inspect, make_model, node, randn, run
 
 # The input's shape, the weights' shape and the fields.
 CONVOLUTIONS = {
@@ -92,7 +92,7 @@ def test_one_context_runs_a_fused_block_at_many_sizes(kernel, group, activation)
     check(residual_block(36, kernel, group, activation), sets, peer="ort")
 
 
-@pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512"])
+@pytest.mark.parametrize("isa", INSTRUCTION_SETS)
 def test_the_instruction_set_can_be_capped(isa, monkeypatch):
     monkeypatch.setenv("MINI_INFER_CPU_ISA", isa)
     check(residual_block(40, 3), {"x": randn(1, 40, 15, 16)}, peer="ort")

@@ -5,7 +5,16 @@ import math
 
 import numpy as np
 import pytest
-from support import check, expected_outputs, make_model, node, operators, randn, refusal
+from support import (
+    INSTRUCTION_SETS,
+    check,
+    expected_outputs,
+    make_model,
+    node,
+    operators,
+    randn,
+    refusal,
+)
 
 LEVELS = np.int32([[7, 5], [4, 3], [1, 2]])
 STARTS = np.int32([0, 35, 47])
@@ -50,7 +59,7 @@ def test_deformable_attention(target, domain, op, head_size):
     check(model, inputs, expected={"y": answer}, **target)
 
 
-@pytest.mark.parametrize("isa", ["baseline", "avx2"])
+@pytest.mark.parametrize("isa", INSTRUCTION_SETS)
 def test_deformable_attention_on_each_instruction_set(isa):
     inputs = attention_inputs(19)
     model = make_model(node("MultiscaleDeformableAttnPlugin_TRT", list(inputs), "y"), inputs)

@@ -12,7 +12,7 @@ from one_node import (
     run_model,
     sample,
 )
-from support import assert_close, ints, make_model, node, randn, run
+from support import INSTRUCTION_SETS, assert_close, ints, make_model, node, randn, run
 
 erf = np.vectorize(math.erf)
 
@@ -125,7 +125,7 @@ def test_a_cast_to_float16_and_back_rounds():
     np.testing.assert_array_equal(run_model(model, {"x": x})["y"], [1, 2048, np.inf, 2.0**-23])
 
 
-@pytest.mark.parametrize("isa", ["avx512", "avx2", "baseline"])
+@pytest.mark.parametrize("isa", INSTRUCTION_SETS)
 def test_every_float16_and_every_tie_converts_as_in_numpy(isa, monkeypatch):
     monkeypatch.setenv("MINI_INFER_CPU_ISA", isa)
     halves = np.arange(2**16 - 1, dtype=np.uint16).view(np.float16)

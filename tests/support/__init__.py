@@ -7,7 +7,14 @@ Keyword settings are the config's keys, such as `device`, `precision`, `optimize
 """
 
 from support.compare import TOLERANCES, assert_close, check, expected_outputs, relative_error
-from support.devices import CPU_TARGETS, CUDA_TARGETS, TARGETS, has_gpu, needs_gpu
+from support.devices import (
+    CPU_TARGETS,
+    CUDA_TARGETS,
+    INSTRUCTION_SETS,
+    TARGETS,
+    has_gpu,
+    needs_gpu,
+)
 from support.engine import (
     PACK_DIR,
     PREFIX,
@@ -27,6 +34,7 @@ from support.sanitizers import PRELOAD, SANITIZER, measures_memory
 __all__ = [
     "CPU_TARGETS",
     "CUDA_TARGETS",
+    "INSTRUCTION_SETS",
     "PACK_DIR",
     "PREFIX",
     "PRELOAD",

@@ -1,6 +1,7 @@
 """Devices and precisions to parametrise over. Each is a dict of settings."""
 
 import functools
+import platform
 import shutil
 import subprocess
 
@@ -15,6 +16,11 @@ def has_gpu():
 
 
 needs_gpu = pytest.mark.gpu
+
+_IS_ARM = platform.machine() == "aarch64"
+
+# The values of MINI_INFER_CPU_ISA.
+INSTRUCTION_SETS = ["baseline", "dotprod"] if _IS_ARM else ["baseline", "avx2", "avx512"]
 
 CPU_TARGETS = [pytest.param({"device": "cpu", "precision": "fp32"}, id="cpu")]
 

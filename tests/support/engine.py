@@ -16,10 +16,13 @@ ROOT = Path(__file__).resolve().parents[2]
 PREFIX = Path(os.environ.get("MINI_INFER_PREFIX", ROOT / "build/release")).resolve()
 PACK_DIR = PREFIX / "lib/mini_infer/packs"
 
+# What runs a build for another architecture.
+_EMULATOR = os.environ.get("MINI_INFER_EMULATOR", "").split()
+
 
 def cli(*arguments, status=0, prefix=PREFIX, cwd=None, env=None, **settings):
     """Runs a command, asserts its exit status, and returns the CompletedProcess."""
-    command = [str(prefix / "bin/mini-infer"), *map(str, arguments)]
+    command = [*_EMULATOR, str(prefix / "bin/mini-infer"), *map(str, arguments)]
     for key, value in settings.items():
         command += ["--set", f"{key}={json.dumps(value, default=str)}"]
 
