@@ -1,4 +1,4 @@
-# The toolchain file of scripts/wheel, which has made these two folders.
+# The toolchain file of scripts/wheel, which has made the toolchain and the libraries.
 cmake_path(SET work NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../build/wheel)
 set(tools ${work}/toolchain/bin/x86_64-conda-linux-gnu)
 set(libraries ${work}/libraries/usr)

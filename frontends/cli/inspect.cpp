@@ -8,11 +8,14 @@
 namespace mini_infer::cli {
 namespace {
 
+// Also those that packs are made for, so that a back end which did not load is explained.
 std::set<std::string> device_types(const std::vector<PackInfo>& packs) {
   std::set<std::string> types = {"cpu"};
   for (const PackInfo& pack : packs) {
     types.insert(pack.backends.begin(), pack.backends.end());
+    types.insert(pack.device);
   }
+  types.erase("");
   return types;
 }
 

@@ -91,6 +91,14 @@ print(*mini_infer.InferenceSession("{system.folder}/scale.onnx").run(None, {{"x"
     assert printed == "3.0 6.0\n"
 
 
+def test_without_the_extra_it_names_what_cuda_lacks(system):
+    if not any(system.folder.rglob("cuda_backend.so")):
+        pytest.skip("the wheels were built without CUDA")
+
+    report = system.run("mini-infer", "packs").partition("Device cuda")[2]
+    assert re.search(r"libcu\w+\.so\.13: cannot open", report)
+
+
 def test_it_uses_the_systems_cpp_library(system):
     program = 'import mini_infer; print(open("/proc/self/maps").read())'
     assert set(re.findall(r"\S*libstdc\+\+\S*", system.python(program))) == {
