@@ -1,6 +1,8 @@
 // Between the product of queries and keys and the softmax, a model may scale its scores, add biases
 // and masks, hide some with Where, and reshape them, in any order. This gathers all that into the
 // one form that fused attention takes:  Where(hidden, number, product * scale) + mask.
+#include <span>
+
 #include "mini_infer/sdk/builder.h"
 #include "plugin_packs/common/fusion/attention_rewrites.h"
 #include "plugin_packs/common/onnx/patterns.h"
