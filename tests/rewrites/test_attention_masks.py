@@ -167,6 +167,16 @@ def test_a_mask_on_scores_of_another_shape(how):
     g.check(attend(g, change, 5, 7), has=["FusedAttention"], lacks=STEPS_OF_ATTENTION)
 
 
+@pytest.mark.parametrize(("view", "fuses"), [([2, HEADS, 5, 7], True), ([2, HEADS, 7, 5], False)])
+def test_a_softmax_in_another_shape_must_keep_the_rows(view, fuses):
+    """DeBERTa's products have the heads in their batch, and its softmax does not."""
+    g = Graph()
+    query, key, value = g.input(6, 5, SIZE), g.input(6, SIZE, 7), g.input(6, 7, SIZE)
+    scores = g.Reshape(g.Add(g.MatMul(query, key), g.input(6, 5, 7)), view)
+    weights = g.Softmax(g.Where(flags(g, 2, 1, *view[2:]), LOWEST, scores), axis=-1)
+    assert ("FusedAttention" in g.check(g.MatMul(g.Reshape(weights, [6, 5, 7]), value))) == fuses
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_the_forms_on_the_gpu(form, cuda_target):
     g = Graph()
@@ -187,7 +197,8 @@ def test_attention_in_einsum():
     g.check(y, plan=["FusedLinear", "FusedAttention", "FusedLinear"])
 
 
-def test_the_parts_of_a_node_that_was_spelled_out_fuse():
+@pytest.mark.parametrize("key_heads", [HEADS, 1])
+def test_the_parts_of_a_node_that_was_spelled_out_fuse(key_heads):
     g = Graph(opset=23)
-    heads = [g.input("batch", HEADS, "seq", SIZE) for _ in range(3)]
+    heads = [g.input("batch", count, "seq", SIZE) for count in (HEADS, key_heads, key_heads)]
     g.check(g.Attention(*heads, is_causal=1), has=["FusedAttention"], lacks=STEPS_OF_ATTENTION)

@@ -5,6 +5,7 @@
 
 #include "mini_infer/sdk/builder.h"
 #include "plugin_packs/common/fusion/attention_rewrites.h"
+#include "plugin_packs/common/onnx/normalization.h"
 #include "plugin_packs/common/onnx/patterns.h"
 
 namespace mini_infer::fusion {
@@ -72,6 +73,16 @@ bool is_gathered(std::span<const ScoreStep> steps) {
     }
   }
   return steps.empty();
+}
+
+// Some models take the softmax of reshaped scores, and give the weights the product's shape again.
+Value weights_in_shape(Node softmax, const Shape& shape) {
+  const Value weights = softmax.output();
+  const Node reader = weights.sole_consumer();
+  const bool keeps_rows = is_reshape(reader) && same_shape(reader.output().shape(), shape) &&
+                          !shape.empty() && softmax_axes(softmax).first == weights.rank() - 1 &&
+                          weights.dim(-1).is(shape.back());
+  return keeps_rows ? reader.output() : Value();
 }
 
 class ScoreTerms {
@@ -179,17 +190,32 @@ std::optional<Hiding> match_hiding(Value value) {
 
 void gather_score_terms(const Target& /*target*/, Node softmax, Patch& patch) {
   const Value logits = before_widening(softmax.input(0));
-  const auto steps = steps_from_product(logits, kMostScoreSteps);
+  auto steps = steps_from_product(logits, kMostScoreSteps);
 
   // A number of float64 would lose digits here.
-  if (!steps || is_gathered(*steps) || logits.dtype() == DataType::kFloat64 ||
-      !same_shape(steps->front().before.shape(), logits.shape())) {
+  if (!steps || is_gathered(*steps) || logits.dtype() == DataType::kFloat64) {
     return;
   }
 
+  const Value product = steps->front().before;
+  Value weights;
+  if (!same_shape(product.shape(), logits.shape())) {
+    weights = weights_in_shape(softmax, product.shape());
+    if (!weights || weights.dtype() != logits.dtype()) {
+      return;
+    }
+    steps->push_back({StepKind::kReshape, logits, weights});
+  }
+
   ScoreTerms terms(patch);
-  if (std::ranges::all_of(*steps, [&](const ScoreStep& step) { return terms.take(step); })) {
-    patch.replace(logits, terms.apply_to(steps->front().before));
+  if (!std::ranges::all_of(*steps, [&](const ScoreStep& step) { return terms.take(step); })) {
+    return;
+  }
+  const Value gathered = terms.apply_to(product);
+  if (weights) {
+    patch.replace(weights, Builder(patch).op("Softmax", {gathered}));
+  } else {
+    patch.replace(logits, gathered);
   }
 }
 
