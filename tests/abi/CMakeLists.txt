@@ -47,7 +47,9 @@ function(test_examples_against version headers exclusion)
       LIBRARY_OUTPUT_DIRECTORY ${root}/${example})
   endforeach()
 
-  foreach(module examples quantized replacing_conv toy_device)
+  set(modules examples quantized replacing_conv stateful toy_device)
+  list(FILTER modules EXCLUDE REGEX ${exclusion})
+  foreach(module ${modules})
     add_python_test(abi/${version}/${module} packs/test_${module}.py
       OPTIONS -k "not ${exclusion}"
       ENVIRONMENT MINI_INFER_EXAMPLE_PACKS=${root})
@@ -56,7 +58,15 @@ endfunction()
 
 # The exclusion names the examples and tests to leave out, such as those that need a later version.
 test_examples_against(v1 ${CMAKE_CURRENT_SOURCE_DIR}/v1/include stateful)
+test_examples_against(v1.1 ${CMAKE_CURRENT_SOURCE_DIR}/v1.1/include cuda)
 test_examples_against(later ${later} cuda)
+
+# This example was compiled for release 1.1, with the wheels' toolchain, and is never compiled again.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_python_test(abi/v1.1/compiled packs/test_stateful.py
+    OPTIONS -m "not gpu"
+    ENVIRONMENT MINI_INFER_EXAMPLE_PACKS=${CMAKE_CURRENT_SOURCE_DIR}/v1.1/packs)
+endif()
 
 # The other direction: a later host's core runs the host's tests on today's packs.
 find_package(fmt REQUIRED)

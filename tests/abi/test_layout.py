@@ -1,4 +1,4 @@
-"""All that version 1 of the ABI declares is still there, in the same place, of the same type."""
+"""All that a released ABI declares is still there, in the same place, of the same type."""
 
 import re
 import shutil
@@ -67,11 +67,13 @@ def breaks(old, new):
     ]
 
 
-def test_nothing_of_version_1_has_changed(facts):
-    frozen = facts(FROZEN, FROZEN)
+@pytest.mark.parametrize("release", ["v1", "v1.1"])
+def test_nothing_of_a_release_has_changed(facts, release):
+    headers = ROOT / "tests/abi" / release / "include"
+    frozen = facts(headers, headers)
     assert frozen["mi_tensor.dims"] == "16 8 PKl"
     assert frozen["MI_EXT_WEIGHTS"] == "mini_infer.weights"
-    assert breaks(frozen, facts(FROZEN, CURRENT)) == []
+    assert breaks(frozen, facts(headers, CURRENT)) == []
 
 
 def test_no_struct_ends_in_padding(facts):
