@@ -6,7 +6,6 @@ waits for a line before it is timed. So many can compile at once, while they tak
 
 import argparse
 import importlib.util
-import itertools
 import json
 import statistics
 import sys
@@ -16,6 +15,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import gpu_peer_layers
 import model_zoo
 import numpy as np
 import onnx
@@ -41,27 +41,6 @@ def load_lenet() -> torch.nn.Module:
     return model.eval()
 
 
-def attend_without_mask(model: Any) -> None:
-    """While it is compiled, Transformers gives even an image a mask, which hides nothing but rules
-    out flash attention. It makes none for an attention function of the user's own."""
-    from transformers import AttentionInterface
-    from transformers.integrations.sdpa_attention import sdpa_attention_forward
-
-    AttentionInterface.register("unmasked", sdpa_attention_forward)
-    model.set_attn_implementation("unmasked")
-
-
-def fold_norms_into_transposed_convolutions(model: torch.nn.Module) -> None:
-    """With freezing, PyTorch 2.11's compiler folds this pair itself, and the answer is wrong."""
-    for layers in [each for each in model.modules() if isinstance(each, torch.nn.Sequential)]:
-        for index, (first, second) in enumerate(itertools.pairwise(list(layers))):
-            if isinstance(first, torch.nn.ConvTranspose2d) and isinstance(
-                second, torch.nn.BatchNorm2d
-            ):
-                layers[index] = torch.nn.utils.fuse_conv_bn_eval(first, second, transpose=True)
-                layers[index + 1] = torch.nn.Identity()
-
-
 def load_case(args: argparse.Namespace) -> tuple[torch.nn.Module, dict[str, model_zoo.Array]]:
     if args.model == "lenet5":
         images = np.random.default_rng(0).standard_normal((args.batch, 1, 28, 28), np.float32)
@@ -69,7 +48,7 @@ def load_case(args: argparse.Namespace) -> tuple[torch.nn.Module, dict[str, mode
     variant = model_zoo.Variant(args.model, pretrained=not args.random_weights)
     model = model_zoo.build(variant)
     if args.model == "vit_b16":
-        attend_without_mask(model.model)
+        gpu_peer_layers.attend_without_mask(model.model)
     return model, model_zoo.sample_inputs(args.model, args.batch)
 
 
@@ -153,7 +132,8 @@ def main() -> None:
     torch.cuda.empty_cache()
 
     allow_tf32(args.precision == "tf32")
-    fold_norms_into_transposed_convolutions(model)
+    gpu_peer_layers.fold_norms(model)
+    gpu_peer_layers.replace_slow_layers(model)
     torch.backends.cudnn.benchmark = True
     torch._inductor.config.freezing = True
     torch._inductor.config.freezing_discard_parameters = True

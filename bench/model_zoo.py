@@ -81,7 +81,8 @@ class Variant:
 
 def wide_variant(model: str, batch: int) -> Variant:
     """A model of the wide set has fixed sizes, random weights and an exporter of its own."""
-    return Variant(model, wide_set.ARCHITECTURES[model].exporter, pretrained=False, batch=batch)
+    entry = wide_set.ARCHITECTURES[model]
+    return Variant(model, entry.exporter, pretrained=False, batch=batch, attention=entry.attention)
 
 
 class TextEncoder(nn.Module):
@@ -170,6 +171,8 @@ def build(variant: Variant) -> nn.Module:
     is_wide = variant.model in wide_set.ARCHITECTURES
     if is_wide:
         model = getattr(importlib.import_module("wide_networks"), variant.model)()
+        if variant.attention != Variant.attention:
+            model.model.set_attn_implementation(variant.attention)
     else:
         model = build_transformer(variant) if variant.is_transformer else build_with_timm(variant)
     if is_wide or not variant.pretrained:
@@ -223,9 +226,13 @@ def write_onnx(model: nn.Module, variant: Variant, path: Path) -> None:
     elif variant.dynamic:
         options["dynamic_axes"] = dict.fromkeys([*inputs, output], axes)
 
+    # Tracing runs the model, which takes minutes on a CPU for a large batch.
+    traces_on_gpu = variant.exporter == "torchscript" and torch.cuda.is_available()
+    device = "cuda" if traces_on_gpu else "cpu"
+
     torch.onnx.export(
-        model,
-        tuple(map(torch.from_numpy, inputs.values())),
+        model.to(device).requires_grad_(False),
+        tuple(torch.from_numpy(array).to(device) for array in inputs.values()),
         path,
         input_names=list(inputs),
         output_names=[output],
@@ -235,6 +242,7 @@ def write_onnx(model: nn.Module, variant: Variant, path: Path) -> None:
         verbose=False,
         **options,
     )
+    model.cpu()
 
 
 def require_same_answer(path: Path, inputs: Mapping[str, Array], pytorch_answer: Array) -> None:

@@ -16,10 +16,11 @@ class Architecture:
 
     inputs: Shapes  # without the batch
     exporter: str
+    attention: str = "sdpa"  # in the export. PyTorch as a peer always has the fused one.
 
 
-def takes(*shape: int, exporter: str = "torchscript") -> Architecture:
-    return Architecture({"input": shape}, exporter)
+def takes(*shape: int, exporter: str = "torchscript", attention: str = "sdpa") -> Architecture:
+    return Architecture({"input": shape}, exporter, attention)
 
 
 TEXT = Architecture({"input_ids": (128,), "attention_mask": (128,)}, "dynamo")
@@ -50,7 +51,8 @@ FAMILIES = {
     "speech": {
         "wav2vec2": takes(32000, exporter="dynamo"),
         "hifigan": takes(64, 80),
-        "conformer": takes(32000, exporter="dynamo"),
+        # PyTorch 2.11's exporter fails on its fused attention.
+        "conformer": takes(32000, exporter="dynamo", attention="eager"),
     },
     "video": {
         "r2plus1d_18": takes(3, 8, 112, 112),
