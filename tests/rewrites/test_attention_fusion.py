@@ -168,6 +168,44 @@ def test_scaled_values_keep_their_scale():
     g.check(eager_attention(g, query, key, g.Mul(value, 3.0)), has=["FusedAttention", "Mul"])
 
 
+def stack_heads(g, x):
+    shape = g.Concat([-1], g.Shape(x, start=1, end=2), [SIZE], axis=0)
+    return g.Reshape(split_heads(g, x, SIZE), shape)
+
+
+def stacked_attention(g, x, mask_shape=None, change_keys=lambda keys: keys, perm=(0, 2, 1, 3)):
+    query, key, value = (stack_heads(g, linear(g, x, WIDTH, WIDTH)) for _ in range(3))
+    mask = mask_shape and g.input(*mask_shape)
+    y = eager_attention(g, query, g.Transpose(change_keys(key), perm=[0, 2, 1]), value, mask)
+    heads = g.Reshape(y, g.Concat([-1, HEADS], g.Shape(y, start=1), axis=0))
+    return g.Reshape(g.Transpose(heads, perm=perm), g.Shape(x))
+
+
+@pytest.mark.parametrize("dims", [("batch", "seq"), (2, 3), (1, 5), (5, 1), (1, 1)])
+def test_heads_that_are_stacked_in_the_batch_are_read_in_place(dims):
+    g = Graph()
+    g.check(stacked_attention(g, g.input(*dims, WIDTH)), plan=["FusedLinear", "FusedAttention"])
+
+
+@pytest.mark.parametrize("shape", [(2 * HEADS, 5, 5), (2 * HEADS, 1, 5), (1, 5, 5), (5, 1)])
+def test_stacked_heads_keep_their_masks(shape):
+    g = Graph()
+    y = stacked_attention(g, g.input(2, 5, WIDTH), shape)
+    g.check(y, has=["FusedAttention"], lacks=["Transpose"])
+
+
+def test_stacked_keys_that_are_computed_apart_are_gathered():
+    g = Graph()
+    y = stacked_attention(g, g.input(2, 5, WIDTH), change_keys=lambda keys: g.Softmax(keys, axis=0))
+    g.check(y, has=["FusedAttention"])
+
+
+@pytest.mark.parametrize("perm", [(0, 1, 2, 3), (1, 2, 0, 3), (2, 0, 1, 3), (0, 2, 3, 1)])
+def test_stacked_heads_that_are_merged_in_another_order(perm):
+    g = Graph()
+    g.check(stacked_attention(g, g.input(3, 3, WIDTH), perm=perm), has=["FusedAttention"])
+
+
 def test_single_head_of_rank_3():
     g = Graph()
     query, key = g.input("batch", "seq", SIZE), g.input("batch", "keys", SIZE)
