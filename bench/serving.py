@@ -129,10 +129,8 @@ def contestants(args: argparse.Namespace) -> dict[str, Any]:
         servers["ONNX Runtime, four processes"] = peer(4, cores // 4, 1)
     if args.device == "cuda":
         for processes in (2, 4):
-            servers[f"Mini-Infer, {processes} processes"] = serving(
-                under_uvicorn("serving_workers", processes),
-                OUR_DEVICE=args.device,
-                OUR_PRECISION=args.precision,
+            servers[f"Mini-Infer, {processes} workers"] = serving(
+                [*ours, "--workers", str(processes)]
             )
     return servers
 

@@ -81,4 +81,5 @@ def create_app(
         lifespan=lifespan,
     )
     app.router.redirect_slashes = False
+    app.state.metrics = service.metrics
     return app

@@ -2,51 +2,19 @@
 
 import argparse
 import dataclasses
-import gc
+import functools
 import ipaddress
-import logging
 import os
-import signal
 import socket
-
-import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from mini_infer._errors import Error
 from mini_infer._flags import add_setting_flags, settings_in
 from mini_infer.server._app import create_app
+from mini_infer.server._http_server import load_server
 from mini_infer.server._options import Access, Limits
-from mini_infer.server._repository import log
+from mini_infer.server._workers import Workers
 
 _KEY_VARIABLE = "MINI_INFER_API_KEY"
-_MOST_HEADER_BYTES = 64 << 10
-
-
-class _BoundedProtocol(HttpToolsProtocol):
-    """Uvicorn's fast parser would gather a request's headers without end."""
-
-    _header_bytes = 0
-
-    def data_received(self, data: bytes) -> None:
-        self._header_bytes += len(data)
-        super().data_received(data)
-        if self._header_bytes > _MOST_HEADER_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"The headers have more than {_MOST_HEADER_BYTES} bytes.")
-
-    def on_headers_complete(self) -> None:
-        self._header_bytes = 0
-        super().on_headers_complete()
-
-    def on_body(self, body: bytes) -> None:
-        self._header_bytes = 0
-        super().on_body(body)
-
-
-class _LogFormat(logging.Formatter):
-    """As the native command's."""
-
-    def format(self, record: logging.LogRecord) -> str:
-        return f"{record.levelname.lower()}: {super().format(record)}"
 
 
 def _positive(text: str) -> int:
@@ -72,6 +40,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         metavar="NAME",
         help="A name that callers without a key use",
     )
+    add("--workers", default=1, type=_positive, metavar="N", help="Processes (default %(default)s)")
     add_setting_flags(parser)
 
     limits = parser.add_argument_group("limits")
@@ -110,45 +79,30 @@ def _bind(host: str, port: int, may_be_public: bool) -> socket.socket:
     return listener
 
 
+def _listen(listener: socket.socket) -> None:
+    listener.listen(socket.SOMAXCONN)
+    host, port = listener.getsockname()[:2]
+    print(f"Serving at http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
+
+
 def main(arguments: list[str]) -> int:
     flags = _parse(arguments)
-    handler = logging.StreamHandler()
-    handler.setFormatter(_LogFormat())
-    logging.basicConfig(handlers=[handler])
-    log.setLevel(logging.INFO)
-
     access = Access(flags.api_key or os.environ.get(_KEY_VARIABLE), flags.allow_host)
     listener = _bind(flags.host, flags.port, may_be_public=bool(access.api_key or flags.no_api_key))
     limits = Limits(
         **{limit.name: getattr(flags, limit.name) for limit in dataclasses.fields(Limits)}
     )
-
-    # The libraries' objects stay for good, and looking through them would stall the requests.
-    gc.freeze()
-    app = create_app(flags.targets, access=access, limits=limits, **settings_in(flags))
-
-    server = uvicorn.Server(
-        uvicorn.Config(
-            app,
-            loop="uvloop",
-            http=_BoundedProtocol,
-            ws="none",
-            lifespan="on",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=75,  # Longer than clients and balancers keep an idle connection.
-            timeout_lame_duck=1,  # For the requests that are on their way when a signal comes.
-        )
+    make_app = functools.partial(
+        create_app, flags.targets, access=access, limits=limits, **settings_in(flags)
     )
 
-    # Uvicorn raises the signal again once it has answered everything, and that is no failure.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, server.handle_exit)
-
-    listener.listen(server.config.backlog)
-    host, port = listener.getsockname()[:2]
-    print(f"Serving at http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
-    server.run([listener])
+    if flags.workers == 1:
+        server = load_server(make_app)
+        _listen(listener)
+        server.run([listener])
+    else:
+        with Workers(make_app, flags.workers, listener) as workers:
+            workers.load()
+            _listen(listener)
+            workers.serve()
     return 0

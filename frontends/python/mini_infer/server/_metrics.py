@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 from mini_infer.server._repository import Repository
 from mini_infer.server._responses import as_text
@@ -21,7 +22,8 @@ class Metrics:
         self._repository = repository
         self._recent: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=RECENT_REQUESTS))
 
-        registry = self._registry = prometheus.CollectorRegistry()
+        registry = prometheus.CollectorRegistry()
+        self.exposed: Collector = registry
         prometheus.ProcessCollector(registry=registry)
         registry.register(self)
         requests = prometheus.Counter(
@@ -84,4 +86,4 @@ class Metrics:
         yield from (loads, failures, active, runs, jobs)
 
     def exposition(self) -> bytes:
-        return prometheus.generate_latest(self._registry)
+        return prometheus.generate_latest(self.exposed)

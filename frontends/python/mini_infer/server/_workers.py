@@ -1,0 +1,121 @@
+"""Several processes on one socket, for when one event loop cannot keep a device busy.
+
+Each has a pipe to the first process. It reports there that it has loaded, and is told to start.
+It stops when the pipe closes, and so also when the first process is killed.
+"""
+
+import multiprocessing
+import os
+import signal
+import socket
+import tempfile
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import cast
+
+from starlette.applications import Starlette
+
+from mini_infer._errors import Error
+from mini_infer.server._http_server import AppFactory, load_server
+from mini_infer.server._shared_metrics import SharedMetrics
+
+
+def _keep_to_own_cores(index: int, count: int) -> None:
+    """A session starts a thread for each core that it may use."""
+    cores = sorted(os.sched_getaffinity(0))
+    if count <= len(cores):
+        os.sched_setaffinity(0, cores[index::count])
+
+
+def _work(
+    make_app: AppFactory,
+    listener: socket.socket,
+    pipe: Connection,
+    index: int,
+    count: int,
+    folder: Path,
+) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _keep_to_own_cores(index, count)
+    try:
+        server = load_server(make_app)
+    except (Error, OSError) as error:
+        pipe.send(str(error))
+        return
+
+    metrics = SharedMetrics(cast(Starlette, server.config.app).state.metrics, folder, index)
+
+    async def publish_metrics() -> None:
+        metrics.publish()
+
+    def stop_once_the_pipe_closes() -> None:
+        wait([pipe])
+        server.should_exit = True
+
+    server.config.callback_notify, server.config.timeout_notify = publish_metrics, 0
+    with suppress(EOFError, BrokenPipeError):
+        pipe.send(None)
+        pipe.recv()
+        threading.Thread(target=stop_once_the_pipe_closes, daemon=True).start()
+        server.run([listener])
+
+
+class Workers:
+    def __init__(self, make_app: AppFactory, count: int, listener: socket.socket) -> None:
+        self._make_app, self._count, self._listener = make_app, count, listener
+        self._folder = tempfile.TemporaryDirectory(prefix="mini-infer-")
+        self._pipes: dict[BaseProcess, Connection] = {}
+
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        for process in self._pipes:
+            process.kill()
+            process.join()
+        self._folder.cleanup()
+
+    def load(self) -> None:
+        """Starts the processes, and waits until each has loaded the models."""
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        context = multiprocessing.get_context("spawn")
+        for index in range(self._count):
+            ours, theirs = context.Pipe()
+            place = (index, self._count, Path(self._folder.name))
+            worker = context.Process(
+                target=_work, args=(self._make_app, self._listener, theirs, *place)
+            )
+            worker.start()
+            theirs.close()
+            self._pipes[worker] = ours
+
+        for process, pipe in self._pipes.items():
+            try:
+                if problem := pipe.recv():
+                    raise Error(problem)
+            except EOFError:
+                process.join()
+                raise Error(f"a worker ended with status {process.exitcode} as it loaded") from None
+
+    def serve(self) -> None:
+        """Until a signal comes or a worker ends. The others then answer what they have accepted."""
+        # Otherwise connections would queue up here after the workers have stopped listening.
+        self._listener.close()
+
+        with suppress(KeyboardInterrupt):
+            for pipe in self._pipes.values():
+                pipe.send(None)
+            wait([process.sentinel for process in self._pipes])
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
+        for pipe in self._pipes.values():
+            pipe.close()
+        for process in self._pipes:
+            process.join()
+
+        if statuses := [process.exitcode for process in self._pipes if process.exitcode]:
+            raise Error(f"a worker ended with status {statuses[0]}, so the others were stopped")
