@@ -73,46 +73,35 @@ class Client:
 
 
 @contextmanager
-def serving(command: list[str], **variables: object) -> Iterator[int]:
+def serving(command: list[object], copies: int = 1, **variables: object) -> Iterator[int]:
+    """Each copy of the server prints a line once it listens."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     environment = os.environ | {name: str(value) for name, value in variables.items()}
     environment |= {"OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
-    command = [sys.executable, "-m", *command, "--port", str(port)]
+    words = [sys.executable, *map(str, command), "--port", str(port)]
 
-    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
-        try:
-            while process.poll() is None:
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.1)
-            yield port
-        finally:
-            process.terminate()
-
-
-def under_uvicorn(module: str, processes: int) -> list[str]:
-    command = ["uvicorn", f"{module}:app", "--app-dir", str(Path(__file__).parent)]
-    return [*command, "--workers", str(processes), "--log-level", "warning", "--no-access-log"]
+    with ExitStack() as stack:
+        outputs = []
+        for _ in range(copies):
+            process = subprocess.Popen(words, env=environment, stdout=subprocess.PIPE)
+            outputs.append(stack.enter_context(process).stdout)
+            stack.callback(process.terminate)
+        if not all(output and output.readline() for output in outputs):
+            raise SystemExit(f"{command} did not start")
+        yield port
 
 
 def contestants(args: argparse.Namespace) -> dict[str, Any]:
     """The peer is tried in the ways in which it can be given all the cores."""
     cores = len(os.sched_getaffinity(0))
-    ours = [
-        "mini_infer",
-        "serve",
-        str(CONFIG),
-        "--device",
-        args.device,
-        "--precision",
-        args.precision,
-    ]
+    ours: list[object] = ["-m", "mini_infer", "serve", CONFIG]
+    ours += ["--device", args.device, "--precision", args.precision]
 
     def peer(processes: int, runs_at_once: int, threads_of_a_run: int) -> Any:
         return serving(
-            under_uvicorn("serving_peer", processes),
+            [Path(__file__).with_name("serving_peer.py")],
+            processes,
             PEER_FOLDER=minilm_folder(),
             PEER_DEVICE=args.device,
             PEER_RUNS_AT_ONCE=runs_at_once,
@@ -129,9 +118,7 @@ def contestants(args: argparse.Namespace) -> dict[str, Any]:
         servers["ONNX Runtime, four processes"] = peer(4, cores // 4, 1)
     if args.device == "cuda":
         for processes in (2, 4):
-            servers[f"Mini-Infer, {processes} workers"] = serving(
-                [*ours, "--workers", str(processes)]
-            )
+            servers[f"Mini-Infer, {processes} workers"] = serving([*ours, "--workers", processes])
     return servers
 
 

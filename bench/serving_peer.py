@@ -3,6 +3,8 @@
 import asyncio
 import base64
 import os
+import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ import numpy as np
 import onnxruntime
 import orjson
 import tokenizers
+import uvicorn
 from fastapi import FastAPI, Response
 from pydantic import BaseModel
 from sentences import MAX_TOKENS
@@ -49,3 +52,11 @@ async def embeddings(request: Request) -> Response:
     vector = await asyncio.get_running_loop().run_in_executor(runners, embed, request.input)
     item = {"object": "embedding", "index": 0, "embedding": base64.b64encode(vector).decode()}
     return Response(orjson.dumps({"object": "list", "data": [item]}), media_type="application/json")
+
+
+if __name__ == "__main__":
+    # Uvicorn's own workers share one socket, and then one of them takes most of the connections.
+    listener = socket.create_server(("127.0.0.1", int(sys.argv[-1])), reuse_port=True)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    print("listening", flush=True)
+    uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])

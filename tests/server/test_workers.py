@@ -32,13 +32,10 @@ def answer(server, x):
     return server.call(INFER, slow_request(x)).json()["outputs"][0]["data"][0]
 
 
-def answer_without(server, worker, x):
-    """A worker that is paused accepts nothing."""
-    os.kill(worker, signal.SIGSTOP)
-    try:
-        return answer(server, x)
-    finally:
-        os.kill(worker, signal.SIGCONT)
+def answers(server, count):
+    """On so many connections that every worker gets some."""
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(lambda x: answer(server, x), range(count)))
 
 
 def is_listening(server):
@@ -48,17 +45,13 @@ def is_listening(server):
 
 def test_each_answers_reloads_and_is_counted(model):
     with Server(model, "--workers", 2) as server:
-        workers = workers_of(server)
-        assert len(workers) == 2
-        with ThreadPoolExecutor(8) as pool:
-            assert list(pool.map(lambda x: answer(server, x), range(40))) == list(range(40))
+        assert answers(server, 40) == list(range(40))
 
         onnx.save(slow_model(3), model)
         server.wait_for("loads_total", 4)
-        for pid in workers:
-            assert answer_without(server, pid, 5) == 15
+        assert answers(server, 40) == list(range(0, 120, 3))
 
-        server.wait_for("requests_total", 42, status=200)
+        server.wait_for("requests_total", 80, status=200)
         assert server.metric("requests_total", worker=0) > 0
         assert server.metric("requests_total", worker=1) > 0
         assert server.call("/metrics").body.count(b"# TYPE mini_infer_requests_total") == 1
@@ -102,3 +95,9 @@ def test_a_broken_model_is_reported_once(model):
     message = cli("serve", model, "--port", 0, "--workers", 2, status=1).stderr
     assert message.count("error:") == 1
     assert "slow.onnx" in message
+
+
+def test_a_second_server_does_not_join_the_port(model):
+    with Server(model, "--workers", 2) as server:
+        second = cli("serve", model, "--port", server.port, "--workers", 2, status=1)
+        assert "Address already in use" in second.stderr

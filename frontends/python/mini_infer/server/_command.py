@@ -79,8 +79,7 @@ def _bind(host: str, port: int, may_be_public: bool) -> socket.socket:
     return listener
 
 
-def _listen(listener: socket.socket) -> None:
-    listener.listen(socket.SOMAXCONN)
+def _announce(listener: socket.socket) -> None:
     host, port = listener.getsockname()[:2]
     print(f"Serving at http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
 
@@ -98,11 +97,13 @@ def main(arguments: list[str]) -> int:
 
     if flags.workers == 1:
         server = load_server(make_app)
-        _listen(listener)
+        listener.listen(server.config.backlog)
+        _announce(listener)
         server.run([listener])
     else:
         with Workers(make_app, flags.workers, listener) as workers:
             workers.load()
-            _listen(listener)
+            workers.listen()
+            _announce(listener)
             workers.serve()
     return 0

@@ -1,4 +1,4 @@
-"""Several processes on one socket, for when one event loop cannot keep a device busy.
+"""Several processes on one port, for when one event loop cannot keep a device busy.
 
 Each has a pipe to the first process. It reports there that it has loaded, and is told to start.
 It stops when the pipe closes, and so also when the first process is killed.
@@ -28,6 +28,14 @@ def _keep_to_own_cores(index: int, count: int) -> None:
     cores = sorted(os.sched_getaffinity(0))
     if count <= len(cores):
         os.sched_setaffinity(0, cores[index::count])
+
+
+def _bind_beside(bound: socket.socket, shares_port: bool) -> socket.socket:
+    twin = socket.socket(bound.family, bound.type, bound.proto)
+    twin.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    twin.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, shares_port)
+    twin.bind(bound.getsockname())
+    return twin
 
 
 def _work(
@@ -64,8 +72,11 @@ def _work(
 
 
 class Workers:
-    def __init__(self, make_app: AppFactory, count: int, listener: socket.socket) -> None:
-        self._make_app, self._count, self._listener = make_app, count, listener
+    def __init__(self, make_app: AppFactory, count: int, bound: socket.socket) -> None:
+        self._make_app, self._bound = make_app, bound
+
+        # The system spreads connections over these. On one socket, a burst goes to one worker.
+        self._listeners = [_bind_beside(bound, shares_port=True) for _ in range(count)]
         self._folder = tempfile.TemporaryDirectory(prefix="mini-infer-")
         self._pipes: dict[BaseProcess, Connection] = {}
 
@@ -82,12 +93,10 @@ class Workers:
         """Starts the processes, and waits until each has loaded the models."""
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         context = multiprocessing.get_context("spawn")
-        for index in range(self._count):
+        for index, listener in enumerate(self._listeners):
             ours, theirs = context.Pipe()
-            place = (index, self._count, Path(self._folder.name))
-            worker = context.Process(
-                target=_work, args=(self._make_app, self._listener, theirs, *place)
-            )
+            place = (index, len(self._listeners), Path(self._folder.name))
+            worker = context.Process(target=_work, args=(self._make_app, listener, theirs, *place))
             worker.start()
             theirs.close()
             self._pipes[worker] = ours
@@ -100,11 +109,17 @@ class Workers:
                 process.join()
                 raise Error(f"a worker ended with status {process.exitcode} as it loaded") from None
 
+    def listen(self) -> None:
+        # This fails if another server has taken the port meanwhile, which we would otherwise join.
+        _bind_beside(self._bound, shares_port=False).close()
+
+        # Our copies would let connections queue up after the workers have stopped listening.
+        for listener in self._listeners:
+            listener.listen(socket.SOMAXCONN)
+            listener.close()
+
     def serve(self) -> None:
         """Until a signal comes or a worker ends. The others then answer what they have accepted."""
-        # Otherwise connections would queue up here after the workers have stopped listening.
-        self._listener.close()
-
         with suppress(KeyboardInterrupt):
             for pipe in self._pipes.values():
                 pipe.send(None)
