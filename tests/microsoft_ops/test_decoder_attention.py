@@ -104,6 +104,20 @@ def test_what_lies_beyond_a_sequence_is_not_read(kernel_settings):
     check(model, feed, expected=expected, **kernel_settings)
 
 
+@pytest.mark.parametrize("length", [1, 9, 70])
+@pytest.mark.parametrize("rotates", [0, 1])
+def test_an_empty_sequence_gives_zeros(kernel_settings, length, rotates):
+    inputs = decoder_inputs(length, [length, 0], 150, **tables(SIZE // 2))
+    fields = {"num_heads": HEADS, "kv_num_heads": KEY_HEADS, "do_rotary": rotates, "fed": FED}
+    model, feed = contrib_model("GroupQueryAttention", inputs, "y keys values", **fields)
+
+    session = mini_infer.InferenceSession(model.SerializeToString(), **kernel_settings)
+    beside_empty = session.run(["y"], feed)[0]
+    beside_full = session.run(["y"], feed | {"last": np.int32([length, length]) - 1})[0]
+    assert not beside_empty[1].any()
+    np.testing.assert_array_equal(beside_empty[0], beside_full[0])
+
+
 def test_a_buffer_that_a_second_layer_appends_to_in_place(kernel_settings):
     inputs = decoder_inputs(1, [20, 7], 150)
     feed = {name: value for name, value in inputs.items() if value is not None}

@@ -189,7 +189,13 @@ def test_the_forms_on_the_gpu(form, cuda_target):
 @pytest.mark.parametrize("number", [-np.inf, LOWEST, -2.0])
 def test_hiding_at_awkward_sizes_on_the_gpu(number, hides_weights, cuda_target):
     g, ys = Graph(), []
-    for size, queries, keys in [(64, 70, 131), (24, 1, 64), (128, 65, 9), (5, 17, 33)]:
+    for size, queries, keys in [
+        (64, 70, 131),
+        (24, 1, 64),
+        (128, 65, 9),
+        (5, 17, 33),
+        (36, 67, 70),
+    ]:
         hidden = flags(g, "batch", *((1, queries) if size != 24 else (HEADS, 1)), keys)
         scores = g.MatMul(
             g.input("batch", HEADS, queries, size), g.input("batch", HEADS, size, keys)

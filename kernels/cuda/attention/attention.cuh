@@ -32,10 +32,10 @@ struct AttentionBlock {
     keys_ahead = attention.keys_ahead;
     if (attention.ends != nullptr) {
       const int end = attention.ends[batch];
-      if (end < 1 || end > sequence_keys) {
+      if (end < 0 || end > sequence_keys) {
         *attention.fault = {IndexFault::kCacheEntries, sequence_keys, end};
       }
-      sequence_keys = min(max(end, 1), sequence_keys);
+      sequence_keys = min(max(end, 0), sequence_keys);
       keys_ahead += max(attention.starts[batch], 0);
     }
     keys = visible_keys(first_query + queries_per_block - 1);

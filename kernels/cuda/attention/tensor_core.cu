@@ -43,6 +43,22 @@ __device__ void load_tile(Tile<T, kWidth>& tile, const T* source, int64_t stride
   }
 }
 
+// The same for rows that begin or end within a chunk, as heads of 26 or 36 values do.
+template <int kWidth, typename T>
+__device__ void load_tile_in_pairs(Tile<T, kWidth>& tile, const T* source, int64_t stride, int rows,
+                                   int columns) {
+  constexpr int kPairs = kWidth / 2;
+  const int column = threadIdx.x % kPairs * 2;
+#pragma unroll 4
+  for (int row = threadIdx.x / kPairs; row < kTileRows; row += kThreads / kPairs) {
+    if (row < rows && column < columns) {
+      copy_word_async(&tile[row][column], source + row * stride + column);
+    } else {
+      *reinterpret_cast<uint32_t*>(&tile[row][column]) = 0;
+    }
+  }
+}
+
 template <typename T>
 __device__ void load_unaligned_mask(Tile<T, kTileRows>& tile, const T* source,
                                     const AttentionMask& mask, int rows, int columns) {
@@ -170,7 +186,7 @@ class WarpAttention {
 
   // Goes through the warp's own rows of `staging`, so that the output is written in whole chunks.
   __device__ void write(const Attention& attention, const AttentionBlock& block,
-                        Tile<T, kSize>& staging) const {
+                        Tile<T, kSize>& staging, bool is_in_pairs) const {
     __syncwarp();
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -184,16 +200,10 @@ class WarpAttention {
       }
     }
     __syncwarp();
-    constexpr int kChunks = kSize / kChunkLength;
-    const int column = lane() % kChunks * kChunkLength;
-#pragma unroll
-    for (int pass = 0; pass < 16 * kChunks / kWarpSize; ++pass) {
-      const int tile_row = first_row() + lane() / kChunks + pass * (kWarpSize / kChunks);
-      const int query = block.first_query + tile_row;
-      if (query < attention.queries && column < attention.head_size) {
-        store(block.output<T>(attention, query) + column,
-              load_raw<kChunkLength>(&staging[tile_row][column]));
-      }
+    if (is_in_pairs) {
+      copy_out<2>(attention, block, staging);
+    } else {
+      copy_out<kChunkLength>(attention, block, staging);
     }
   }
 
@@ -201,6 +211,23 @@ class WarpAttention {
   __device__ static unsigned lane() { return threadIdx.x % kWarpSize; }
   __device__ static int first_row() { return threadIdx.x / kWarpSize * 16; }
   __device__ static int row(int half) { return first_row() + half * 8 + lane() / 4; }
+
+  template <int kLength>
+  __device__ static void copy_out(const Attention& attention, const AttentionBlock& block,
+                                  const Tile<T, kSize>& staging) {
+    constexpr int kPieces = kSize / kLength;
+#pragma unroll 8
+    for (int pass = 0; pass < 16 * kPieces / kWarpSize; ++pass) {
+      const unsigned piece = pass * kWarpSize + lane();
+      const int tile_row = first_row() + piece / kPieces;
+      const int column = piece % kPieces * kLength;
+      const int query = block.first_query + tile_row;
+      if (query < attention.queries && column < attention.head_size) {
+        store(block.output<T>(attention, query) + column,
+              load_raw<kLength>(&staging[tile_row][column]));
+      }
+    }
+  }
 
   // Unlike __expf, spends nothing on results too small for a 16-bit weight.
   __device__ static float exponential(float x) {
@@ -227,11 +254,11 @@ class WarpAttention {
   float totals_[2] = {};
 };
 
-// Looking for hidden scores takes registers, so it has a kernel of its own.
-template <typename T, int kSize, bool kHides>
+// Hidden scores and rows in pairs take registers, so the usual kernel leaves them out.
+template <typename T, int kSize, bool kIsGeneral>
 __global__ void __launch_bounds__(kThreads)
-    tensor_core_attention_kernel(const __grid_constant__ Attention attention,
-                                 bool mask_is_aligned) {
+    tensor_core_attention_kernel(const __grid_constant__ Attention attention, bool mask_is_aligned,
+                                 bool rows_are_chunked) {
   extern __shared__ __align__(16) uint8_t shared[];
   auto& tiles = *reinterpret_cast<SharedTiles<T, kSize>*>(shared);
   AttentionBlock block(attention, kTileRows);
@@ -241,14 +268,20 @@ __global__ void __launch_bounds__(kThreads)
   block.count_keys(attention, kTileRows);
   const int keys = block.keys;
 
+  const bool hides = kIsGeneral && attention.hidden.data != nullptr;
+  const bool is_in_pairs = kIsGeneral && !rows_are_chunked;
   const bool mask_has_one_row = mask_rows(mask) == 1;
   const auto mask_tile = [&](int stage) -> Tile<T, kTileRows>& {
     return *reinterpret_cast<Tile<T, kTileRows>*>(tiles.mask[0] + stage * mask_rows(mask));
   };
   const auto load_rows = [&](Tile<T, kSize>& tile, const HeadRows& tensor, int head, int first,
                              int count) {
-    load_tile<kSize>(tile, block.rows<T>(tensor, head) + first * tensor.token_stride,
-                     tensor.token_stride, count, attention.head_size);
+    const T* source = block.rows<T>(tensor, head) + first * tensor.token_stride;
+    if (is_in_pairs) {
+      load_tile_in_pairs<kSize>(tile, source, tensor.token_stride, count, attention.head_size);
+    } else {
+      load_tile<kSize>(tile, source, tensor.token_stride, count, attention.head_size);
+    }
   };
   const auto load_stage = [&](int stage, int first_key) {
     if (first_key < keys) {
@@ -277,7 +310,7 @@ __global__ void __launch_bounds__(kThreads)
   const bool has_queries = threadIdx.x / kWarpSize * 16 < queries_left;
   for (int first_key = 0, stage = 0; first_key < keys; first_key += kTileRows, stage ^= 1) {
     load_stage(stage ^ 1, first_key + kTileRows);
-    const uint32_t hidden = kHides ? warp.find_hidden(attention, block, first_key) : 0;
+    const uint32_t hidden = hides ? warp.find_hidden(attention, block, first_key) : 0;
     wait_for_copies<1>();
     __syncthreads();
     if (has_queries) {
@@ -296,12 +329,23 @@ __global__ void __launch_bounds__(kThreads)
     }
     __syncthreads();
   }
-  warp.write(attention, block, tiles.q);
+
+  // Without keys, nothing has waited for the queries, whose tile the output passes through.
+  if (keys <= 0) {
+    wait_for_copies<0>();
+    __syncthreads();
+  }
+  warp.write(attention, block, tiles.q, is_in_pairs);
 }
 
-bool is_chunked(const HeadRows& rows) {
-  return is_aligned(rows.data) && rows.batch_stride % kChunkLength == 0 &&
-         rows.head_stride % kChunkLength == 0 && rows.token_stride % kChunkLength == 0;
+// Whether every row of a head is made of whole, aligned pieces of that length.
+bool rows_divide_into(const Attention& attention, int length) {
+  const auto divides = [&](const HeadRows& rows) {
+    return is_aligned(rows.data, length * sizeof(__half)) && rows.batch_stride % length == 0 &&
+           rows.head_stride % length == 0 && rows.token_stride % length == 0;
+  };
+  return attention.head_size % length == 0 && divides(attention.q) && divides(attention.k) &&
+         divides(attention.v) && divides(attention.output);
 }
 
 bool is_chunked(const AttentionMask& mask, int64_t keys) {
@@ -317,9 +361,11 @@ void run(const Attention& attention, cudaStream_t stream) {
       dim3(attention.batch * attention.heads * ceil_div(attention.queries, kTileRows)),
       dim3(kThreads),
       sizeof(Tiles) - sizeof(Tiles::mask) / kTileRows * (kTileRows - mask_rows(attention.mask))};
-  launch(attention.hidden.data != nullptr ? tensor_core_attention_kernel<T, kSize, true>
-                                          : tensor_core_attention_kernel<T, kSize, false>,
-         grid, stream, attention, is_chunked(attention.mask, attention.keys));
+  const bool rows_are_chunked = rows_divide_into(attention, kChunkLength);
+  const bool is_usual = rows_are_chunked && attention.hidden.data == nullptr;
+  launch(is_usual ? tensor_core_attention_kernel<T, kSize, false>
+                  : tensor_core_attention_kernel<T, kSize, true>,
+         grid, stream, attention, is_chunked(attention.mask, attention.keys), rows_are_chunked);
 }
 
 }  // namespace
@@ -330,9 +376,8 @@ bool try_tensor_core_attention(const Attention& attention, cudaStream_t stream) 
   const bool is_plain =
       attention.window <= 0 && attention.soft_cap <= 0 && attention.sinks == nullptr;
   if (!is_plain || !is_16_bit_float(attention.type) || attention.head_size < 16 ||
-      attention.head_size % kChunkLength != 0 || attention.head_size > largest_head ||
-      attention.keys == 0 || !is_chunked(attention.q) || !is_chunked(attention.k) ||
-      !is_chunked(attention.v) || !is_chunked(attention.output)) {
+      attention.head_size > largest_head || attention.keys == 0 ||
+      !rows_divide_into(attention, 2)) {
     return false;
   }
   dispatch_16_bit_float(attention.type, [&]<typename T>(T) {

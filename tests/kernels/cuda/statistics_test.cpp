@@ -302,14 +302,15 @@ class CudaAttention : public GpuTest {
 };
 
 TEST_F(CudaAttention, MatchesTheFormulaWithBroadcastMasks) {
-  for (int round = 0; round < 90; ++round) {
-    Attention a{.type = kFloatTypes[round % 3],
-                .batch = between(1, 2),
-                .heads = between(1, 3),
-                .queries = one_of({1, 17, 64, 70}),
-                .keys = one_of({1, 9, 64, 72, 197}),
-                .head_size = std::min<int64_t>(one_of({5, 24, 32, 64, 64, 80, 128, 200}),
-                                               largest_head_size())};
+  for (int round = 0; round < 150; ++round) {
+    Attention a{
+        .type = kFloatTypes[round % 3],
+        .batch = between(1, 2),
+        .heads = between(1, 3),
+        .queries = one_of({1, 17, 64, 70}),
+        .keys = one_of({1, 9, 64, 72, 197}),
+        .head_size = std::min<int64_t>(one_of({5, 17, 24, 26, 32, 36, 64, 64, 80, 100, 128, 200}),
+                                       largest_head_size())};
     a.heads_per_key = coin() ? a.heads : 1;
     a.keys_ahead = coin() ? between(0, 70) : Attention::kAllKeys;
     a.scale = 1 / std::sqrt(static_cast<float>(a.head_size));
