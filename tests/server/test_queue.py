@@ -123,6 +123,15 @@ def test_what_never_ends_costs_no_memory(server):
     assert server.memory("VmHWM") - before < 20 << 20
 
 
+@pytest.mark.parametrize(("kibibytes", "status"), [(63, 200), (65, 400)])
+def test_headers_that_come_in_one_piece_have_the_same_limit(server, kibibytes, status):
+    with server.paused():
+        request = server.send(INFER, slow_request(), {"Long": "a" * (kibibytes << 10)})
+    reply = Reply(request)
+    assert reply.status == status
+    assert (b"The headers have more than" in reply.body) == (status == 400)
+
+
 def test_large_bodies_share_a_budget(server):
     def is_busy():
         return server.call(INFER, bytes(2**17)).status == 429

@@ -59,17 +59,36 @@ def test_each_answers_reloads_and_is_counted(model):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_lets_them_answer_what_they_have(model, number):
-    with Server(model, "--workers", 2) as server:
+    with Server(model, "--workers", 2, start_new_session=True) as server:
         endless = server.send(INFER, slow_request(turns=FOR_EVER))
         server.wait_for("active_requests", 1)
         last = server.send(INFER, slow_request(7))
-        server.process.send_signal(number)
+        os.killpg(server.process.pid, number)  # as a terminal does
 
         wait_until(lambda: not is_listening(server))
         assert server.process.poll() is None
         endless.close()
         assert Reply(last).json()["outputs"][0]["data"] == [7, 7]
         assert server.process.wait(60) == 0
+
+
+def test_a_second_ctrl_c_does_not_wait(model):
+    server = Server(model, "--workers", 2)
+    endless = server.send(INFER, slow_request(turns=FOR_EVER))
+    server.wait_for("active_requests", 1)
+    server.process.send_signal(signal.SIGINT)
+    wait_until(lambda: not is_listening(server))
+
+    server.process.send_signal(signal.SIGINT)
+    assert server.process.wait(60) != 0
+    with pytest.raises(ConnectionError):
+        Reply(endless)
+
+
+def test_no_module_comes_from_the_working_folder(model, tmp_path):
+    (tmp_path / "signal.py").write_text("raise SystemExit(9)")
+    with Server(model, "--workers", 2, cwd=tmp_path, env={"PYTHONPATH": ""}) as server:
+        assert answer(server, 2) == 2
 
 
 def test_when_one_is_killed_the_server_ends_and_says_so(model):

@@ -76,7 +76,7 @@ class Reply:
 
 
 class Server:
-    def __init__(self, *arguments, env=None, program=(PREFIX / "bin/mini-infer",)):
+    def __init__(self, *arguments, env=None, program=(PREFIX / "bin/mini-infer",), **process):
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self.process = subprocess.Popen(
             [*program, "serve", *map(str, arguments), "--port", "0", "--threads", "1"],
@@ -84,6 +84,7 @@ class Server:
             stderr=self._log,
             text=True,
             env=os.environ | (env or {}),
+            **process,
         )
         announcement = self.process.stdout.readline()
         assert announcement, self.log

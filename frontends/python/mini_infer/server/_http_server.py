@@ -9,11 +9,12 @@ import uvicorn
 from starlette.applications import Starlette
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from mini_infer.server._repository import log
+from mini_infer.server._responses import log
 
 AppFactory = Callable[[], Starlette]
 
 _MOST_HEADER_BYTES = 64 << 10
+_TOO_LONG = f"The headers have more than {_MOST_HEADER_BYTES} bytes."
 
 
 class _BoundedProtocol(HttpToolsProtocol):
@@ -25,9 +26,16 @@ class _BoundedProtocol(HttpToolsProtocol):
         self._header_bytes += len(data)
         super().data_received(data)
         if self._header_bytes > _MOST_HEADER_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"The headers have more than {_MOST_HEADER_BYTES} bytes.")
+            self.send_400_response(_TOO_LONG)
+
+    def send_400_response(self, msg: str) -> None:
+        super().send_400_response(_TOO_LONG if self._header_bytes > _MOST_HEADER_BYTES else msg)
 
     def on_headers_complete(self) -> None:
+        self._header_bytes = len(self.url) + sum(len(key + value) for key, value in self.headers)
+        if self._header_bytes > _MOST_HEADER_BYTES:
+            raise ValueError(_TOO_LONG)  # That ends the parsing, and Uvicorn answers 400.
+
         self._header_bytes = 0
         super().on_headers_complete()
 

@@ -3,7 +3,6 @@
 import asyncio
 import ctypes
 import gc
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,10 +13,9 @@ from mini_infer._config import Target
 from mini_infer._errors import Error, printable
 from mini_infer.server._options import Limits
 from mini_infer.server._rehearsal import rehearse
+from mini_infer.server._responses import log
 from mini_infer.server._served import ServedModel, Sources, default_name, is_language_model
 from mini_infer.tasks._sources import Versions
-
-log = logging.getLogger("mini_infer.server")
 
 _POLL_SECONDS = 0.5
 

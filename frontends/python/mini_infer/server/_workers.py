@@ -46,7 +46,8 @@ def _work(
     count: int,
     folder: Path,
 ) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Ctrl-C must reach only the first process. After the pipe, Uvicorn would take it for a second.
+    os.setsid()
     _keep_to_own_cores(index, count)
     try:
         server = load_server(make_app)
@@ -64,7 +65,7 @@ def _work(
         server.should_exit = True
 
     server.config.callback_notify, server.config.timeout_notify = publish_metrics, 0
-    with suppress(EOFError, BrokenPipeError):
+    with suppress(EOFError, ConnectionError):
         pipe.send(None)
         pipe.recv()
         threading.Thread(target=stop_once_the_pipe_closes, daemon=True).start()
@@ -92,6 +93,7 @@ class Workers:
     def load(self) -> None:
         """Starts the processes, and waits until each has loaded the models."""
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        os.environ["PYTHONSAFEPATH"] = "1"  # No module may come from the working folder.
         context = multiprocessing.get_context("spawn")
         for index, listener in enumerate(self._listeners):
             ours, theirs = context.Pipe()
@@ -120,13 +122,12 @@ class Workers:
 
     def serve(self) -> None:
         """Until a signal comes or a worker ends. The others then answer what they have accepted."""
-        with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt, ConnectionError):
             for pipe in self._pipes.values():
                 pipe.send(None)
             wait([process.sentinel for process in self._pipes])
 
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         for pipe in self._pipes.values():
             pipe.close()
         for process in self._pipes:
