@@ -17,8 +17,8 @@ namespace mini_infer::cli {
 namespace {
 
 constexpr const char* kWhatToInstall =
-    "this needs Mini-Infer's Python package: run `pip install 'mini-infer[text,serve]'`, or set "
-    "MINI_INFER_PYTHON to a Python that has it";
+    "this needs Mini-Infer's Python package: install its wheel, run `pip install '.[text,serve]'` "
+    "in a checkout, or set MINI_INFER_PYTHON to a Python that has it";
 
 // No module may come from the working folder, which Python puts first on its path.
 constexpr const char* kBootstrap = R"python(

@@ -47,7 +47,7 @@ def test_a_missing_package_or_python_is_named(tmp_path):
     venv.create(tmp_path, symlinks=True)
     for python in (tmp_path / "bin/python", tmp_path / "absent"):
         done = cli("generate", status=1, env={"MINI_INFER_PYTHON": str(python), "PYTHONPATH": ""})
-        assert "pip install 'mini-infer[text,serve]'" in done.stderr
+        assert "pip install '.[text,serve]'" in done.stderr
         assert str(python) in done.stderr
 
 
