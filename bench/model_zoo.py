@@ -10,7 +10,7 @@ import argparse
 import importlib
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -259,21 +259,24 @@ def check_export(model: nn.Module, variant: Variant, path: Path) -> None:
     require_same_answer(path, inputs, run_torch(model, inputs))
 
 
-def export(variant: Variant, folder: Path, checks: bool = True) -> Path:
-    """The variant's ONNX file in `folder`, which is written unless it is already there."""
-    path = folder / variant.file_name
-    if path.exists():
-        return path
-
-    folder.mkdir(parents=True, exist_ok=True)
-    model = build(variant)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        unchecked = Path(scratch) / path.name
-        write_onnx(model, variant, unchecked)
-        if checks:
-            check_export(model, variant, unchecked)
-        unchecked.rename(path)
+def write_once(path: Path, write: Callable[[Path], None]) -> Path:
+    """Unless the file is already there. It appears only if `write` succeeds."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            write(Path(scratch) / path.name)
+            (Path(scratch) / path.name).rename(path)
     return path
+
+
+def export(variant: Variant, folder: Path, checks: bool = True) -> Path:
+    def write(path: Path) -> None:
+        model = build(variant)
+        write_onnx(model, variant, path)
+        if checks:
+            check_export(model, variant, path)
+
+    return write_once(folder / variant.file_name, write)
 
 
 def download_minilm(folder: Path) -> Path:

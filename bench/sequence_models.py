@@ -3,7 +3,6 @@
 Every export is run in ONNX Runtime and compared with PyTorch before it is handed out.
 """
 
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -141,19 +140,12 @@ def check_export(model: nn.Module, name: str, path: Path) -> None:
 
 
 def export(name: str, folder: Path, pretrained: bool = True) -> Path:
-    """The model's file in `folder`, which is written unless it is already there."""
-    path = folder / f"{name}{'' if pretrained else '-random'}.onnx"
-    if path.exists():
-        return path
+    def write(path: Path) -> None:
+        model = build(name, pretrained)
+        write_onnx(model, name, path)
+        check_export(model, name, path)
 
-    folder.mkdir(parents=True, exist_ok=True)
-    model = build(name, pretrained)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        unchecked = Path(scratch) / path.name
-        write_onnx(model, name, unchecked)
-        check_export(model, name, unchecked)
-        unchecked.rename(path)
-    return path
+    return model_zoo.write_once(folder / f"{name}{'' if pretrained else '-random'}.onnx", write)
 
 
 def generate(model: Path, tokens: int) -> Iterator[dict[str, Array]]:

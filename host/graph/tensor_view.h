@@ -30,7 +30,6 @@ class TensorView {
   Shape shape() const { return {dims().begin(), dims().end()}; }
   void* data() const { return tensor_.data; }
   void set_data(void* data) { tensor_.data = data; }
-  void** data_address() { return &tensor_.data; }
   void set_late_rank() { tensor_.rank = MI_LATE_RANK; }
   void set_quantization(const mi_quantization* scales) { tensor_.quantization = scales; }
 

@@ -79,7 +79,6 @@ struct Invocation : mi_call {
   // Set during enqueue where the node has any: one for each port, null for a tensor.
   std::vector<Container*> containers;
   const MemoryBudget* budget = nullptr;
-  size_t item_bytes = 0;  // Of the outputs so far.
 
   // Set during initialize and configure.
   NodeWeights* weights = nullptr;

@@ -10,7 +10,7 @@ namespace {
 class GridSample : public RealPlugin<GridSample, GridSampleParam> {
  public:
   bool accept(Node node) {
-    sampling_ = param().sampling<cpu::GridSampling>();
+    sampling_ = param().sampling();
     return node.input(0).dtype() == node.input(1).dtype();
   }
 
@@ -21,7 +21,7 @@ class GridSample : public RealPlugin<GridSample, GridSampleParam> {
   }
 
  private:
-  cpu::GridSampling sampling_;
+  GridSampling sampling_;
 };
 
 struct AffineGrid : RealPlugin<AffineGrid, AffineGridParam> {

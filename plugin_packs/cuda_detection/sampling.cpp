@@ -21,7 +21,7 @@ class GridSample : public GpuPlugin<GridSample, GridSampleParam> {
   using Types = Floats;
 
   bool accept(Node node) {
-    sampling_ = param().sampling<cuda::GridSampling>();
+    sampling_ = param().sampling();
     return node.input(0).rank() - 2 <= cuda::GridSample::kMostAxes &&
            Floats::contains(node.input(1).dtype());
   }
@@ -38,7 +38,7 @@ class GridSample : public GpuPlugin<GridSample, GridSampleParam> {
   }
 
  private:
-  cuda::GridSampling sampling_;
+  GridSampling sampling_;
 };
 
 REGISTER_PLUGIN(GridSample, "", "GridSample");

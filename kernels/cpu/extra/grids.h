@@ -4,17 +4,9 @@
 
 #include "kernels/cpu/extra/samples.h"
 #include "kernels/cpu/parallel.h"
+#include "kernels/grid_sampling.h"
 
 namespace mini_infer::cpu {
-
-struct GridSampling {
-  enum class Mode { kNearest, kLinear, kCubic };
-  enum class Padding { kZeros, kBorder, kReflection };
-
-  Mode mode = Mode::kLinear;
-  Padding padding = Padding::kZeros;
-  bool align_corners = false;
-};
 
 // The grid has a point for each pixel of each item of the output.
 template <typename T>

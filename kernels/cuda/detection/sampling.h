@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/fault.h"
 #include "kernels/cuda/window.h"
+#include "kernels/grid_sampling.h"
 
 namespace mini_infer::cuda {
 
@@ -10,15 +11,6 @@ namespace mini_infer::cuda {
 struct IndexList {
   const void* data = nullptr;
   Type type = Type::kInt64;
-};
-
-struct GridSampling {
-  enum class Mode { kNearest, kLinear, kCubic };
-  enum class Padding { kZeros, kBorder, kReflection };
-
-  Mode mode = Mode::kLinear;
-  Padding padding = Padding::kZeros;
-  bool align_corners = false;
 };
 
 struct GridSample {

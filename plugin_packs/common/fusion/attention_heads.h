@@ -17,7 +17,8 @@ struct Hiding {
   sdk::Value hidden(sdk::Patch& patch) const;
 };
 
-// Its tensors are [batch, heads, length, head_size], or have no heads axis if there is one head.
+// Its tensors are [batch, heads, length, head_size], or have no heads axis if there is one head or
+// the heads are stacked in the batch.
 struct HeadwiseAttention {
   sdk::Value query;
   sdk::Value key;

@@ -1,5 +1,6 @@
 #include "plugin_packs/common/fusion/integer_layer.h"
 
+#include "plugin_packs/common/fusion/linear.h"
 #include "plugin_packs/common/onnx/patterns.h"
 #include "plugin_packs/common/onnx/quantization.h"
 
@@ -8,18 +9,6 @@ namespace mini_infer::fusion {
 using namespace onnx_ops;
 
 namespace {
-
-Shape linear_output_shape(const ShapeContext& node, const LayerParam& param) {
-  require_rank(node, kInput, 1, kUnbounded);
-  require_rank(node, kWeights, 2);
-  const Value weights = node.input(kWeights);
-  Shape shape = node.input(kInput).shape();
-  node.require(shape.back() == weights.dim(param.transposed ? 1 : 0),
-               "the input's last dim differs from what the weights expect");
-  shape.back() = weights.dim(param.transposed ? 0 : 1);
-  require_vector(node, kBias, shape.back(), "output column");
-  return shape;
-}
 
 void infer_integer_layer(ShapeContext& node, const LayerParam& param) {
   require(node.input(kInputScale) && node.input(kWeightScale), "both scales are required");
@@ -54,7 +43,8 @@ std::optional<StorageParam> storage_of(Node conversion) {
 
 void infer_layer(ShapeContext& node, const LayerParam& param) {
   const bool convolves = is_convolution(node);
-  const Shape shape = convolves ? conv_output_shape(node, param) : linear_output_shape(node, param);
+  const Shape shape =
+      convolves ? conv_output_shape(node, param) : linear_output_shape(node, param.transposed);
   check_epilogue(node, shape, param.activation);
   require(node.input(kWeights).is_constant(), "the weights must be a constant");
 

@@ -10,20 +10,12 @@ using namespace onnx_ops;
 
 void infer_fused_linear(ShapeContext& node, const FusedLinearParam& param) {
   const DataType dtype = common_type(node, TypeClass::kFloat);
-  require_rank(node, kInput, 1, kUnbounded);
-  require_rank(node, kWeights, 2);
+  const Shape shape = linear_output_shape(node, param.transposed);
 
-  const Value weights = node.input(kWeights);
   const Value bias = node.input(kBias);
-  require(weights.is_constant() && (!bias || bias.is_constant()),
+  require(node.input(kWeights).is_constant() && (!bias || bias.is_constant()),
           "the weights and the bias must be constants");
 
-  Shape shape = node.input(kInput).shape();
-  node.require(shape.back() == weights.dim(param.transposed ? 1 : 0),
-               "the input's last dim differs from what the weights expect");
-  shape.back() = weights.dim(param.transposed ? 0 : 1);
-
-  require_vector(node, kBias, shape.back(), "output column");
   check_epilogue(node, shape, param.activation);
   node.set_multiply_adds(shape, node.input(kInput).dim(-1));
   node.set_output(0, dtype, shape);
@@ -90,6 +82,20 @@ void grow_fused_linear(const Target& target, Node node, Patch& patch) {
 }
 
 }  // namespace
+
+Shape linear_output_shape(const ShapeContext& node, bool transposed) {
+  require_rank(node, kInput, 1, kUnbounded);
+  require_rank(node, kWeights, 2);
+
+  const Value weights = node.input(kWeights);
+  Shape shape = node.input(kInput).shape();
+  node.require(shape.back() == weights.dim(transposed ? 1 : 0),
+               "the input's last dim differs from what the weights expect");
+  shape.back() = weights.dim(transposed ? 0 : 1);
+
+  require_vector(node, kBias, shape.back(), "output column");
+  return shape;
+}
 
 Schema& register_fused_linear(const Target& target) {
   add_rewrite(target, kPhaseEpilogue, "matmul_to_linear", "", "MatMul", matmul_to_linear);

@@ -21,6 +21,9 @@ struct FusedLinearParam {
   }
 };
 
+// Checks the shapes of X, W and the bias.
+sdk::Shape linear_output_shape(const sdk::ShapeContext& node, bool transposed);
+
 sdk::Schema& register_fused_linear(const Target& target);
 
 // The rewrites for scales and transposes, which the above includes.

@@ -1,6 +1,7 @@
 // GridSample and AffineGrid. A grid's coordinates run from -1 to 1, and name the last axis first.
 #pragma once
 
+#include "kernels/grid_sampling.h"
 #include "plugin_packs/common/onnx/checks.h"
 
 namespace mini_infer::onnx_ops {
@@ -16,13 +17,12 @@ struct GridSampleParam {
     field("align_corners", align_corners);
   }
 
-  // As a kernel's own struct, whose enums are in the order of these names.
-  template <class Sampling>
-  Sampling sampling() const {
-    return {choice<typename Sampling::Mode>("mode", mode.starts_with("bi") ? mode.substr(2) : mode,
-                                            {"nearest", "linear", "cubic"}),
-            choice<typename Sampling::Padding>("padding_mode", padding_mode,
-                                               {"zeros", "border", "reflection"}),
+  // The enums are in the order of these names.
+  GridSampling sampling() const {
+    return {choice<GridSampling::Mode>("mode", mode.starts_with("bi") ? mode.substr(2) : mode,
+                                       {"nearest", "linear", "cubic"}),
+            choice<GridSampling::Padding>("padding_mode", padding_mode,
+                                          {"zeros", "border", "reflection"}),
             align_corners};
   }
 };
