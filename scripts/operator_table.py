@@ -10,19 +10,21 @@ import sys
 INTRODUCTION = """\
 # Operators
 
-The operators of ONNX, from opset 7 on, and those of ONNX Runtime, with the packs that run them.
+The operators of ONNX, from opset 7 to 29, and those of ONNX Runtime, with the packs that run them.
 `scripts/operator_table.py` writes this page from `mini-infer packs --json`.
 
 - The host itself runs Constant, If, Loop and Scan, and inlines local functions that no pack has.
 - An operator with no pack under CPU becomes other operators, or a constant, while planning.
-- On CUDA, DeformConv becomes a step that gathers its taps, and a Conv.
+- One with a pack under CPU and none under CUDA runs on the CPU in a CUDA plan, unless a rewrite
+  removes it. OneHot becomes a formula, and DeformConv a step that gathers its taps and a Conv.
 - A pack may decline a type or a form. On CUDA that node then runs on the CPU, with a warning that
   names it. `mini-infer inspect MODEL` shows where each node runs, and every missing operator.
 - Withdrawn operators, such as ImageScaler, mean what they mean in ONNX Runtime. So do the fourth
   and fifth outputs of an early BatchNormalization: the batch's mean and inverse deviation.
 - Resize reads a scale as the simple fraction that it was rounded from: 0.33333334 is 1/3.
-- Gradients, Dropout in training mode and SequenceMap are refused. So is FlexAttention with a body,
-  and a list that decides a rank, such as Reshape's shape, if its length is an open size.
+- Gradients, optimisers, Dropout in training mode, SequenceMap, ImageDecoder and DequantizePacked
+  are refused. So is FlexAttention with a body, and an AffineGrid or a Col2Im whose list of sizes
+  has an open length.
 
 [conformance.md](conformance.md) has the results of ONNX's test suite, and
 [detection-ops.md](detection-ops.md) the plugins of TensorRT, mmdeploy and MMCV.
