@@ -129,6 +129,18 @@ def test_a_cast_within_a_formula_rounds():
     check(make_model(nodes, feeds), feeds, expected={"y": expected}, **ON_GPU)
 
 
+@pytest.mark.parametrize("function", ["Gelu", "Tanh"])
+def test_what_is_cast_to_16_bits_is_computed_in_full(function):
+    nodes = [node(function, "x", "a"), node("Sub", "a nearly", "b")]
+    nodes += [node("Cast", "b", "y", to=TensorProto.FLOAT16)]
+    x = np.linspace(-2, 2, 33, dtype=np.float32)
+    exact = run(make_model(node(function, "x", "y"), {"x": x}), {"x": x})["y"]
+
+    feeds = {"x": x, "nearly": exact - np.float32(2**-10)}
+    result = run(make_model(nodes, feeds), feeds, **ON_GPU)["y"]
+    np.testing.assert_allclose(result, 2**-10, atol=2e-6)
+
+
 def test_a_fused_gather_reports_an_index_out_of_range():
     feeds = {"ids": ints([1, 77])}
     nodes = [node("Gather", "table ids", "rows"), node("Abs", "rows", "y")]

@@ -1,5 +1,6 @@
 #include "plugin_packs/cuda_basic/formula/generator.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "plugin_packs/common/onnx/movement.h"
@@ -28,6 +29,14 @@ std::vector<T> reordered(const std::vector<T>& items, const std::vector<int>& or
     result.push_back(items[axis]);
   }
   return result;
+}
+
+// A model that casts to 16 bits has asked for more before that.
+bool narrows(const Expression& expression) {
+  return std::ranges::any_of(expression.terms, [&](const Term& term) {
+    return term.function == "Cast" && sdk::is_16_bit_float(term.type) &&
+           is_float(expression.operand(term).type);
+  });
 }
 
 class Generator {
@@ -378,7 +387,7 @@ class Generator {
     for (int index = 0; index < expression_.input_count; ++index) {
       parameters += concat("const ", stored_type(storages_[index].type), "* x", index, ", ");
     }
-    bool is_coarse = true;
+    bool is_coarse = !narrows(expression_);
     for (size_t index = 0; index < expression_.outputs.size(); ++index) {
       parameters += concat(stored_type(output_storage(index).type), "* y", index, ", ");
       is_coarse = is_coarse && is_16_bit_float(output_storage(index).type);
