@@ -17,7 +17,7 @@ HOSTILE = """</title></svg><script>alert("x")</script><img src=x onerror='y'>&am
 def model(tmp_path):
     nodes = [
         node("MatMul", ["x", "w"], [HOSTILE], name=HOSTILE),
-        node("Softmax", [HOSTILE], ["y"], name="last"),
+        node("Softmax", [HOSTILE], ["y"], name="last", axis=0),
     ]
     path = tmp_path / "<b>.onnx"
     onnx.save(make_model(nodes, {"x": ["rows", 48]}, constants={"w": randn(48, 32)}), path)

@@ -87,6 +87,7 @@ void GpuTest::SetUp() {
   if (cudaGetDeviceCount(&devices) != cudaSuccess || devices == 0) {
     GTEST_SKIP() << "there is no GPU";
   }
+  check(cudaSetDevice(0), "cudaSetDevice");  // The kernels expect a context, as a pack has one.
 }
 
 cudaStream_t GpuTest::stream() {
