@@ -1,7 +1,8 @@
 """Serves MiniLM to 32 clients on loopback, beside ONNX Runtime behind FastAPI. See docs/serving.md.
 
-    scripts/setup bench && python bench/serving.py [--device cuda]
+    scripts/setup bench test && python bench/serving.py [--device cuda]
 
+In that order, since the peer needs a newer tokenizers than Transformers installs.
 The load comes from wrk. The exit status is 1 if an answer is wrong or a request fails.
 """
 
