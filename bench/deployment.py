@@ -103,7 +103,14 @@ def photos(scratch: Path, args: argparse.Namespace) -> None:
     for row in rows:
         upright = ImageOps.exif_transpose(Image.open(row["image"])).convert("RGB")
         with torch.no_grad():
-            agreed += int(model(prepare(upright)[None]).argmax()) == row["top"][0]["index"]
+            logits = model(prepare(upright)[None])[0]
+
+        ours = row["top"][0]["index"]
+        if ours == logits.argmax():
+            agreed += 1
+        else:
+            behind = logits.max() - logits[ours]
+            print(f"{Path(row['image']).name}: timm's logit for our class is {behind:.2f} behind")
     print(f"{agreed} of {len(rows)} files have timm's top class")
     if agreed != len(rows):
         sys.exit(1)
