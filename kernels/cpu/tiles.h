@@ -14,10 +14,10 @@ namespace mini_infer::cpu {
 inline constexpr int64_t kStepsPerTurn = 4;
 
 // Hides the arithmetic from the compiler, which would keep every address of a tile on the stack.
-template <typename T>
-[[gnu::always_inline]] inline void advance(T*& pointer, int64_t stride) {
-  pointer += stride;
-  asm("" : "+r"(pointer));
+template <typename Position>
+[[gnu::always_inline]] inline void advance(Position& position, int64_t stride) {
+  position += stride;
+  asm("" : "+r"(position));
 }
 
 // Walks over the upcoming weights, a few cache lines on each turn of the inner loop.

@@ -1,119 +1,126 @@
-// Quantised depthwise convolution. It has no depth to pack into words, so a band of lines at a time
-// is widened to floats in the cache, and goes through the float kernel.
+// Quantised depthwise convolution. It has no depth to pack into words, so its bytes become floats
+// as they are loaded. The sums of a block of pixels are finished while they are in the cache.
 
 #include <algorithm>
-#include <utility>
 #include <vector>
 
 #include "kernels/cpu/narrow/layer.h"
 
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/narrow/depthwise.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/conv/depthwise_line-inl.h"
+#include "kernels/cpu/narrow/quantization-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace mini_infer::cpu::HWY_NAMESPACE {
+namespace {
+
+// Its sums are in steps of the input.
+struct ByteFormat {
+  using Element = uint8_t;
+
+  HWY_INLINE Vector load(const uint8_t* from, int64_t count) const {
+    return dequantizer.load_steps(from, count);
+  }
+
+  static HWY_INLINE Vector first_sum(int64_t /*channel*/, int64_t /*count*/) { return splat(0); }
+
+  HWY_INLINE void store(Vector sum, int64_t offset, int64_t /*count*/) const {
+    hn::StoreU(sum, kFloats, sums + offset);
+  }
+
+  Dequantizer dequantizer;
+  float* sums;
+};
+
+}  // namespace
+
+void sum_depthwise_bytes(const ConvShape& shape, const NarrowOperands& operands,
+                         const uint8_t* zeros, const Sums& sums) {
+  DepthwiseLine<ByteFormat> line{.format = {Dequantizer(*operands.input.quantization), sums.data},
+                                 .input = static_cast<const uint8_t*>(operands.input.data),
+                                 .zeros = zeros,
+                                 .weights = reinterpret_cast<const float*>(operands.packed_weights),
+                                 .channels = shape.input_channels,
+                                 .output_stride = sums.stride};
+
+  const int64_t width = shape.window.width.output;
+  for_each_line_part(sums.rows, width, [&](int64_t index, Range pixels) HWY_ATTR {
+    line.first_output = (index * width - sums.rows.begin) * sums.stride;
+    line.convolve(shape.window, index, pixels);
+  });
+}
+
+}  // namespace mini_infer::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
 namespace mini_infer::cpu {
 namespace {
 
-constexpr int64_t kBandInputFloats = 32 * 1024;
-// Neighbouring bands both widen the lines between them, so thinner ones waste too much.
-constexpr int64_t kMinBandLines = 2;
+constexpr int64_t kBlockFloats = 6 * 1024;
+
+// A line is cut at multiples of this, which is a few of the kernel's runs.
+constexpr int64_t kMinLinePart = 28;
 
 class QuantizedDepthwise final : public NarrowLayer {
  public:
   QuantizedDepthwise(const ConvShape& shape, int32_t threads)
       : shape_(shape),
         threads_(threads),
-        input_line_(shape.window.width.input * shape.input_channels),
-        whole_(make_convolution(ConvAlgorithm::kDepthwise, shape, 1)) {
-    const WindowAxis& height = shape.window.height;
-    const int64_t lines =
-        std::max(kBandInputFloats / (input_line_ * height.stride + 1), kMinBandLines);
-    const int64_t bands =
-        round_up(divide_up(height.output, lines), divide_up(threads, shape.batch));
-    for (int64_t count = std::min(bands, height.output), band = 0; band < count; ++band) {
-      add_band(part_of(height.output, count, band));
-    }
+        sums_stride_(round_up(shape.output_channels, kFloatsPerCacheLine)),
+        block_pixels_(round_up(divide_up(kBlockFloats, sums_stride_),
+                               std::clamp<int64_t>(shape.window.width.output, 1, kMinLinePart))) {}
+
+  int64_t packed_bytes() const override {
+    return shape_.window.taps() * shape_.groups * sizeof(float);
   }
 
-  int64_t packed_bytes() const override { return whole_->packed_size() * sizeof(float); }
-
   void pack(const NarrowWeights& weights, std::byte* packed,
-            const Parallel& parallel) const override {
-    std::vector<float> real(whole_->packed_size());
-    for (int64_t i = 0; i < std::ssize(real); ++i) {
-      const int64_t filter = i / shape_.window.taps();
-      real[i] = weights.steps_from_zero(filter, i) * weights.quantizations[filter].scale;
+            const Parallel& /*parallel*/) const override {
+    const int64_t taps = shape_.window.taps();
+    auto* real = reinterpret_cast<float*>(packed);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      for (int64_t filter = 0; filter < shape_.groups; ++filter) {
+        *real++ = weights.steps_from_zero(filter, filter * taps + tap) *
+                  weights.quantizations[filter].scale;
+      }
     }
-    whole_->pack(real.data(), reinterpret_cast<float*>(packed), parallel);
   }
 
   int64_t workspace_bytes() const override {
-    return threads_ * (input_floats_ + sum_floats_) * sizeof(float);
+    return threads_ * block_bytes() + shape_.input_channels;
   }
 
   void run(const NarrowOperands& operands, const Parallel& parallel) const override {
-    const int64_t bands = std::ssize(bands_);
-    parallel.for_each(shape_.batch * bands, [&](int64_t task, int32_t worker) {
-      auto* scratch = reinterpret_cast<float*>(operands.workspace);
-      run_band(operands, task / bands, bands_[task % bands],
-               scratch + worker * (input_floats_ + sum_floats_));
+    const Quantization& quantization = *operands.input.quantization;
+    auto* zeros = reinterpret_cast<uint8_t*>(operands.workspace + threads_ * block_bytes());
+    std::fill_n(zeros, shape_.input_channels, quantization.zero_point);
+
+    const auto sum = MINI_INFER_DISPATCH(sum_depthwise_bytes);
+    const int64_t pixels = shape_.batch * shape_.window.output_pixels();
+    parallel.for_each(divide_up(pixels, block_pixels_), [&](int64_t block, int32_t worker) {
+      const Sums sums{
+          .data = reinterpret_cast<float*>(operands.workspace + worker * block_bytes()),
+          .stride = sums_stride_,
+          .rows = {block * block_pixels_, std::min((block + 1) * block_pixels_, pixels)},
+          .columns = {0, shape_.output_channels},
+          .output_stride = shape_.output_channels,
+          .input_scale = quantization.scale};
+      sum(shape_, operands, zeros, sums);
+      finish_sums(sums, operands.epilogue);
     });
   }
 
  private:
-  struct Band {
-    Range input_lines;
-    Range output_lines;
-    std::unique_ptr<Convolution> convolution;
-  };
-
-  void add_band(Range lines) {
-    ConvShape shape = shape_;
-    WindowAxis& height = shape.window.height;
-    const int64_t top = height.position(lines.begin, 0);
-    const int64_t bottom = height.position(lines.end - 1, height.kernel - 1) + 1;
-    const Range inputs{std::clamp<int64_t>(top, 0, height.input),
-                       std::clamp<int64_t>(bottom, 0, height.input)};
-    shape.batch = 1;
-    height.input = inputs.size();
-    height.output = lines.size();
-    height.pad_begin = inputs.begin - top;
-    bands_.push_back({inputs, lines, make_convolution(ConvAlgorithm::kDepthwise, shape, 1)});
-
-    // The last pixel is finished in whole vectors too.
-    const int64_t sums = shape.window.output_pixels() * shape.output_channels + kFloatsPerCacheLine;
-    input_floats_ =
-        std::max(input_floats_, round_up(inputs.size() * input_line_, kFloatsPerCacheLine));
-    sum_floats_ = std::max(sum_floats_, round_up(sums, kFloatsPerCacheLine));
-  }
-
-  void run_band(const NarrowOperands& operands, int64_t image, const Band& band,
-                float* inputs) const {
-    const auto& [depth, height, width] = shape_.window;
-    const int64_t first_input = (image * height.input + band.input_lines.begin) * input_line_;
-    dequantize(static_cast<const uint8_t*>(operands.input.data) + first_input,
-               band.input_lines.size() * input_line_, *operands.input.quantization, inputs);
-
-    NarrowEpilogue epilogue = operands.epilogue;
-    float* sums = inputs + input_floats_;
-    band.convolution->run(
-        {.input = inputs,
-         .packed_weights = reinterpret_cast<const float*>(operands.packed_weights),
-         .output = sums,
-         .epilogue = {.bias = std::exchange(epilogue.bias, nullptr)}},
-        Parallel());
-
-    // With the bias added, nothing depends on the channel, so the band is one long row.
-    const int64_t line = width.output * shape_.output_channels;
-    const int64_t first = (image * height.output + band.output_lines.begin) * line;
-    const int64_t count = band.output_lines.size() * line;
-    finish_sums({.data = sums, .stride = count, .rows = {0, 1}, .columns = {first, first + count}},
-                epilogue);
-  }
+  int64_t block_bytes() const { return block_pixels_ * sums_stride_ * sizeof(float); }
 
   ConvShape shape_;
   int64_t threads_;
-  int64_t input_line_;
-  std::unique_ptr<Convolution> whole_;
-  std::vector<Band> bands_;
-  int64_t input_floats_ = 0;
-  int64_t sum_floats_ = 0;
+  int64_t sums_stride_;
+  int64_t block_pixels_;
 };
 
 }  // namespace
@@ -123,3 +130,4 @@ std::unique_ptr<NarrowLayer> make_quantized_depthwise(const ConvShape& shape, in
 }
 
 }  // namespace mini_infer::cpu
+#endif

@@ -6,6 +6,7 @@
 #include "kernels/cpu/narrow/epilogue.h"
 
 #include "kernels/cpu/epilogue.h"
+#include "kernels/cpu/tiles.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/narrow/epilogue.cpp"
@@ -18,18 +19,17 @@ HWY_BEFORE_NAMESPACE();
 namespace mini_infer::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kPatchRows = 32;
-constexpr int64_t kPatchColumns = 256;
+constexpr int64_t kPatchRows = 64;
 
 // Where a vector of sums lies, and where it goes.
 struct Place {
   float* sums;
-  int64_t column;  // in the patch
+  int vector;      // along its row of the bundle
   int64_t offset;  // in the output
   int64_t count;
 };
 
-// Only a bundle of one vector may be partly filled.
+// Only a bundle that is one vector wide may be partly filled.
 template <int kRows, int kVectors>
 struct Bundle {
   Place corner;
@@ -44,9 +44,9 @@ struct Bundle {
     for (int i = 0; i < kRows * kVectors; ++i) {
       const int64_t row = i / kVectors;
       const int64_t shift = i % kVectors * kLanes;
-      visit(values[i], Place{corner.sums + row * stride + shift, corner.column + shift,
+      visit(values[i], Place{corner.sums + row * stride + shift, i % kVectors,
                              corner.offset + row * output_stride + shift,
-                             kRows * kVectors == 1 ? corner.count : kLanes});
+                             kVectors == 1 ? corner.count : kLanes});
     }
   }
 
@@ -56,83 +56,95 @@ struct Bundle {
   }
 };
 
-struct Patch {
-  float* data;
-  int64_t stride;
-  int64_t rows;
-  int64_t columns;
-  int64_t first_output;
-  int64_t output_stride;
+// Some neighbouring vectors of every row of a patch. What makes their sums real stays in registers.
+template <int kVectors>
+class Stripe {
+ public:
+  HWY_INLINE Stripe(const Sums& patch, const float* bias, int64_t column)
+      : corner_{patch.data + column - patch.columns.begin, 0,
+                patch.rows.begin * patch.output_stride + column, patch.columns.end - column},
+        rows_(patch.rows.size()),
+        stride_(patch.stride),
+        output_stride_(patch.output_stride),
+        of_integers_(patch.weight_scales != nullptr) {
+    const int64_t count = kVectors == 1 ? corner_.count : kLanes;
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v, column += kLanes) {
+      biases_[v] = bias != nullptr ? load_up_to(bias + column, count) : splat(0);
+      scales_[v] = splat(patch.input_scale);
+      offsets_[v] = hn::Set(kIntegers, patch.input_zero_point);
+      if (of_integers_) {
+        scales_[v] = hn::Mul(scales_[v], load_up_to(patch.weight_scales + column, count));
+        offsets_[v] =
+            hn::Mul(offsets_[v], load_lanes(kIntegers, patch.weight_sums + column, count));
+      }
+    }
+  }
 
+  // Calls visit(bundle) with the real sums, bias included.
   template <typename Visit>
   HWY_INLINE void for_each_bundle(Visit visit) const {
-    const int64_t tall_rows = rows / 4 * 4;
-    for (int64_t row = 0; row < tall_rows; row += 4) {
-      const int64_t rest = visit_along<4, 2>(row, 0, visit);
-      for (int64_t i = 0; i < 4 && rest < columns; ++i) {
-        visit_along<1, 1>(row + i, rest, visit);
-      }
-    }
-    for (int64_t row = tall_rows; row < rows; ++row) {
-      visit_along<1, 1>(row, visit_along<1, 4>(row, 0, visit), visit);
+    constexpr int kRows = 4 / kVectors;
+    const int64_t tall_rows = rows_ / kRows * kRows;
+    visit_rows<kRows>({0, tall_rows}, visit);
+    if constexpr (kRows > 1) {
+      visit_rows<1>({tall_rows, rows_}, visit);
     }
   }
 
-  // Returns the first column that is left.
-  template <int kRows, int kVectors, typename Visit>
-  HWY_INLINE int64_t visit_along(int64_t row, int64_t column, Visit visit) const {
-    for (; columns - column >= (kVectors == 1 ? 1 : kVectors * kLanes);
-         column += kVectors * kLanes) {
-      Bundle<kRows, kVectors> bundle{
-          {data + row * stride + column, column, first_output + row * output_stride + column,
-           columns - column},
-          stride,
-          output_stride};
+ private:
+  template <int kRows, typename Visit>
+  HWY_INLINE void visit_rows(Range rows, Visit visit) const {
+    Place corner = corner_;
+    corner.sums += rows.begin * stride_;
+    corner.offset += rows.begin * output_stride_;
+    for (int64_t row = rows.begin; row < rows.end; row += kRows) {
+      Bundle<kRows, kVectors> bundle{corner, stride_, output_stride_};
+      load_real(bundle);
       visit(bundle);
-    }
-    return column;
-  }
-};
-
-// What makes each of a patch's columns real, and adds its bias.
-struct ColumnTerms {
-  HWY_INLINE ColumnTerms(const Sums& sums, const float* bias, Range columns)
-      : of_integers(sums.weight_scales != nullptr) {
-    for (int64_t i = 0; i < columns.size(); i += kLanes) {
-      const int64_t column = columns.begin + i;
-      const int64_t count = columns.size() - i;
-      store(bias != nullptr ? load_up_to(bias + column, count) : splat(0), biases + i);
-      if (of_integers) {
-        store(hn::Mul(load_up_to(sums.weight_scales + column, count), splat(sums.input_scale)),
-              scales + i);
-        hn::Store(hn::Mul(load_lanes(kIntegers, sums.weight_sums + column, count),
-                          hn::Set(kIntegers, sums.input_zero_point)),
-                  kIntegers, offsets + i);
-      }
+      advance(corner.sums, kRows * stride_);
+      advance(corner.offset, kRows * output_stride_);
     }
   }
 
   template <typename AnyBundle>
   HWY_INLINE void load_real(AnyBundle& bundle) const {
-    if (!of_integers) {
-      return bundle.for_each([&](Vector& value, Place place) HWY_ATTR {
-        value = hn::Add(load(place.sums), load(biases + place.column));
+    bundle.for_each([](Vector& value, Place place) HWY_ATTR { value = load(place.sums); });
+    if (of_integers_) {
+      bundle.for_each([&](Vector& value, Place place) HWY_ATTR {
+        value =
+            hn::ConvertTo(kFloats, hn::Sub(hn::BitCast(kIntegers, value), offsets_[place.vector]));
       });
     }
     bundle.for_each([&](Vector& value, Place place) HWY_ATTR {
-      value = hn::ConvertTo(kFloats, hn::Sub(hn::BitCast(kIntegers, load(place.sums)),
-                                             hn::Load(kIntegers, offsets + place.column)));
-    });
-    bundle.for_each([&](Vector& value, Place place) HWY_ATTR {
-      value = hn::MulAdd(value, load(scales + place.column), load(biases + place.column));
+      value = hn::MulAdd(value, scales_[place.vector], biases_[place.vector]);
     });
   }
 
-  bool of_integers;
-  HWY_ALIGN float biases[kPatchColumns];
-  HWY_ALIGN float scales[kPatchColumns];
-  HWY_ALIGN int32_t offsets[kPatchColumns];
+  Place corner_;
+  int64_t rows_;
+  int64_t stride_;
+  int64_t output_stride_;
+  bool of_integers_;
+  Vector biases_[kVectors];
+  Vector scales_[kVectors];
+  Integers offsets_[kVectors];
 };
+
+template <typename Visit>
+HWY_INLINE void for_each_bundle(const Sums& patch, const float* bias, Visit visit) {
+  int64_t column = patch.columns.begin;
+  for (; column + 4 * kLanes <= patch.columns.end; column += 4 * kLanes) {
+    Stripe<4>(patch, bias, column).for_each_bundle(visit);
+  }
+  if (column + 2 * kLanes <= patch.columns.end) {
+    Stripe<2>(patch, bias, column).for_each_bundle(visit);
+    column += 2 * kLanes;
+  }
+  for (; column < patch.columns.end; column += kLanes) {
+    Stripe<1>(patch, bias, column).for_each_bundle(visit);
+  }
+}
 
 // The parts of an epilogue, with their constants at hand.
 class Finisher {
@@ -149,6 +161,7 @@ class Finisher {
   HWY_INLINE void round(AnyBundle& bundle) const {
     if (rounds_) {
       rounding_.to_steps(bundle);
+      bundle.map([&](Vector steps) HWY_ATTR { return rounding_.quantizer.saturate(steps); });
       bundle.map([&](Vector steps) HWY_ATTR { return Quantizer::round(steps); });
       bundle.map([&](Vector steps) HWY_ATTR { return hn::Mul(steps, rounding_.scale); });
     }
@@ -175,14 +188,31 @@ class Finisher {
     }
   }
 
+  template <int kRows, int kVectors>
+  HWY_INLINE void write_bytes(Bundle<kRows, kVectors>& bundle) const {
+    auto* output = static_cast<uint8_t*>(output_.data);
+    const Quantizer& quantizer = of_output_.quantizer;
+    of_output_.to_steps(bundle);
+
+    if constexpr (kVectors == 4) {
+      hn::StoreU(quantizer.pack(bundle.values), kBytes, output + bundle.corner.offset);
+    } else if constexpr (kVectors == 2 && kRows == 2) {
+      const hn::Half<decltype(kBytes)> row;
+      const Bytes bytes = quantizer.pack(bundle.values);
+      hn::StoreU(hn::LowerHalf(row, bytes), row, output + bundle.corner.offset);
+      hn::StoreU(hn::UpperHalf(row, bytes), row,
+                 output + bundle.corner.offset + bundle.output_stride);
+    } else {
+      bundle.for_each([&](Vector steps, Place place) HWY_ATTR {
+        quantizer.store(quantizer.saturate(steps), output + place.offset, place.count);
+      });
+    }
+  }
+
   template <typename AnyBundle>
   HWY_INLINE void write(AnyBundle& bundle) const {
     if (output_.quantization) {
-      of_output_.to_steps(bundle);
-      bundle.for_each([&](Vector steps, Place place) HWY_ATTR {
-        of_output_.quantizer.store(steps, static_cast<uint8_t*>(output_.data) + place.offset,
-                                   place.count);
-      });
+      write_bytes(bundle);
     } else if (output_.is_bfloat16) {
       bundle.for_each([&](Vector value, Place place) HWY_ATTR {
         store_bfloat16(value, static_cast<uint16_t*>(output_.data) + place.offset, place.count);
@@ -204,7 +234,6 @@ class Finisher {
     template <typename AnyBundle>
     HWY_INLINE void to_steps(AnyBundle& bundle) const {
       bundle.map([&](Vector value) HWY_ATTR { return hn::Mul(value, inverse); });
-      bundle.map([&](Vector steps) HWY_ATTR { return quantizer.saturate(steps); });
     }
 
     Quantizer quantizer;
@@ -220,22 +249,29 @@ class Finisher {
   Dequantizer of_residual_;
 };
 
-// The patch is a copy, which a store of bytes cannot change.
-HWY_FLATTEN void finish_patch(const Patch patch, const ColumnTerms& terms,
-                              const NarrowEpilogue& epilogue) {
+// Nothing between the sums and their bytes, as in most layers of a quantised model.
+HWY_NOINLINE HWY_FLATTEN void finish_plainly(const Sums& sums, const NarrowEpilogue& epilogue) {
   const Finisher finisher(epilogue);
-  const SplitActivation activation(epilogue.activation);
-  const bool has_second_pass = activation.second_pass.kind != Activation::Kind::kNone;
-  const Bounds bounds = activation.bounds;
+  for_each_bundle(sums, epilogue.bias,
+                  [&](auto& bundle) HWY_ATTR { finisher.write_bytes(bundle); });
+}
 
-  patch.for_each_bundle([&](auto& bundle) HWY_ATTR {
-    terms.load_real(bundle);
+// If the activation needs a pass of its own, this leaves its input in place of the sums.
+HWY_NOINLINE HWY_FLATTEN void finish_generally(const Sums& sums, const NarrowEpilogue& epilogue,
+                                               const SplitActivation& activation) {
+  const Finisher finisher(epilogue);
+  const Bounds bounds = activation.bounds;
+  const bool has_low = bounds.low > Bounds().low;
+  const bool has_high = bounds.high < Bounds().high;
+  const bool has_second_pass = activation.second_pass.kind != Activation::Kind::kNone;
+
+  for_each_bundle(sums, epilogue.bias, [&](auto& bundle) HWY_ATTR {
     finisher.round(bundle);
     finisher.add_residual(bundle);
-    if (bounds.low > Bounds().low) {
+    if (has_low) {
       bundle.map([&](Vector value) HWY_ATTR { return at_least(value, splat(bounds.low)); });
     }
-    if (bounds.high < Bounds().high) {
+    if (has_high) {
       bundle.map([&](Vector value) HWY_ATTR { return at_most(value, splat(bounds.high)); });
     }
     if (has_second_pass) {
@@ -244,31 +280,31 @@ HWY_FLATTEN void finish_patch(const Patch patch, const ColumnTerms& terms,
       finisher.write(bundle);
     }
   });
+}
 
-  if (has_second_pass) {
-    activation.finish(patch.data, patch.rows, patch.columns, patch.stride);
-    patch.for_each_bundle([&](auto& bundle) HWY_ATTR {
-      bundle.for_each([](Vector& value, Place place) HWY_ATTR { value = load(place.sums); });
-      finisher.write(bundle);
-    });
+void finish_pass(const Sums& sums, const NarrowEpilogue& epilogue) {
+  if (epilogue.output.quantization && !epilogue.rounding && epilogue.residual.data == nullptr &&
+      epilogue.activation.kind == Activation::Kind::kNone) {
+    finish_plainly(sums, epilogue);
+  } else {
+    finish_generally(sums, epilogue, SplitActivation(epilogue.activation));
   }
 }
 
 }  // namespace
 
 void finish_sums(const Sums& sums, const NarrowEpilogue& epilogue) {
-  for (int64_t column = sums.columns.begin; column < sums.columns.end; column += kPatchColumns) {
-    const Range columns{column, std::min(column + kPatchColumns, sums.columns.end)};
-    const ColumnTerms terms(sums, epilogue.bias, columns);
-    for (int64_t row = sums.rows.begin; row < sums.rows.end; row += kPatchRows) {
-      const Patch patch{
-          .data = sums.data + (row - sums.rows.begin) * sums.stride + (column - sums.columns.begin),
-          .stride = sums.stride,
-          .rows = std::min(kPatchRows, sums.rows.end - row),
-          .columns = columns.size(),
-          .first_output = row * sums.output_stride + column,
-          .output_stride = sums.output_stride};
-      finish_patch(patch, terms, epilogue);
+  const SplitActivation activation(epilogue.activation);
+  for (int64_t row = sums.rows.begin; row < sums.rows.end; row += kPatchRows) {
+    Sums patch = sums;
+    patch.data += (row - sums.rows.begin) * sums.stride;
+    patch.rows = {row, std::min(row + kPatchRows, sums.rows.end)};
+    finish_pass(patch, epilogue);
+
+    if (activation.second_pass.kind != Activation::Kind::kNone) {
+      activation.finish(patch.data, patch.rows.size(), patch.columns.size(), patch.stride);
+      finish_pass({patch.data, patch.stride, patch.rows, patch.columns, patch.output_stride},
+                  {.output = epilogue.output});
     }
   }
 }

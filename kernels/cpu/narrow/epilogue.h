@@ -23,8 +23,9 @@ struct Sums {
   Range columns;
   int64_t output_stride = 0;
 
-  // Only for sums of integers. The real sum is
+  // Sums of integers have the weights' scales and sums. The real sum is then
   // (sum - input_zero_point * weight_sums[column]) * input_scale * weight_scales[column].
+  // That of floats is sum * input_scale.
   const float* weight_scales = nullptr;
   const int32_t* weight_sums = nullptr;
   float input_scale = 1;

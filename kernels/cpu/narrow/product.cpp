@@ -124,8 +124,8 @@ class NarrowProduct final : public NarrowLayer {
                  bool prefetches, float* block_sums) const {
     const std::byte* rows[kMaxBlockRows];
     const std::byte** next = rows;
-    windows_.for_each_row(
-        block.rows, [&](int64_t offset) { *next++ = input + offset * element_bytes(encoding_); });
+    const int64_t bytes = element_bytes(encoding_);
+    windows_.for_each_row(block.rows, [&](int64_t offset) { *next++ = input + offset * bytes; });
 
     const std::byte* packed = operands.packed_weights;
     const std::span<const uint32_t> words = packing_.words(packed);

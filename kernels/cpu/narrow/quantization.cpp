@@ -48,21 +48,19 @@ Bounds bounds_with_zero(const float* values, int64_t count) {
 
 void encode_int16(const uint8_t* from, int64_t count, const Quantization& quantization,
                   int16_t* to) {
-  const hn::Repartition<int16_t, Floats> shorts;
-  const hn::Rebind<uint8_t, decltype(shorts)> bytes;
-  const auto sign_flip = hn::Set(shorts, quantization.sign_flip());
-  const auto zero_point = hn::Set(shorts, quantization.unsigned_zero_point());
+  const hn::Rebind<uint8_t, decltype(kShorts)> bytes;
+  const auto sign_flip = hn::Set(kShorts, quantization.sign_flip());
+  const auto zero_point = hn::Set(kShorts, quantization.unsigned_zero_point());
   for (int64_t i = 0; i < count; i += 2 * kLanes) {
-    const auto value = hn::PromoteTo(shorts, load_lanes(bytes, from + i, count - i));
-    store_lanes(hn::Sub(hn::Xor(value, sign_flip), zero_point), shorts, to + i, count - i);
+    const auto value = hn::PromoteTo(kShorts, load_lanes(bytes, from + i, count - i));
+    store_lanes(hn::Sub(hn::Xor(value, sign_flip), zero_point), kShorts, to + i, count - i);
   }
 }
 
 void encode_bytes(const uint8_t* from, int64_t count, bool flips_sign, uint8_t* to) {
-  const hn::Repartition<uint8_t, Floats> bytes;
-  const auto sign_flip = hn::Set(bytes, flips_sign ? 0x80 : 0);
+  const auto sign_flip = hn::Set(kBytes, flips_sign ? 0x80 : 0);
   for (int64_t i = 0; i < count; i += 4 * kLanes) {
-    store_lanes(hn::Xor(load_lanes(bytes, from + i, count - i), sign_flip), bytes, to + i,
+    store_lanes(hn::Xor(load_lanes(kBytes, from + i, count - i), sign_flip), kBytes, to + i,
                 count - i);
   }
 }
@@ -77,18 +75,18 @@ void look_up_run(const uint8_t* from, int64_t count, const uint8_t* table, uint8
   int64_t i = 0;
 #if HWY_TARGET == HWY_AVX3
   // One instruction looks 64 bytes up in half of the table.
-  constexpr int64_t kBytes = 64;
+  constexpr int64_t kVectorBytes = 64;
   const auto in_half = [](__m512i bytes, const uint8_t* half) HWY_ATTR {
     asm volatile("vpermi2b %2, %1, %0"
                  : "+v"(bytes)
-                 : "v"(_mm512_loadu_si512(half)), "v"(_mm512_loadu_si512(half + kBytes)));
+                 : "v"(_mm512_loadu_si512(half)), "v"(_mm512_loadu_si512(half + kVectorBytes)));
     return bytes;
   };
-  for (; __builtin_cpu_supports("avx512vbmi") && i + kBytes <= count; i += kBytes) {
+  for (; __builtin_cpu_supports("avx512vbmi") && i + kVectorBytes <= count; i += kVectorBytes) {
     const __m512i bytes = _mm512_loadu_si512(from + i);
     _mm512_storeu_si512(to + i,
                         _mm512_mask_blend_epi8(_mm512_movepi8_mask(bytes), in_half(bytes, table),
-                                               in_half(bytes, table + 2 * kBytes)));
+                                               in_half(bytes, table + 2 * kVectorBytes)));
   }
 #endif
   std::transform(from + i, from + count, to + i, [table](uint8_t x) { return table[x]; });

@@ -10,7 +10,6 @@ HWY_BEFORE_NAMESPACE();
 namespace mini_infer::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr hn::Repartition<uint8_t, Floats> kBytes;
 constexpr int64_t kVectorBytes = kLanes * kWordBytes;
 
 // Appends runs of a tensor's elements to several rows at once.

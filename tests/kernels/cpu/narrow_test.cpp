@@ -219,7 +219,7 @@ TEST_P(NarrowTest, LimitedByteQuads) {
 TEST_P(NarrowTest, Depthwise) {
   for (int round = 0; round < 100; ++round) {
     SCOPED_TRACE(round);
-    const int64_t channels = one_of({1, 3, 16, 35});
+    const int64_t channels = one_of({1, 3, 16, 35, 115});
     const Window window{.height = random_axis(12),
                         .width = random_axis(round % 10 == 0 ? 500 : 12)};
     check_integers({between(1, 2), channels, channels, channels, window}, std::nullopt);
@@ -277,6 +277,35 @@ TEST_P(NarrowTest, QuantizeRoundsHalfToEvenAndSaturates) {
     quantize(values.data(), count, quantization, result.bytes.begin(), random_pool());
     dequantize(result.bytes.begin(), count, quantization, result.real.data(), random_pool());
     EXPECT_TRUE(matches(result.real, expected));
+  }
+}
+
+TEST_P(NarrowTest, SumsOfEveryWidthBecomeBytes) {
+  for (int64_t columns = 1; columns <= 150; ++columns) {
+    SCOPED_TRACE(columns);
+    const int64_t rows = one_of({1, 2, 3, 7, 67});
+    const int64_t stride = round_up(columns, kFloatsPerCacheLine);
+    const Quantization quantization = random_quantization(-1);
+    const Activation activation{coin() ? Activation::Kind::kNone : Activation::Kind::kLeakyRelu,
+                                0.5F};
+    Buffer sums(rows * stride);
+    for (float& sum : sums) {
+      const float extremes[] = {NAN, INFINITY, -INFINITY, 1e10F, -1e10F, 70000, -70000};
+      sum = between(0, 9) == 0 ? extremes[between(0, 6)] : between(-1200, 1200) * 0.25F;
+    }
+
+    std::vector<Expected> expected;
+    for (int64_t i = 0; i < rows * columns; ++i) {
+      const double value =
+          reference_activation(activation, sums[i / columns * stride + i % columns]);
+      expected.push_back({rounded(std::isnan(value) ? -INFINITY : value, quantization), 0});
+    }
+
+    Operand result(rows * columns);
+    finish_sums({sums.data(), stride, {0, rows}, {0, columns}, columns},
+                {.activation = activation, .output = {result.bytes.begin(), quantization}});
+    dequantize(result.bytes.begin(), rows * columns, quantization, result.real.data());
+    ASSERT_TRUE(matches(result.real, expected));
   }
 }
 

@@ -1,0 +1,173 @@
+// One output line of a depthwise convolution, a vector of channels at a time. The weights are
+// floats, as [tap][channel]. A format says what the input holds, and what becomes of the sums:
+//
+//   Element                      the input's type
+//   load(elements, count)        up to a vector of them, as floats
+//   first_sum(channel, count)    what a sum starts from
+//   store(sum, offset, count)    takes a finished sum
+#if defined(MINI_INFER_DEPTHWISE_LINE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef MINI_INFER_DEPTHWISE_LINE_INL_H
+#undef MINI_INFER_DEPTHWISE_LINE_INL_H
+#else
+#define MINI_INFER_DEPTHWISE_LINE_INL_H
+#endif
+
+#include <span>
+
+#include "kernels/cpu/tiles.h"
+#include "kernels/cpu/vector-inl.h"
+#include "kernels/cpu/window.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace mini_infer::cpu::HWY_NAMESPACE {
+
+template <typename Format>
+struct DepthwiseLine {
+  using Element = typename Format::Element;
+
+  // Pixel x of the line is stored at first_output + x * output_stride.
+  void convolve(const Window& window, int64_t index, Range pixels) const {
+    const OutputLine line(window, index);
+    int64_t channels_done = 0;
+    if (const RunFunction run = run_function(window)) {
+      InputLine lines[kMaxRunLines];
+      InputLine* end = lines;
+      line.for_each_input_line([&](int64_t pixel, int64_t tap) HWY_ATTR {
+        *end++ = {input + pixel * channels, weights + tap * channels};
+      });
+      const int64_t spacing = window.width.dilation;
+      for (int64_t phase = 0; phase < std::min(spacing, pixels.size()); ++phase) {
+        int64_t x = pixels.begin + phase;
+        for (int64_t left = divide_up(pixels.end - x, spacing); left > 0; left -= kRun) {
+          run(*this, window.width, {lines, end}, x, left);
+          x += kRun * spacing;
+        }
+      }
+      channels_done = channels / kLanes * kLanes;
+    }
+    if (channels_done < channels) {
+      convolve_pixels(window.width, line, pixels, channels_done);
+    }
+  }
+
+  Format format;
+  const Element* input;
+  const Element* zeros;  // what a pixel in the padding reads
+  const float* weights;
+  int64_t channels;
+  int64_t first_output;
+  int64_t output_stride;
+
+ private:
+  // Neighbouring pixels that are computed together, so that they share loads.
+  static constexpr int kRun = 7;
+  static constexpr int64_t kMaxRunLines = 32;
+
+  struct InputLine {
+    const Element* pixels;
+    const float* weights;
+  };
+
+  // Any window, and the channels from `first_channel` on.
+  void convolve_pixels(const WindowAxis& width, const OutputLine& line, Range pixels,
+                       int64_t first_channel) const {
+    for (int64_t x = pixels.begin; x < pixels.end; ++x) {
+      const Range taps = width.taps_inside(x);
+      for (int64_t channel = first_channel; channel < channels; channel += kLanes) {
+        const int64_t count = channels - channel;
+        Vector sum = format.first_sum(channel, count);
+        line.for_each_input_line([&](int64_t first_pixel, int64_t first_tap) HWY_ATTR {
+          for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+            const int64_t pixel = first_pixel + width.position(x, tap);
+            const float* weight = weights + (first_tap + tap) * channels + channel;
+            sum = hn::MulAdd(format.load(input + pixel * channels + channel, count),
+                             load_up_to(weight, count), sum);
+          }
+        });
+        format.store(sum, first_output + x * output_stride + channel, count);
+      }
+    }
+  }
+
+  // Up to kRun pixels from `x` on, for all the whole vectors of channels. Each input is loaded once
+  // for each line, and goes to every sum that needs it. For that the pixels are a dilation apart.
+  template <int kKernel, int kStride>
+  static void convolve_run(const DepthwiseLine& shared, const WindowAxis& width,
+                           std::span<const InputLine> lines, int64_t x, int64_t count) {
+    constexpr int kColumns = (kRun - 1) * kStride + kKernel;
+    const DepthwiseLine task = shared;  // which the stores cannot change
+    const int64_t channels = task.channels;
+    const int64_t spacing = width.dilation;
+
+    // With a pointer for each input pixel, the padding needs no test in the loop.
+    const Element* pixels[kMaxRunLines][kColumns];
+    const int64_t left = width.position(x, 0);
+    const bool all_inside = left >= 0 && left + (kColumns - 1) * spacing < width.input;
+    for (size_t line = 0; line < lines.size(); ++line) {
+      HWY_UNROLL(32)
+      for (int column = 0; column < kColumns; ++column) {
+        const int64_t position = left + column * spacing;
+        const bool inside = all_inside || (position >= 0 && position < width.input);
+        pixels[line][column] = inside ? lines[line].pixels + position * channels : task.zeros;
+      }
+    }
+
+    for (int64_t channel = 0; channel + kLanes <= channels; channel += kLanes) {
+      Vector sums[kRun];
+      set_all(sums, task.format.first_sum(channel, kLanes));
+
+      for (size_t line = 0; line < lines.size(); ++line) {
+        Vector weights[kKernel];
+        const float* weight = lines[line].weights + channel;
+        HWY_UNROLL(7)
+        for (int tap = 0; tap < kKernel; ++tap, advance(weight, channels)) {
+          weights[tap] = load(weight);
+        }
+        HWY_UNROLL(32)
+        for (int column = 0; column < kColumns; ++column) {
+          const Vector value = task.format.load(pixels[line][column] + channel, kLanes);
+          HWY_UNROLL(7)
+          for (int i = 0; i < kRun; ++i) {
+            const int tap = column - i * kStride;
+            if (tap >= 0 && tap < kKernel) {
+              add_product(sums[i], value, weights[tap]);
+            }
+          }
+        }
+      }
+
+      int64_t offset = task.first_output + x * task.output_stride + channel;
+      HWY_UNROLL(7)
+      for (int i = 0; i < kRun; ++i, advance(offset, spacing * task.output_stride)) {
+        if (HWY_UNLIKELY(i >= count)) {
+          break;
+        }
+        task.format.store(sums[i], offset, kLanes);
+      }
+    }
+  }
+
+  using RunFunction = decltype(&convolve_run<3, 1>);
+
+  static RunFunction run_function(const Window& window) {
+    const WindowAxis& width = window.width;
+    if (width.stride > 2 || window.taps() > kMaxRunLines * width.kernel) {
+      return nullptr;
+    }
+    switch (width.kernel) {
+      case 3:
+        return width.stride == 1 ? convolve_run<3, 1> : convolve_run<3, 2>;
+      case 5:
+        return width.stride == 1 ? convolve_run<5, 1> : convolve_run<5, 2>;
+      case 7:
+        return width.stride == 1 ? convolve_run<7, 1> : nullptr;
+      default:
+        return nullptr;
+    }
+  }
+};
+
+}  // namespace mini_infer::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
