@@ -32,6 +32,8 @@ struct FloatFormat {
     store_up_to(clip(sum, bounds.low, bounds.high), output + offset, count);
   }
 
+  HWY_INLINE bool may_store_twice() const { return residual != output; }
+
   const float* bias;
   const float* residual;
   Bounds bounds;

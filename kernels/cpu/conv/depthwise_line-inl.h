@@ -5,6 +5,7 @@
 //   load(elements, count)        up to a vector of them, as floats
 //   first_sum(channel, count)    what a sum starts from
 //   store(sum, offset, count)    takes a finished sum
+//   may_store_twice()            whether storing a sum again does no harm
 #if defined(MINI_INFER_DEPTHWISE_LINE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef MINI_INFER_DEPTHWISE_LINE_INL_H
 #undef MINI_INFER_DEPTHWISE_LINE_INL_H
@@ -43,7 +44,7 @@ struct DepthwiseLine {
           x += kRun * spacing;
         }
       }
-      channels_done = channels / kLanes * kLanes;
+      channels_done = channels_of_runs();
     }
     if (channels_done < channels) {
       convolve_pixels(window.width, line, pixels, channels_done);
@@ -68,6 +69,11 @@ struct DepthwiseLine {
     const float* weights;
   };
 
+  // Runs take whole vectors. If it can, the last one overlaps the one before.
+  HWY_INLINE int64_t channels_of_runs() const {
+    return channels >= kLanes && format.may_store_twice() ? channels : channels / kLanes * kLanes;
+  }
+
   // Any window, and the channels from `first_channel` on.
   void convolve_pixels(const WindowAxis& width, const OutputLine& line, Range pixels,
                        int64_t first_channel) const {
@@ -89,8 +95,8 @@ struct DepthwiseLine {
     }
   }
 
-  // Up to kRun pixels from `x` on, for all the whole vectors of channels. Each input is loaded once
-  // for each line, and goes to every sum that needs it. For that the pixels are a dilation apart.
+  // Up to kRun pixels from `x` on. Each input is loaded once for each line, and goes to every sum
+  // that needs it. For that the pixels are a dilation apart.
   template <int kKernel, int kStride>
   static void convolve_run(const DepthwiseLine& shared, const WindowAxis& width,
                            std::span<const InputLine> lines, int64_t x, int64_t count) {
@@ -102,19 +108,25 @@ struct DepthwiseLine {
     // With a pointer for each input pixel, the padding needs no test in the loop.
     const Element* pixels[kMaxRunLines][kColumns];
     const int64_t left = width.position(x, 0);
-    const bool all_inside = left >= 0 && left + (kColumns - 1) * spacing < width.input;
+    const uint64_t line_size = width.input * channels;
     for (size_t line = 0; line < lines.size(); ++line) {
+      int64_t offset = left * channels;
       HWY_UNROLL(32)
-      for (int column = 0; column < kColumns; ++column) {
-        const int64_t position = left + column * spacing;
-        const bool inside = all_inside || (position >= 0 && position < width.input);
-        pixels[line][column] = inside ? lines[line].pixels + position * channels : task.zeros;
+      for (int column = 0; column < kColumns; ++column, advance(offset, spacing * channels)) {
+        const bool is_inside = static_cast<uint64_t>(offset) < line_size;
+        pixels[line][column] = HWY_LIKELY(is_inside) ? lines[line].pixels + offset : task.zeros;
       }
     }
 
-    for (int64_t channel = 0; channel + kLanes <= channels; channel += kLanes) {
+    const int64_t end = task.channels_of_runs();
+    for (int64_t next = 0; next < end; next += kLanes) {
+      const int64_t channel = std::min(next, end - kLanes);
       Vector sums[kRun];
-      set_all(sums, task.format.first_sum(channel, kLanes));
+      const Vector first_sum = task.format.first_sum(channel, kLanes);
+      HWY_UNROLL(7)
+      for (int i = 0; i < kRun; ++i) {
+        sums[i] = first_sum;
+      }
 
       for (size_t line = 0; line < lines.size(); ++line) {
         Vector weights[kKernel];
@@ -130,7 +142,7 @@ struct DepthwiseLine {
           for (int i = 0; i < kRun; ++i) {
             const int tap = column - i * kStride;
             if (tap >= 0 && tap < kKernel) {
-              add_product(sums[i], value, weights[tap]);
+              sums[i] = hn::MulAdd(value, weights[tap], sums[i]);
             }
           }
         }
@@ -139,10 +151,9 @@ struct DepthwiseLine {
       int64_t offset = task.first_output + x * task.output_stride + channel;
       HWY_UNROLL(7)
       for (int i = 0; i < kRun; ++i, advance(offset, spacing * task.output_stride)) {
-        if (HWY_UNLIKELY(i >= count)) {
-          break;
+        if (HWY_LIKELY(i < count)) {
+          task.format.store(sums[i], offset, kLanes);
         }
-        task.format.store(sums[i], offset, kLanes);
       }
     }
   }

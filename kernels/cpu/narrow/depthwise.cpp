@@ -31,6 +31,8 @@ struct ByteFormat {
     hn::StoreU(sum, kFloats, sums + offset);
   }
 
+  static HWY_INLINE bool may_store_twice() { return true; }
+
   Dequantizer dequantizer;
   float* sums;
 };
