@@ -133,6 +133,15 @@ class Tile {
             : "v"(weights[0].raw), "m"(a[row][k]));
         continue;
       }
+#elif HWY_TARGET == HWY_AVX2
+      // One register is spare. Left to itself, GCC broadcasts ahead and puts sums on the stack.
+      if constexpr (kVectors == 2) {
+        Vector value;
+        asm volatile("vbroadcastss %5, %2\n\tvfmadd231ps %3, %2, %0\n\tvfmadd231ps %4, %2, %1"
+                     : "+x"(sums_[2 * row].raw), "+x"(sums_[2 * row + 1].raw), "=&x"(value.raw)
+                     : "x"(weights[0].raw), "x"(weights[1].raw), "m"(a[row][k]));
+        continue;
+      }
 #endif
       const Vector value = splat(a[row][k]);
       HWY_UNROLL(8)

@@ -139,7 +139,9 @@ HWY_INLINE void set_all(V (&vectors)[kCount], V value) {
 // sum += a * b. With the intrinsic, GCC moves the sums from register to register and spills one.
 HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  auto raw = sum.raw;  // An array whose element is itself the operand can stay in memory.
+  asm("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
+  sum.raw = raw;
 #else
   sum = hn::MulAdd(a, b, sum);
 #endif

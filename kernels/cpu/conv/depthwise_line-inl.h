@@ -142,7 +142,7 @@ struct DepthwiseLine {
           for (int i = 0; i < kRun; ++i) {
             const int tap = column - i * kStride;
             if (tap >= 0 && tap < kKernel) {
-              sums[i] = hn::MulAdd(value, weights[tap], sums[i]);
+              add_product(sums[i], value, weights[tap]);
             }
           }
         }
