@@ -29,9 +29,9 @@ Partition::Partition(const ProductSizes& sizes, int64_t threads)
 
   weights_stay_cached_ = weights <= kCachedWeightWords;
   const int64_t block_rows =
-      weights_stay_cached_
-          ? kMinBlockRows
-          : std::clamp(kMaxBlockWords / (sizes.block_depth + 1), kMinBlockRows, kMaxBlockRows);
+      std::clamp(weights_stay_cached_ ? kMinTaskWork / (weights + 1)
+                                      : kMaxBlockWords / (sizes.block_depth + 1),
+                 kMinBlockRows, kMaxBlockRows);
   row_blocks_ = divide_up(tiles_, block_rows / kTileRows);
 
   // The threads divide the larger operand between them, and all read the smaller one.
