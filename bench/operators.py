@@ -58,7 +58,8 @@ def measure(case: Case) -> tuple[float, float]:
     for actual, expected in zip(ours.run(None, feed), peer.run(None, feed), strict=True):
         wanted = expected.astype(np.float64)
         limit = 1e-2 if expected.dtype == np.float16 else 1e-4
-        if not np.linalg.norm(actual - wanted) <= limit * np.linalg.norm(wanted):
+        # np.linalg.norm would wake the threads of BLAS, which then spin through the next case.
+        if not np.square(actual - wanted).sum() <= limit**2 * np.square(wanted).sum():
             sys.exit(f"{case} differs from ONNX Runtime's answer")
     return statistics.median(our_times) * 1000, statistics.median(their_times) * 1000
 
