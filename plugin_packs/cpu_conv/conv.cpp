@@ -27,7 +27,8 @@ struct Tactic {
 constexpr Tactic kTactics[] = {{ConvAlgorithm::kDirect, "direct"},
                                {ConvAlgorithm::kDepthwise, "depthwise"},
                                {ConvAlgorithm::kWinograd2, "winograd_2x2"},
-                               {ConvAlgorithm::kWinograd4, "winograd_4x4"}};
+                               {ConvAlgorithm::kWinograd4, "winograd_4x4"},
+                               {ConvAlgorithm::kSmallGroups, "small_groups"}};
 
 // A picture's channels. So few are read as they come, in the pass that pads them.
 constexpr int64_t kMaxPlanarChannels = 4;

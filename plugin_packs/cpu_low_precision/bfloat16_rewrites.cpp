@@ -33,9 +33,18 @@ std::optional<ConvShape> fixed_shape(Node layer) {
   return conv_shape(layer.param<ConvParam>(), *input, *weights);
 }
 
-// The float kernels can skip the padding, and Winograd's large tiles save three quarters of the
-// products. Vectors of bfloat16 save only half.
+bool has_small_groups(Node layer) {
+  constexpr int64_t kMaxSmallGroup = 8;  // filters, which fill half a vector
+  const int64_t groups = is_convolution(layer) ? layer.param<ConvParam>().group : 1;
+  return groups > 1 && layer.input(kWeights).dim(0).number() <= groups * kMaxSmallGroup;
+}
+
+// The float kernels can skip the padding and put several groups in a vector, and Winograd's large
+// tiles save three quarters of the products. Vectors of bfloat16 save only half.
 bool gains_from_bfloat16(Node layer) {
+  if (has_small_groups(layer)) {
+    return false;
+  }
   const bool has_tiles = is_native(Encoding::kBFloat16Tiles);
   const std::optional<ConvShape> shape = fixed_shape(layer);
   if (shape && ClippedWindows::pay_for(*shape) &&

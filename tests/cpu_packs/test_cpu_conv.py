@@ -14,6 +14,7 @@ CONVOLUTIONS = {
     "winograd": ((2, 48, 21, 18), (50, 48, 3, 3), {"pads": [1, 0, 2, 1]}),
     "dilated": ((1, 17, 11, 12), (19, 17, 3, 3), {"dilations": [2, 3], "pads": [2, 0, 1, 4]}),
     "grouped": ((1, 12, 8, 9), (15, 4, 3, 2), {"group": 3, "auto_pad": "SAME_LOWER"}),
+    "small_groups": ((2, 36, 9, 16), (36, 4, 3, 3), {"group": 9, "pads": [1, 1, 1, 1]}),
     "depthwise": ((2, 35, 10, 17), (35, 1, 3, 3), {"group": 35, "pads": [1, 1, 1, 1]}),
     "depthwise_picture": ((1, 3, 9, 9), (3, 1, 5, 5), {"group": 3, "strides": [2, 2]}),
     "depth_multiplier": ((1, 5, 8, 8), (10, 1, 3, 3), {"group": 5}),

@@ -156,6 +156,14 @@ def test_windows_keep_a_value_to_themselves(value, settings):
     check(model, {"x": x}, expected=expected, **settings)
 
 
+@pytest.mark.parametrize("value", NON_FINITE)
+def test_groups_that_share_a_vector_keep_a_value_to_themselves(value, settings):
+    feeds = {"x": with_value(randn(1, 20, 6, 9), (0, 7, 3, 5), value)}
+    conv = node("Conv", "x w", "y", group=10, pads=[1] * 4)
+    model = make_model(conv, feeds, constants={"w": randn(20, 2, 3, 3)})
+    check(model, feeds, expected=expected_outputs(model, [feeds], "ort")[0], **settings)
+
+
 def test_the_largest_of_a_region_is_a_nan_if_it_holds_one(settings):
     nodes = [
         node("MaxRoiPool", "x indexed_box", "pooled", pooled_shape=[1, 1]),

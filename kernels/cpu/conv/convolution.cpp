@@ -24,6 +24,14 @@ bool is_identity(const WindowAxis& axis) {
   return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
 }
 
+// Only the kernel's runs are faster than the direct algorithm.
+bool has_small_groups(const ConvShape& shape) {
+  const int64_t lanes = tile_widths().vector;
+  const int64_t size = shape.input_channels / shape.groups;
+  return shape.input_channels == shape.output_channels && shape.input_channels >= lanes &&
+         size > 1 && size < lanes && lanes % size == 0 && suits_depthwise_runs(shape.window);
+}
+
 // The more cores ask, the less each of them gets.
 double cycles_per_weight_from_memory(int32_t threads) {
   return threads <= 4 ? 0.8 : 2;
@@ -56,6 +64,8 @@ bool supports(ConvAlgorithm algorithm, const ConvShape& shape) {
     case ConvAlgorithm::kDepthwise:
       return !shape.planar_input && shape.groups == shape.input_channels &&
              shape.groups == shape.output_channels;
+    case ConvAlgorithm::kSmallGroups:
+      return !shape.planar_input && has_small_groups(shape);
     case ConvAlgorithm::kWinograd2:
     case ConvAlgorithm::kWinograd4:
       return !shape.planar_input && shape.groups == 1 && is_dense_3(height) && is_dense_3(width) &&
@@ -66,8 +76,10 @@ bool supports(ConvAlgorithm algorithm, const ConvShape& shape) {
 }
 
 std::vector<ConvAlgorithm> promising_algorithms(const ConvShape& shape, int32_t threads) {
-  if (supports(ConvAlgorithm::kDepthwise, shape)) {
-    return {ConvAlgorithm::kDepthwise};
+  for (const ConvAlgorithm algorithm : {ConvAlgorithm::kDepthwise, ConvAlgorithm::kSmallGroups}) {
+    if (supports(algorithm, shape)) {
+      return {algorithm};
+    }
   }
   if (!supports(ConvAlgorithm::kWinograd2, shape)) {
     return {ConvAlgorithm::kDirect};
@@ -92,6 +104,7 @@ std::unique_ptr<Convolution> make_convolution(ConvAlgorithm algorithm, const Con
                                               int32_t threads) {
   switch (algorithm) {
     case ConvAlgorithm::kDepthwise:
+    case ConvAlgorithm::kSmallGroups:
       return make_depthwise_convolution(shape);
     case ConvAlgorithm::kWinograd2:
       return make_winograd_convolution(shape, 2, threads);

@@ -21,10 +21,11 @@ struct ConvShape {
 };
 
 enum class ConvAlgorithm {
-  kDirect,     // any shape
-  kDepthwise,  // one input and one output channel in each group
-  kWinograd2,  // 3x3 at stride 1, in tiles of 2x2 pixels: 2.25 times fewer multiplications
-  kWinograd4,  // the same in tiles of 4x4: 4 times fewer, and weights 4 times as large
+  kDirect,       // any shape
+  kDepthwise,    // one input and one output channel in each group
+  kWinograd2,    // 3x3 at stride 1, in tiles of 2x2 pixels: 2.25 times fewer multiplications
+  kWinograd4,    // the same in tiles of 4x4: 4 times fewer, and weights 4 times as large
+  kSmallGroups,  // several groups in a vector, each with as many inputs as outputs
 };
 
 struct ConvOperands {

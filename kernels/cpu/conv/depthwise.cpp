@@ -1,4 +1,4 @@
-// Depthwise convolution of floats.
+// Convolution of floats, depthwise or in small groups.
 
 #include "kernels/cpu/conv/algorithms.h"
 #include "kernels/cpu/packing.h"
@@ -14,12 +14,8 @@ HWY_BEFORE_NAMESPACE();
 namespace mini_infer::cpu::HWY_NAMESPACE {
 namespace {
 
-struct FloatFormat {
+struct FloatSums {
   using Element = float;
-
-  static HWY_INLINE Vector load(const float* from, int64_t count) {
-    return load_up_to(from, count);
-  }
 
   HWY_INLINE Vector first_sum(int64_t channel, int64_t count) const {
     return bias != nullptr ? load_up_to(bias + channel, count) : splat(0);
@@ -40,6 +36,28 @@ struct FloatFormat {
   float* output;
 };
 
+struct SingleChannels : FloatSums {
+  static constexpr int members() { return 1; }
+
+  static HWY_INLINE Vector load(const float* from, int64_t count, int /*member*/) {
+    return load_up_to(from, count);
+  }
+};
+
+// A vector holds whole groups, whose size is a power of two.
+struct SmallGroups : FloatSums {
+  int members() const { return size; }
+
+  HWY_INLINE Vector load(const float* from, int64_t count, int member) const {
+    const hn::RebindToSigned<Floats> lanes;
+    const auto first_members = hn::And(hn::Iota(lanes, 0), hn::Set(lanes, -size));
+    const auto sources = hn::Add(first_members, hn::Set(lanes, member));
+    return hn::TableLookupLanes(load_up_to(from, count), hn::IndicesFromVec(kFloats, sources));
+  }
+
+  int size;
+};
+
 }  // namespace
 
 void convolve_depthwise_line(const ConvShape& shape, const ConvOperands& operands,
@@ -48,16 +66,23 @@ void convolve_depthwise_line(const ConvShape& shape, const ConvOperands& operand
   const int64_t start = index * shape.window.width.output * channels;
   const Epilogue& epilogue = operands.epilogue;
   const SplitActivation activation(epilogue.activation);
-  const DepthwiseLine<FloatFormat> line{
-      .format = {epilogue.bias, epilogue.residual, activation.bounds, operands.output},
-      .input = operands.input,
-      .zeros = zeros,
-      .weights = operands.packed_weights,
-      .channels = channels,
-      .first_output = start,
-      .output_stride = channels};
 
-  line.convolve(shape.window, index, pixels);
+  const auto convolve = [&]<typename Format>(const Format& format) HWY_ATTR {
+    const DepthwiseLine<Format> line{.format = format,
+                                     .input = operands.input,
+                                     .zeros = zeros,
+                                     .weights = operands.packed_weights,
+                                     .channels = channels,
+                                     .first_output = start,
+                                     .output_stride = channels};
+    line.convolve(shape.window, index, pixels);
+  };
+  const FloatSums sums{epilogue.bias, epilogue.residual, activation.bounds, operands.output};
+  if (shape.groups == channels) {
+    convolve(SingleChannels{sums});
+  } else {
+    convolve(SmallGroups{sums, static_cast<int>(channels / shape.groups)});
+  }
   activation.finish(operands.output + start + pixels.begin * channels, 1, pixels.size() * channels,
                     0);
 }
@@ -78,11 +103,11 @@ class DepthwiseConvolution final : public Convolution {
   explicit DepthwiseConvolution(const ConvShape& shape)
       : shape_(shape), zeros_(shape.input_channels) {}
 
-  int64_t packed_size() const override { return shape_.window.taps() * shape_.groups; }
+  int64_t packed_size() const override { return filter_size() * shape_.output_channels; }
 
   void pack(const float* weights, float* packed, const Parallel& /*parallel*/) const override {
-    const int64_t taps = shape_.window.taps();
-    transpose(weights, shape_.groups, taps, taps, packed, shape_.groups);
+    const int64_t filters = shape_.output_channels;
+    transpose(weights, filters, filter_size(), filter_size(), packed, filters);
   }
 
   int64_t workspace_size() const override { return 0; }
@@ -92,6 +117,10 @@ class DepthwiseConvolution final : public Convolution {
   }
 
  private:
+  int64_t filter_size() const {
+    return shape_.window.taps() * (shape_.input_channels / shape_.groups);
+  }
+
   ConvShape shape_;
   std::vector<float> zeros_;
 };
@@ -104,7 +133,8 @@ void convolve_depthwise(const ConvShape& shape, const ConvOperands& operands, co
   const int64_t width = shape.window.width.output;
   const int64_t parts = divide_up(width, kMaxTaskPixels);
   const int64_t lines = shape.batch * shape.window.output_lines();
-  const int64_t work = std::min(width, kMaxTaskPixels) * shape.window.taps() * shape.groups;
+  const int64_t work =
+      std::min(width, kMaxTaskPixels) * shape.window.taps() * shape.output_channels;
 
   parallel.for_ranges(lines * parts, kMinTaskWork / (work + 1), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {

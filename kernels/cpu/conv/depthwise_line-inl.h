@@ -1,8 +1,12 @@
-// One output line of a depthwise convolution, a vector of channels at a time. The weights are
-// floats, as [tap][channel]. A format says what the input holds, and what becomes of the sums:
+// One output line of a depthwise convolution, a vector of channels at a time. It also takes groups
+// of a few channels, their members, with each lane summing over those of its own group. The weights
+// are floats, as [member][tap][channel].
+//
+// A format says what the input holds, and what becomes of the sums:
 //
 //   Element                      the input's type
-//   load(elements, count)        up to a vector of them, as floats
+//   members()                    the channels of a group
+//   load(from, count, member)    up to a vector of floats, with that member in its group's lanes
 //   first_sum(channel, count)    what a sum starts from
 //   store(sum, offset, count)    takes a finished sum
 //   may_store_twice()            whether storing a sum again does no harm
@@ -15,9 +19,9 @@
 
 #include <span>
 
+#include "kernels/cpu/conv/algorithms.h"
 #include "kernels/cpu/tiles.h"
 #include "kernels/cpu/vector-inl.h"
-#include "kernels/cpu/window.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace mini_infer::cpu::HWY_NAMESPACE {
@@ -30,7 +34,8 @@ struct DepthwiseLine {
   void convolve(const Window& window, int64_t index, Range pixels) const {
     const OutputLine line(window, index);
     int64_t channels_done = 0;
-    if (const RunFunction run = run_function(window)) {
+    if (suits_depthwise_runs(window)) {
+      const RunFunction run = run_function(window.width);
       InputLine lines[kMaxRunLines];
       InputLine* end = lines;
       line.for_each_input_line([&](int64_t pixel, int64_t tap) HWY_ATTR {
@@ -40,14 +45,14 @@ struct DepthwiseLine {
       for (int64_t phase = 0; phase < std::min(spacing, pixels.size()); ++phase) {
         int64_t x = pixels.begin + phase;
         for (int64_t left = divide_up(pixels.end - x, spacing); left > 0; left -= kRun) {
-          run(*this, window.width, {lines, end}, x, left);
+          run(*this, window, {lines, end}, x, left);
           x += kRun * spacing;
         }
       }
       channels_done = channels_of_runs();
     }
     if (channels_done < channels) {
-      convolve_pixels(window.width, line, pixels, channels_done);
+      convolve_pixels(window, line, pixels, channels_done);
     }
   }
 
@@ -62,7 +67,6 @@ struct DepthwiseLine {
  private:
   // Neighbouring pixels that are computed together, so that they share loads.
   static constexpr int kRun = 7;
-  static constexpr int64_t kMaxRunLines = 32;
 
   struct InputLine {
     const Element* pixels;
@@ -75,8 +79,10 @@ struct DepthwiseLine {
   }
 
   // Any window, and the channels from `first_channel` on.
-  void convolve_pixels(const WindowAxis& width, const OutputLine& line, Range pixels,
+  void convolve_pixels(const Window& window, const OutputLine& line, Range pixels,
                        int64_t first_channel) const {
+    const WindowAxis& width = window.width;
+    const int64_t member_weights = window.taps() * channels;
     for (int64_t x = pixels.begin; x < pixels.end; ++x) {
       const Range taps = width.taps_inside(x);
       for (int64_t channel = first_channel; channel < channels; channel += kLanes) {
@@ -86,8 +92,10 @@ struct DepthwiseLine {
           for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
             const int64_t pixel = first_pixel + width.position(x, tap);
             const float* weight = weights + (first_tap + tap) * channels + channel;
-            sum = hn::MulAdd(format.load(input + pixel * channels + channel, count),
-                             load_up_to(weight, count), sum);
+            for (int member = 0; member < format.members(); ++member) {
+              sum = hn::MulAdd(format.load(input + pixel * channels + channel, count, member),
+                               load_up_to(weight + member * member_weights, count), sum);
+            }
           }
         });
         format.store(sum, first_output + x * output_stride + channel, count);
@@ -95,14 +103,38 @@ struct DepthwiseLine {
     }
   }
 
-  // Up to kRun pixels from `x` on. Each input is loaded once for each line, and goes to every sum
-  // that needs it. For that the pixels are a dilation apart.
+  // Each input is loaded once, and goes to every sum that needs it.
+  template <int kKernel, int kStride, int kColumns>
+  HWY_INLINE void add_line(const Element* const (&pixels)[kColumns], const float* line_weights,
+                           int64_t channel, int member, Vector (&sums)[kRun]) const {
+    Vector taps[kKernel];
+    HWY_UNROLL(7)
+    for (int tap = 0; tap < kKernel; ++tap, advance(line_weights, channels)) {
+      taps[tap] = load(line_weights + channel);
+    }
+
+    HWY_UNROLL(32)
+    for (int column = 0; column < kColumns; ++column) {
+      const Vector value = format.load(pixels[column] + channel, kLanes, member);
+      HWY_UNROLL(7)
+      for (int i = 0; i < kRun; ++i) {
+        const int tap = column - i * kStride;
+        if (tap >= 0 && tap < kKernel) {
+          add_product(sums[i], value, taps[tap]);
+        }
+      }
+    }
+  }
+
+  // Up to kRun pixels from `x` on. They are a dilation apart, so that their windows overlap.
   template <int kKernel, int kStride>
-  static void convolve_run(const DepthwiseLine& shared, const WindowAxis& width,
+  static void convolve_run(const DepthwiseLine& shared, const Window& window,
                            std::span<const InputLine> lines, int64_t x, int64_t count) {
     constexpr int kColumns = (kRun - 1) * kStride + kKernel;
     const DepthwiseLine task = shared;  // which the stores cannot change
     const int64_t channels = task.channels;
+    const int64_t member_weights = window.taps() * channels;
+    const WindowAxis& width = window.width;
     const int64_t spacing = width.dilation;
 
     // With a pointer for each input pixel, the padding needs no test in the loop.
@@ -128,23 +160,10 @@ struct DepthwiseLine {
         sums[i] = first_sum;
       }
 
-      for (size_t line = 0; line < lines.size(); ++line) {
-        Vector weights[kKernel];
-        const float* weight = lines[line].weights + channel;
-        HWY_UNROLL(7)
-        for (int tap = 0; tap < kKernel; ++tap, advance(weight, channels)) {
-          weights[tap] = load(weight);
-        }
-        HWY_UNROLL(32)
-        for (int column = 0; column < kColumns; ++column) {
-          const Vector value = task.format.load(pixels[line][column] + channel, kLanes);
-          HWY_UNROLL(7)
-          for (int i = 0; i < kRun; ++i) {
-            const int tap = column - i * kStride;
-            if (tap >= 0 && tap < kKernel) {
-              add_product(sums[i], value, weights[tap]);
-            }
-          }
+      for (int member = 0; member < task.format.members(); ++member) {
+        for (size_t line = 0; line < lines.size(); ++line) {
+          task.add_line<kKernel, kStride>(
+              pixels[line], lines[line].weights + member * member_weights, channel, member, sums);
         }
       }
 
@@ -160,20 +179,14 @@ struct DepthwiseLine {
 
   using RunFunction = decltype(&convolve_run<3, 1>);
 
-  static RunFunction run_function(const Window& window) {
-    const WindowAxis& width = window.width;
-    if (width.stride > 2 || window.taps() > kMaxRunLines * width.kernel) {
-      return nullptr;
-    }
+  static RunFunction run_function(const WindowAxis& width) {
     switch (width.kernel) {
       case 3:
         return width.stride == 1 ? convolve_run<3, 1> : convolve_run<3, 2>;
       case 5:
         return width.stride == 1 ? convolve_run<5, 1> : convolve_run<5, 2>;
-      case 7:
-        return width.stride == 1 ? convolve_run<7, 1> : nullptr;
       default:
-        return nullptr;
+        return convolve_run<7, 1>;
     }
   }
 };

@@ -21,7 +21,9 @@ namespace {
 struct ByteFormat {
   using Element = uint8_t;
 
-  HWY_INLINE Vector load(const uint8_t* from, int64_t count) const {
+  static constexpr int members() { return 1; }
+
+  HWY_INLINE Vector load(const uint8_t* from, int64_t count, int /*member*/) const {
     return dequantizer.load_steps(from, count);
   }
 

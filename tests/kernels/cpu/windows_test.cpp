@@ -146,6 +146,18 @@ TEST_P(ConvolutionTest, Depthwise) {
   }
 }
 
+TEST_P(ConvolutionTest, SmallGroups) {
+  for (int checked = 0; checked < 120;) {
+    const int64_t groups = one_of({2, 4, 5, 9, 19});
+    const int64_t channels = groups * one_of({2, 4, 8});
+    const ConvShape shape{between(1, 2), channels, channels, groups, random_window()};
+    if (supports(ConvAlgorithm::kSmallGroups, shape)) {
+      SCOPED_TRACE(checked++);
+      check(ConvAlgorithm::kSmallGroups, shape);
+    }
+  }
+}
+
 TEST_P(ConvolutionTest, Winograd2) {
   check_winograd(ConvAlgorithm::kWinograd2, 1e-6);
 }
