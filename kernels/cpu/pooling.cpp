@@ -84,7 +84,15 @@ HWY_FLATTEN void pool_line(const PoolShape& shape, const float* input, float* ou
                            Range pixels, Range channels) {
   const WindowAxis& width = shape.window.width;
   const OutputLine line(shape.window, index);
-  for (int64_t x = pixels.begin; x < pixels.end; ++x) {
+
+  // With one channel, neighbouring windows that meet no padding take the place of channels.
+  const Range alike =
+      shape.channels == 1 && width.stride == 1 ? width.outputs_without_padding() : Range();
+
+  for (int64_t x = pixels.begin; x < pixels.end;) {
+    const int64_t count =
+        x >= alike.begin && x < alike.end ? std::min(alike.end, pixels.end) - x : 1;
+    const Range lanes = count > 1 ? Range{0, count} : channels;
     const Range taps = width.taps_inside(x);
     const PoolWindow window{
         .line = line,
@@ -95,13 +103,14 @@ HWY_FLATTEN void pool_line(const PoolShape& shape, const float* input, float* ou
         .divisor = std::is_same_v<Reduction, Sum> ? static_cast<float>(shape.divisor(line, x)) : 1};
     float* pixel = output + (index * width.output + x) * shape.channels;
 
-    int64_t channel = channels.begin;
-    for (; channel + 4 * kLanes <= channels.end; channel += 4 * kLanes) {
-      pool_vectors<Reduction, 4>(window, input + channel, kLanes, pixel + channel);
+    int64_t lane = lanes.begin;
+    for (; lane + 4 * kLanes <= lanes.end; lane += 4 * kLanes) {
+      pool_vectors<Reduction, 4>(window, input + lane, kLanes, pixel + lane);
     }
-    for (; channel < channels.end; channel += kLanes) {
-      pool_vectors<Reduction, 1>(window, input + channel, channels.end - channel, pixel + channel);
+    for (; lane < lanes.end; lane += kLanes) {
+      pool_vectors<Reduction, 1>(window, input + lane, lanes.end - lane, pixel + lane);
     }
+    x += count;
   }
 }
 
@@ -111,6 +120,19 @@ void pool_part_of_line(const PoolShape& shape, const float* input, float* output
                        Range pixels, Range channels) {
   const auto pool = shape.kind == PoolKind::kMax ? pool_line<Maximum> : pool_line<Sum>;
   pool(shape, input, output, line, pixels, channels);
+}
+
+float average_of_plane(const float* plane, int64_t pixels) {
+  Vector sum = splat(0);
+  for (int64_t first = 0; first < pixels; first += kTapsPerPartialSum * kLanes) {
+    const int64_t end = std::min(first + kTapsPerPartialSum * kLanes, pixels);
+    Vector partial = splat(0);
+    for (int64_t i = first; i < end; i += kLanes) {
+      partial = hn::Add(partial, load_up_to(plane + i, end - i));
+    }
+    sum = hn::Add(sum, partial);
+  }
+  return sum_of_lanes(sum) / static_cast<float>(pixels);
 }
 
 // Flipping their top bits puts signed bytes in the order of unsigned ones.
@@ -143,10 +165,14 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace mini_infer::cpu {
+namespace {
+
+constexpr int64_t kFloatsPerTask = 16384;
+
+}  // namespace
 
 void pool_channels_last(const PoolShape& shape, const float* input, float* output,
                         const Parallel& parallel) {
-  constexpr int64_t kFloatsPerTask = 16384;
   constexpr int64_t kChannelBlock = 64;
   const auto pool = MINI_INFER_DISPATCH(pool_part_of_line);
   const Window& window = shape.window;
@@ -170,6 +196,16 @@ void pool_channels_last(const PoolShape& shape, const float* input, float* outpu
     for_each_line_part({begin, end}, window.width.output, [&](int64_t line, Range part) {
       pool(shape, input, output, line, part, {0, shape.channels});
     });
+  });
+}
+
+void average_planes(const float* input, int64_t planes, int64_t pixels, float* output,
+                    const Parallel& parallel) {
+  const auto average = MINI_INFER_DISPATCH(average_of_plane);
+  parallel.for_ranges(planes, kFloatsPerTask / (pixels + 1), [&](int64_t begin, int64_t end) {
+    for (int64_t plane = begin; plane < end; ++plane) {
+      output[plane] = average(input + plane * pixels, pixels);
+    }
   });
 }
 

@@ -33,6 +33,16 @@ struct PoolShape {
 void pool_channels_last(const PoolShape& shape, const float* input, float* output,
                         const Parallel& parallel);
 
+// Each plane is an image of one channel. It is vectorised only where the width's stride is 1.
+inline void pool_planar(const PoolShape& shape, const float* input, float* output,
+                        const Parallel& parallel) {
+  pool_channels_last({shape.kind, shape.batch * shape.channels, 1, shape.window}, input, output,
+                     parallel);
+}
+
+void average_planes(const float* input, int64_t planes, int64_t pixels, float* output,
+                    const Parallel& parallel);
+
 void max_pool_bytes_channels_last(const PoolShape& shape, const void* input, bool is_signed,
                                   void* output, const Parallel& parallel);
 

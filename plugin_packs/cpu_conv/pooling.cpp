@@ -10,8 +10,12 @@
 namespace mini_infer::cpu {
 namespace {
 
-// The planar kernels are scalar, so converting the layout there and back is cheaper.
-constexpr float kPlanarCost = 4;
+// Where a planar kernel is scalar, converting the layout there and back is cheaper.
+constexpr float kScalarCost = 4;
+constexpr float kPlanarVectorCost = 0.5;
+
+// A planar kernel needs so many pixels in vectors for each one that it takes alone.
+constexpr int64_t kMinPlanarRun = 32;
 
 constexpr int kIndices = 1;
 
@@ -31,7 +35,12 @@ void pool(const sdk::Call& call, const PoolShape& shape) {
                                           parallel_of(call));
     }
   }
-  if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (!call.has_output(kIndices)) {
+      return pool_planar(shape, input, output, parallel_of(call));
+    }
+  }
+  if constexpr (std::is_same_v<T, double>) {
     if (shape.kind != PoolKind::kMax) {
       return average_pool_planar(shape, input, output, parallel_of(call));
     }
@@ -65,7 +74,17 @@ struct SlidingPool : sdk::CPUPlugin<SlidingPool<kKind>, onnx_ops::PoolParam> {
     if (can_vectorize(formats)) {
       formats.add(sdk::kChannelsLast);
     }
-    formats.add().cost(kPlanarCost);
+    formats.add().cost(has_long_runs(formats) ? kPlanarVectorCost : kScalarCost);
+  }
+
+  bool has_long_runs(const sdk::Formats& formats) const {
+    const onnx_ops::PoolParam& param = this->param();
+    const sdk::Value input = formats.node().input(0);
+    const auto last_of = [](const auto& sizes) { return sizes.empty() ? 1 : sizes.back(); };
+    const int64_t border = (last_of(param.kernel_shape) - 1) * last_of(param.dilations);
+    const int64_t width = input.dim(input.rank() - 1).number().value_or(0);
+    return can_vectorize(formats) && formats.dtype() == sdk::DataType::kFloat32 &&
+           last_of(param.strides) == 1 && width / kMinPlanarRun >= std::max<int64_t>(border, 1);
   }
 
   PoolShape configure(const sdk::Setup& setup) const {
@@ -94,13 +113,24 @@ struct GlobalPool : sdk::SimpleCPUPlugin<GlobalPool<kKind>> {
       formats.add(sdk::kChannelsLast);
       formats.add(sdk::kChannelsLast).output(0, sdk::kLinear);
     }
-    formats.add().cost(kPlanarCost);
+
+    const sdk::Value input = formats.node().input(0);
+    const int64_t pixels = product(input.shape(), 2, input.rank()).number().value_or(0);
+    const bool is_vectorized =
+        kKind == PoolKind::kAverage && can_vectorize(formats) && pixels >= 2 * kMinPlanarRun;
+    formats.add().cost(is_vectorized ? kPlanarVectorCost : kScalarCost);
   }
 
   template <class T>
   void enqueue(const sdk::Call& call) const {
     const sdk::Tensor input = call.input(0);
     const int64_t pixels = input.size(2, input.rank());
+    if constexpr (kKind == PoolKind::kAverage && std::is_same_v<T, float>) {
+      if (input.layout() != sdk::kChannelsLast) {
+        return average_planes(input.data<T>(), input.size(0, 2), pixels, call.output().data<T>(),
+                              parallel_of(call));
+      }
+    }
     pool<T>(call,
             {kKind, input.dim(0), input.dim(1), {.width = {.input = pixels, .kernel = pixels}}});
   }

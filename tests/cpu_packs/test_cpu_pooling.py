@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import check, make_model, node, randn
+from support import check, inspect, make_model, node, randn
 
 # The input's spatial dims, and the fields.
 WINDOWS = [
@@ -13,6 +13,7 @@ WINDOWS = [
     ((6, 7), {"kernel_shape": [2, 4], "strides": [2, 2], "auto_pad": "SAME_LOWER"}),
     ((40,), {"kernel_shape": [5], "strides": [3], "pads": [2, 1]}),
     ((4, 5, 6), {"kernel_shape": [2, 2, 3], "pads": [1, 0, 1, 0, 1, 1]}),
+    ((3, 131), {"kernel_shape": [2, 3], "strides": [2, 1], "pads": [1, 1, 0, 2]}),
 ]
 
 
@@ -43,6 +44,13 @@ def test_average_pool(count_include_pad):
 
 def test_average_pool_of_doubles():
     check_windows("AveragePool", np.float64, peer="reference", windows=WINDOWS[:1])
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "GlobalAveragePool"])
+def test_a_wide_planar_image_is_not_converted(op):
+    fields = {} if op.startswith("Global") else {"kernel_shape": [3, 3]}
+    steps = inspect(make_model(node(op, "x", "y", **fields), {"x": [1, 8, 5, 70]}))["steps"]
+    assert [step["op"] for step in steps] == [op]
 
 
 @pytest.mark.parametrize("dims", [(7, 7), (1, 1), (300,), (2, 3, 4)])

@@ -207,7 +207,9 @@ TEST_P(PoolingTest, BothLayouts) {
   for (int round = 0; round < 150; ++round) {
     SCOPED_TRACE(round);
     const PoolShape shape{static_cast<PoolKind>(round % 3), between(1, 2), one_of({1, 6, 16, 70}),
-                          random_window()};
+                          round % 4 == 0
+                              ? Window{.height = random_axis(3), .width = random_axis(200)}
+                              : random_window()};
     const int64_t inputs = shape.window.input_pixels();
     const int64_t outputs = shape.window.output_pixels();
     const int64_t channels = shape.channels;
@@ -227,6 +229,10 @@ TEST_P(PoolingTest, BothLayouts) {
     for (int64_t i = 0; i < std::ssize(output); ++i) {
       expected[i] = reference_pool(shape, &input[i / outputs * inputs], 1, i % outputs);
     }
+    pool_planar(shape, input.data(), output.data(), random_pool());
+    ASSERT_TRUE(matches(output, expected));
+
+    std::fill(output.begin(), output.end(), 0.0F);
     if (shape.kind == PoolKind::kMax) {
       max_pool_planar(shape, input.data(), output.data(), nullptr, random_pool());
     } else {
@@ -244,6 +250,22 @@ TEST_P(PoolingTest, GlobalAverageOfALargeImageDoesNotDrift) {
   std::fill(input.begin(), input.end(), 0.1F);
   pool_channels_last(shape, input.data(), output.data(), random_pool());
   EXPECT_TRUE(matches(output, std::vector<Expected>(shape.channels, {0.1F, 0.1F}), 1e-5));
+}
+
+TEST_P(PoolingTest, AveragesOfPlanes) {
+  for (const int64_t pixels : {1, 7, 64, 2049, 90001}) {
+    const PoolShape shape{PoolKind::kAverage, 1, 5, {.width = {.input = pixels, .kernel = pixels}}};
+    Buffer input(shape.channels * pixels);
+    Buffer output(shape.channels);
+    randomize(input);
+
+    std::vector<Expected> expected(shape.channels);
+    for (int64_t plane = 0; plane < shape.channels; ++plane) {
+      expected[plane] = reference_pool(shape, &input[plane * pixels], 1, 0);
+    }
+    average_planes(input.data(), shape.channels, pixels, output.data(), random_pool());
+    EXPECT_TRUE(matches(output, expected)) << pixels;
+  }
 }
 
 INSTANTIATE_FOR_INSTRUCTION_SETS(PoolingTest);
