@@ -6,6 +6,9 @@ target_include_directories(mini_infer_simd INTERFACE ${PROJECT_SOURCE_DIR})
 target_include_directories(mini_infer_simd SYSTEM INTERFACE
   $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
 
+# The assertions of its debug builds would call into that library.
+target_compile_definitions(mini_infer_simd INTERFACE HWY_IS_DEBUG_BUILD=0)
+
 # Three targets at most keep the build short, and all have a fixed width of four floats or more.
 target_compile_definitions(mini_infer_simd INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
