@@ -119,7 +119,7 @@ def main() -> None:
             shutil.copyfile(minilm_folder() / file, folder / Path(file).name)
         (folder / "minilm.yaml").write_text(CONFIG)
 
-        with serving(["mini_infer", "serve", str(folder / "minilm.yaml")]) as port:
+        with serving(["-m", "mini_infer", "serve", str(folder / "minilm.yaml")]) as port:
             soak = Soak(folder, port)
             actions = [(soak.good_request, args.pause)] * GOOD_CLIENTS
             actions += [(soak.bad_request, 0.3), (soak.dropped_connection, 0.5)]
