@@ -18,9 +18,10 @@ void decompose_swiglu(Node node, Builder& build) {
   build.replace(node.output(), build.op("Mul", {gate, node.input(1)}));
 }
 
+// ONNX asks for float32 here, since a gate far below zero leaves few digits in 16 bits.
 void decompose_geglu(Node node, Builder& build) {
-  const Value gate = build.op("Gelu", {node.input(0)}, node.param<GeluParam>());
-  build.replace(node.output(), build.op("Mul", {gate, node.input(1)}));
+  const Value gate = build.op("Gelu", {build.widen(node.input(0))}, node.param<GeluParam>());
+  build.replace(node.output(), build.op("Mul", {gate, build.widen(node.input(1))}));
 }
 
 void infer_geglu(ShapeContext& node, const GeluParam& param) {
