@@ -119,6 +119,13 @@ def test_scatters_with_repeated_indices(reduction, dtype):
     check_node("ScatterND", x, indices(4, 11, 2), sample(dtype, 11, 6), **settings)
 
 
+@pytest.mark.parametrize("share", [0.002, 0.5, 1])
+@pytest.mark.parametrize("size", [63, 64, 65, 1031])
+def test_non_zero_of_sparse_and_dense_flags(size, share):
+    flags = np.random.default_rng(size).random((3, size)) < share
+    check_node("NonZero", flags, expected=np.array(np.nonzero(flags)))
+
+
 def test_selections():
     x = sample(np.int32, 6, 5, 7) // 4
     check_node("NonZero", x)

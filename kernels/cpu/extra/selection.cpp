@@ -1,20 +1,46 @@
 #include "kernels/cpu/extra/selection.h"
 
+#include <algorithm>
+#include <array>
+#include <cstring>
 #include <numeric>
 
 #include "kernels/cpu/basic/reduce.h"
 
 namespace mini_infer::cpu {
 
+namespace {
+
+constexpr int64_t kFlagsInBlock = 64;
+
+// Most blocks of a detector's mask are empty, and memcmp finds that out a vector at a time.
+size_t count_in_block(const uint8_t* flags, int64_t first, int64_t count) {
+  static constexpr std::array<uint8_t, kFlagsInBlock> kEmpty{};
+  const std::span block(flags + first, std::min(kFlagsInBlock, count - first));
+  if (std::memcmp(block.data(), kEmpty.data(), block.size()) == 0) {
+    return 0;
+  }
+  return block.size() - std::ranges::count(block, 0);
+}
+
+}  // namespace
+
 // Without a branch on each flag, which could not be predicted.
 std::vector<int64_t> positions_of_true(const uint8_t* flags, int64_t count) {
-  std::vector<int64_t> positions(count - std::count(flags, flags + count, 0) + 1);
-  size_t found = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    positions[found] = i;
-    found += flags[i] != 0 ? 1 : 0;
+  size_t total = 0;
+  for (int64_t first = 0; first < count; first += kFlagsInBlock) {
+    total += count_in_block(flags, first, count);
   }
-  positions.pop_back();
+
+  std::vector<int64_t> positions(total);
+  size_t found = 0;
+  for (int64_t first = 0; first < count; first += kFlagsInBlock) {
+    const size_t end = found + count_in_block(flags, first, count);
+    for (int64_t i = first; found < end; ++i) {
+      positions[found] = i;
+      found += flags[i] != 0 ? 1 : 0;
+    }
+  }
   return positions;
 }
 
