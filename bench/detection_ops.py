@@ -1,28 +1,28 @@
 """Times the detection plugins beside torchvision and Transformers. See docs/detection-ops.md."""
 
 import argparse
-import statistics
 import sys
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from detection_cases import CASES, Case
+from measuring import time_calls
 
 import mini_infer
 
 TOLERANCE = 1e-4
+TURNS = 5
 
 
-def median_seconds(run: Callable[[], object], seconds: float) -> float:
-    times = []
-    deadline = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < deadline:
-        run()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def time_in_turns(runs: Sequence[Callable[[], Any]], seconds: float) -> tuple[float, float]:
+    """Our time and the speed-up, turn by turn, since a shared machine's speed drifts."""
+    turns = np.array(
+        [[np.median(time_calls(run, seconds / TURNS)) for run in runs] for _ in range(TURNS)]
+    )
+    ours, peer = turns.T
+    return float(np.median(ours)), float(np.median(peer / ours))
 
 
 def runs_of(case: Case, device: str, threads: int) -> tuple[Callable[[], Any], Callable[[], Any]]:
@@ -55,7 +55,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--seconds", type=float, default=1, help="for each measurement")
+    parser.add_argument("--seconds", type=float, default=3, help="for each side of a case")
     parser.add_argument("names", nargs="*", help="of cases. By default, all")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
@@ -69,10 +69,8 @@ def main() -> None:
         if not error <= TOLERANCE:
             sys.exit(f"{make_case.__name__} is wrong by {error:.1e}")
 
-        ours, peer = (median_seconds(each, options.seconds) for each in runs)
-        print(
-            f"{make_case.__name__:24}{ours * 1e3:9.3f} ms, {peer / ours:5.2f}x as fast as the peer"
-        )
+        ours, speedup = time_in_turns(runs, options.seconds)
+        print(f"{make_case.__name__:24}{ours * 1e3:9.3f} ms, {speedup:5.2f}x as fast as the peer")
 
 
 if __name__ == "__main__":
