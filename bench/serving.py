@@ -19,6 +19,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,18 @@ function done(summary, latency)
     latency:percentile(99) / 1e3, errors.status + errors.read + errors.write + errors.timeout))
 end
 """
+
+
+@dataclass(frozen=True)
+class PeerSetup:
+    processes: int
+    runs_at_once: int
+    threads_of_a_run: int
+    largest_batch: int
+
+    def __str__(self) -> str:
+        spread = f"{self.processes} x {self.runs_at_once} x {self.threads_of_a_run}"
+        return f"{spread}, batches to {self.largest_batch}"
 
 
 def body_for(text: str) -> str:
@@ -93,33 +106,39 @@ def serving(command: list[object], copies: int = 1, **variables: object) -> Iter
         yield port
 
 
-def contestants(args: argparse.Namespace) -> dict[str, Any]:
-    """The peer is tried in the ways in which it can be given all the cores."""
+def peer_setups(device: str) -> list[PeerSetup]:
+    """The ways to keep the device busy, with and without batches."""
     cores = len(os.sched_getaffinity(0))
+    if device == "cuda":
+        return [
+            PeerSetup(processes, runs_at_once, 1, largest_batch)
+            for processes in (1, 4)
+            for runs_at_once, largest_batch in ((4, 1), (1, 32), (2, 32))
+        ]
+    return [
+        PeerSetup(*spread, largest_batch)
+        for spread in ((1, 1, cores), (1, cores, 1), (cores, 1, 1))
+        for largest_batch in (1, 4, 8)
+    ]
+
+
+def contestants(args: argparse.Namespace) -> dict[str, Any]:
     ours: list[object] = ["-m", "mini_infer", "serve", CONFIG]
     ours += ["--device", args.device, "--precision", args.precision]
+    servers = {"Mini-Infer": serving(ours)}
+    if args.device == "cuda":
+        servers["Mini-Infer, 4 workers"] = serving([*ours, "--workers", 4])
 
-    def peer(processes: int, runs_at_once: int, threads_of_a_run: int) -> Any:
-        return serving(
+    for setup in peer_setups(args.device):
+        servers[f"ONNX Runtime, {setup}"] = serving(
             [Path(__file__).with_name("serving_peer.py")],
-            processes,
+            setup.processes,
             PEER_FOLDER=minilm_folder(),
             PEER_DEVICE=args.device,
-            PEER_RUNS_AT_ONCE=runs_at_once,
-            PEER_THREADS_OF_A_RUN=threads_of_a_run,
+            PEER_RUNS_AT_ONCE=setup.runs_at_once,
+            PEER_THREADS_OF_A_RUN=setup.threads_of_a_run,
+            PEER_LARGEST_BATCH=setup.largest_batch,
         )
-
-    servers = {
-        "Mini-Infer": serving(ours),
-        "ONNX Runtime, one run on all cores": peer(1, 1, cores),
-        "ONNX Runtime, a run on each core": peer(1, cores, 1),
-        "ONNX Runtime, a process on each core": peer(cores, 1, 1),
-    }
-    if cores >= 8:
-        servers["ONNX Runtime, four processes"] = peer(4, cores // 4, 1)
-    if args.device == "cuda":
-        for processes in (2, 4):
-            servers[f"Mini-Infer, {processes} workers"] = serving([*ours, "--workers", processes])
     return servers
 
 
@@ -196,11 +215,12 @@ def main() -> None:
         ][1:]
         cost = cost_of_serving(Client(ports["Mini-Infer"]), embedder, texts[:50])
 
+    print("The peer's figures are its processes, runs at once, and threads of a run.")
     for name in ports:
         rate, p50, p99 = (
             statistics.median(one[name][key] for one in rounds) for key in ("rate", "p50", "p99")
         )
-        print(f"{name:40} {rate:6.0f} a second, p50 {p50:6.1f} ms, p99 {p99:6.1f} ms")
+        print(f"{name:42} {rate:6.0f} a second, p50 {p50:6.1f} ms, p99 {p99:6.1f} ms")
     print(f"A lone request takes {cost:.2f} ms more than a direct call.")
 
 
