@@ -47,7 +47,8 @@ set_target_properties(mini_infer PROPERTIES EXPORT_NAME host INSTALL_RPATH $ORIG
 target_compile_options(mini_infer PRIVATE $<$<CONFIG:Release>:-Og>)
 mini_infer_compile_by_folder(mini_infer importers config)
 set_source_files_properties(
-  importers/image.cpp importers/jpeg.cpp importers/picture.cpp importers/stb.c importers/webp.cpp
+  importers/image.cpp importers/jpeg.cpp importers/jpeg_writer.cpp importers/picture.cpp
+  importers/stb.c importers/webp.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 # Likewise the validator, whose files all read the same headers and so compile as one.

@@ -1,7 +1,5 @@
 // Boxes and their captions on a picture.
-#define STBI_WRITE_NO_STDIO
 #include <stb_easy_font.h>
-#include <stb_image_write.h>
 
 #include <algorithm>
 #include <array>
@@ -49,21 +47,7 @@ class Canvas {
     write(caption_of(box), box.left, box.top, colour);
   }
 
-  std::string to_jpeg() const {
-    constexpr int kQuality = 92;
-    constexpr int64_t kLongestSide = UINT16_MAX;
-    const auto append = [](void* file, void* bytes, int count) {
-      static_cast<std::string*>(file)->append(static_cast<const char*>(bytes), count);
-    };
-
-    const auto [height, width] = picture_.size;
-    if (std::max(height, width) > kLongestSide) {
-      refuse("is {}x{}, and a JPEG file has sides of at most {}", width, height, kLongestSide);
-    }
-    std::string file;
-    stbi_write_jpg_to_func(append, &file, width, height, 3, picture_.pixels.data(), kQuality);
-    return file;
-  }
+  const Picture& picture() const { return picture_; }
 
  private:
   // How the font gives each corner of each stroke.
@@ -117,7 +101,7 @@ Result<std::string> draw_boxes(std::string_view file, const std::vector<Box>& bo
 
     // The best comes last, and so lies on top.
     std::for_each(boxes.rbegin(), boxes.rend(), [&](const Box& box) { canvas.draw(box); });
-    return canvas.to_jpeg();
+    return encode_jpeg(canvas.picture());
   });
 }
 

@@ -37,4 +37,7 @@ Picture with_bars(Picture picture, PictureSize size, uint8_t grey);
 int64_t crop_margin(int64_t whole, int64_t part);
 int64_t bar_width(int64_t whole, int64_t part);
 
+// The bytes of a file. The picture must be RGB.
+std::string encode_jpeg(const Picture& picture);
+
 }  // namespace mini_infer

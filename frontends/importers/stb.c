@@ -1,4 +1,4 @@
-/* stb's resizer and its writer of JPEG. Built here, they are hidden. */
+/* stb's resizer. Built here, it is hidden. */
 
 /* It asserts that a filter's weights sum to about 1 before it normalises them. At a scale such as
  * 8/11 a triangle's do not. */
@@ -6,7 +6,3 @@
 
 #define STB_IMAGE_RESIZE_IMPLEMENTATION
 #include <stb_image_resize.h>
-
-#define STBI_WRITE_NO_STDIO
-#define STB_IMAGE_WRITE_IMPLEMENTATION
-#include <stb_image_write.h>

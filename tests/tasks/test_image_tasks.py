@@ -96,6 +96,21 @@ def test_boxes_are_drawn_on_request(tmp_path, photos):
     assert change[70:150, 60:140].max() < 30 and change[170:].max() < 30
 
 
+def test_a_large_drawing_is_written_whole(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 60, (301, 403, 3), np.uint8)
+    Image.fromarray(noise).save(tmp_path / "noise.png")
+    cli("run", write_config(tmp_path), "--input", tmp_path / "noise.png", draw=tmp_path / "drawn")
+
+    drawn = np.asarray(Image.open(tmp_path / "drawn/noise.png.boxes.jpg")).astype(int)
+    assert np.median(np.abs(drawn - noise)[-50:]) < 8
+
+
+def test_a_drawing_too_wide_for_jpeg_is_refused(tmp_path):
+    Image.new("RGB", (65501, 8)).save(tmp_path / "strip.png")
+    command = ["run", write_config(tmp_path), "--input", tmp_path / "strip.png"]
+    assert "sides of at most 65500" in cli(*command, draw=tmp_path / "drawn", status=1).stderr
+
+
 def test_a_drawing_never_replaces_an_input(tmp_path, photos):
     Image.open(photos / "tall.png").save(photos / "tall.png.boxes.jpg")
     done = cli("run", write_config(tmp_path), "--input", photos, draw=photos, status=2)
