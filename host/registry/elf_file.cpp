@@ -64,20 +64,24 @@ std::vector<T> ElfFile::read_table(uint64_t offset, uint64_t count) const {
   return table;
 }
 
-// Linkers end the file with the section headers, of which only the first is all zeros. A download
-// in several parts may also leave gaps, which show in the code.
-void ElfFile::check_sections() const {
+// A download in several parts may leave gaps. They show in what never has a page of zeros.
+void ElfFile::require_no_gap(uint64_t offset, uint64_t bytes) const {
   using Sample = std::array<uint64_t, 512>;
   constexpr uint64_t kSampleDistance = uint64_t{64} << 10;
 
+  for (uint64_t at = 0; at + sizeof(Sample) <= bytes; at += kSampleDistance) {
+    require_filled(read<Sample>(offset + at) != Sample{});
+  }
+}
+
+// Linkers end the file with the section headers, of which only the first is all zeros.
+void ElfFile::check_sections() const {
   const auto sections = read_table<Elf64_Shdr>(header_.e_shoff, header_.e_shnum);
   require_filled(sections.size() < 2 || sections.back().sh_type != SHT_NULL);
 
   for (const Elf64_Shdr& section : sections) {
     if (section.sh_type == SHT_PROGBITS && (section.sh_flags & SHF_EXECINSTR) != 0) {
-      for (uint64_t at = 0; at + sizeof(Sample) <= section.sh_size; at += kSampleDistance) {
-        require_filled(read<Sample>(section.sh_offset + at) != Sample{});
-      }
+      require_no_gap(section.sh_offset, section.sh_size);
     }
   }
 }
@@ -96,6 +100,11 @@ void ElfFile::read_dynamic_section() {
     if (entry.d_tag == DT_NEEDED) {
       require_filled(!dynamic_string(entry.d_un.d_val).empty());
     }
+  }
+
+  // The dynamic loader ends the process if one of these relocations is blank.
+  if (const uint64_t relative = dynamic_value(DT_RELACOUNT); relative > 0) {
+    require_no_gap(offset_of(dynamic_value(DT_RELA)), relative * sizeof(Elf64_Rela));
   }
 }
 

@@ -38,6 +38,7 @@ class ElfFile {
   std::vector<T> read_table(uint64_t offset, uint64_t count) const;
 
   void require_range(uint64_t offset, uint64_t bytes) const;
+  void require_no_gap(uint64_t offset, uint64_t bytes) const;
   void check_sections() const;
   void read_dynamic_section();
   uint64_t offset_of(uint64_t address) const;

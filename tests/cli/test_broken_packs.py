@@ -58,6 +58,15 @@ def gap_of_zeros(path):
     return "still zeros"
 
 
+def gap_among_relocations(path):
+    pointers = "static int one; int* pointers[] = {[0 ... 20000] = &one};"
+    compile_library(path, PACK_SOURCE + pointers + "int helper(void) { return 0; }")
+    content = bytearray(path.read_bytes())
+    content[100_000:250_000] = bytes(150_000)
+    path.write_bytes(content)
+    return "still zeros"
+
+
 def missing_library(path):
     helper = path.with_name("libhelper.so")
     compile_library(helper, "int helper(void) { return 0; }")
@@ -84,6 +93,7 @@ def other_major_version(path):
         half_a_pack,
         tail_of_zeros,
         gap_of_zeros,
+        gap_among_relocations,
         missing_library,
         other_major_version,
     ],
