@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import PREFIX, PRELOAD, assert_close
+from support import PREFIX, assert_close
 
 PROGRAMS = Path(__file__).with_name("programs.py")
 
@@ -51,7 +51,7 @@ def run(tmp_path_factory):
         environment = dict(os.environ)
         if is_ours:
             command[1:1] = ["-S", "-m", "mini_infer.as_onnxruntime"]
-            environment |= PRELOAD | {"PYTHONPATH": f"{PREFIX / 'python'}{os.pathsep}{site}"}
+            environment |= {"PYTHONPATH": f"{PREFIX / 'python'}{os.pathsep}{site}"}
         subprocess.run(command, cwd=folder, env=environment, check=True, timeout=900)
 
         engine, results = pickle.loads((folder / "results.pickle").read_bytes())

@@ -4,10 +4,9 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 
 import pytest
-from support import PREFIX, PRELOAD, ROOT, cli
+from support import PLAIN_PYTHON, PREFIX, PRELOAD, ROOT, cli
 
 PROJECT = """
 cmake_minimum_required(VERSION 3.25)
@@ -45,7 +44,7 @@ def tree(tmp_path_factory):
 )
 def test_a_part_can_be_left_out(part, absent, tmp_path):
     options = [f"-DMINI_INFER_{name}=OFF" for name in (part, "CUDA")]
-    options.append(f"-DPython_EXECUTABLE={sys.executable}")
+    options.append(f"-DPython_EXECUTABLE={PLAIN_PYTHON}")
     call("cmake", "-S", ROOT, "-B", tmp_path, "-G", "Ninja", *options)
 
     listing = call("cmake", "--build", tmp_path, "--target", "help")

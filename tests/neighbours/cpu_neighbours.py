@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from support import PRELOAD, ROOT, cli, make_model, node
+from support import ROOT, cli, make_model, node
 
 ROUNDS = int(os.environ.get("MINI_INFER_ROUNDS", "4"))
 SEED = int(os.environ.get("MINI_INFER_SEED", "0"))
@@ -32,7 +32,7 @@ def in_own_process(scenario, *arguments):
         capture_output=True,
         text=True,
         timeout=30 * ROUNDS + 60,
-        env=os.environ | PRELOAD | {"PYTHONPATH": f"{search_path}:{os.environ['PYTHONPATH']}"},
+        env=os.environ | {"PYTHONPATH": f"{search_path}:{os.environ['PYTHONPATH']}"},
     )
     assert done.returncode == 0, done.stderr
 

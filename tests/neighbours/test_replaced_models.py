@@ -19,7 +19,7 @@ from cpu_neighbours import (
     store,
     turns,
 )
-from support import PREFIX, ints, make_model, node, randn
+from support import PREFIX, SANITIZER, ints, make_model, node, randn
 from support.control_flow import branch, loop
 
 import mini_infer
@@ -111,7 +111,7 @@ def load_while_overwritten(folder, form):
 
     def overwrite():
         shutil.copyfile(sources[dice.integers(2)], weights)
-        time.sleep(dice.exponential(0.02))
+        time.sleep(dice.exponential(0.4 if SANITIZER else 0.02))
 
     loaded = 0
     with meanwhile(overwrite):

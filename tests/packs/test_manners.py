@@ -83,7 +83,7 @@ def test_a_near_miss_gets_a_hint(domain, op, version, hint):
 
 def test_a_plan_file_outlives_a_copy_of_a_pack_without_a_build_id(tmp_path):
     original = fixture("manners") / "manners.so"
-    assert b"Build ID" not in subprocess.check_output(["readelf", "-n", original])
+    assert b"build-id" not in subprocess.check_output(["readelf", "-SW", original])
     onnx.save(pick(), tmp_path / "model.onnx")
     cli("build", tmp_path / "model.onnx", "-o", tmp_path / "model.plan", **PACK)
 

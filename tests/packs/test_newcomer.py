@@ -12,6 +12,7 @@ import pytest
 from pack_support import EXAMPLE_SOURCES
 from support import (
     PACK_DIR,
+    PLAIN_PYTHON,
     PREFIX,
     ROOT,
     SANITIZER,
@@ -37,7 +38,7 @@ def prefix(tmp_path_factory):
 @pytest.fixture
 def shell(prefix, tmp_path):
     def run(script):
-        path = f"{prefix / 'bin'}:{Path(sys.executable).parent}:{os.environ['PATH']}"
+        path = f"{prefix / 'bin'}:{Path(PLAIN_PYTHON).parent}:{os.environ['PATH']}"
         done = subprocess.run(
             ["bash", "-euc", script],
             cwd=tmp_path,
@@ -51,6 +52,7 @@ def shell(prefix, tmp_path):
     return run
 
 
+@pytest.mark.skipif(bool(SANITIZER), reason="under a sanitizer, `check` lists one more probe")
 def test_the_tutorial(shell, tmp_path):
     script, promised, quoted = "", [], []
     for file, language, text in BLOCK.findall((ROOT / "docs/tutorial.md").read_text()):
@@ -101,13 +103,13 @@ def test_one_flag_builds_and_runs_a_pack_under_asan(shell):
 
 def test_a_new_pack_makes_a_wheel(shell):
     # With the system's compiler, since Zig would first spend minutes on its C++ library.
-    output = shell("""
+    output = shell(f"""
         mini-infer new-pack shipped
         CMAKE_PREFIX_PATH="$(mini-infer --prefix)" python -m pip wheel ./shipped --wheel-dir dist \\
             --no-build-isolation -C cmake.define.WHEEL_GLIBC=OFF
         python -m pip install --no-index --target site dist/shipped-0.1.0-py3-none-linux_*.whl
         PYTHONPATH=$PWD/site mini-infer verify shipped/case
-        PYTHONPATH=$PWD/site:$PYTHONPATH python -m mini_infer packs
+        PYTHONPATH=$PWD/site:$PYTHONPATH {sys.executable} -m mini_infer packs
     """)
     assert "site/mini_infer_shipped/shipped.so" in output
 

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from support import PREFIX, PRELOAD, ROOT, make_model, node
+from support import PREFIX, ROOT, make_model, node
 from support.control_flow import loop
 from support.interrupts import interrupt
 
@@ -31,7 +31,7 @@ def python(code, **environment):
     """Runs the code in a process of its own, which must end cleanly and in silence."""
     command = [sys.executable, "-W", "ignore", "-c", PRELUDE + textwrap.dedent(code)]
     done = subprocess.run(
-        command, capture_output=True, text=True, timeout=120, env=os.environ | PRELOAD | environment
+        command, capture_output=True, text=True, timeout=120, env=os.environ | environment
     )
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from support import PREFIX, PRELOAD, ROOT
+from support import PREFIX, ROOT
 
 LENET = ROOT / "models/lenet5/lenet5.onnx"
 RUNNER = ["-m", "mini_infer.as_onnxruntime"]
@@ -48,7 +48,7 @@ def python(tmp_path):
         done = subprocess.run(
             [sys.executable, *["-S"] * bare, *arguments],
             cwd=tmp_path,
-            env=os.environ | PRELOAD | {"PYTHONPATH": os.pathsep.join(map(str, path))},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path))},
             capture_output=True,
             text=True,
             timeout=120,

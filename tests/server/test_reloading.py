@@ -11,7 +11,6 @@ import onnx
 import pytest
 from support import (
     PREFIX,
-    PRELOAD,
     assert_close,
     cli,
     ints,
@@ -50,7 +49,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(folder):
-    with Server(folder, program=[sys.executable, "-c", EAGER_COMMAND], env=PRELOAD) as server:
+    with Server(folder, program=[sys.executable, "-c", EAGER_COMMAND]) as server:
         yield server
 
 

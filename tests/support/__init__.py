@@ -29,13 +29,14 @@ from support.engine import (
     verify,
 )
 from support.models import ints, make_model, node, randn, reseed, write_case
-from support.sanitizers import PRELOAD, SANITIZER, measures_memory
+from support.sanitizers import PLAIN_PYTHON, PRELOAD, SANITIZER, measures_memory
 
 __all__ = [
     "CPU_TARGETS",
     "CUDA_TARGETS",
     "INSTRUCTION_SETS",
     "PACK_DIR",
+    "PLAIN_PYTHON",
     "PREFIX",
     "PRELOAD",
     "ROOT",
