@@ -6,6 +6,9 @@ if(SKBUILD AND WHEEL_GLIBC AND NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda.cu)
   cmake_host_system_information(RESULT processor QUERY OS_PLATFORM)
   set(CMAKE_CXX_COMPILER
     ${Python_EXECUTABLE} -m ziglang c++ --target=${processor}-linux-gnu.${WHEEL_GLIBC})
+
+  # Zig leaves out the code that unloading needs, and Mini-Infer 1.0 does not notice that.
+  add_link_options(LINKER:-z,nodelete)
 endif()
 
 project(my_pack LANGUAGES CXX)

@@ -123,6 +123,13 @@ std::string ElfFile::dynamic_string(uint64_t offset) const {
   return rest.substr(0, rest.find('\0'));
 }
 
+bool ElfFile::names_symbol(std::string_view name) const {
+  const uint64_t table = offset_of(dynamic_value(DT_STRTAB));
+  require_range(table, dynamic_value(DT_STRSZ));
+  return file_.read(table, dynamic_value(DT_STRSZ)).find(std::string(name) + '\0') !=
+         std::string::npos;
+}
+
 uint64_t ElfFile::offset_of(uint64_t address) const {
   const auto segment = std::ranges::find_if(segments_, [&](const Elf64_Phdr& each) {
     return each.p_type == PT_LOAD && address - each.p_vaddr < each.p_filesz;

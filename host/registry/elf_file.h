@@ -25,6 +25,9 @@ class ElfFile {
   uint64_t dynamic_value(int64_t tag) const;
   std::string dynamic_string(uint64_t offset) const;
 
+  // Whether it imports or exports a symbol whose name ends so.
+  bool names_symbol(std::string_view name) const;
+
   // Reads at most `bytes`, and leaves the rest zero.
   template <class T>
   T read(uint64_t offset, uint64_t bytes = sizeof(T)) const {

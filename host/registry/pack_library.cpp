@@ -56,6 +56,12 @@ bool is_loaded_in_place(const std::string& path) {
   return handle != nullptr && dlclose(handle) == 0;
 }
 
+// Zig links a library without the code that runs its destructors when it is unloaded. They would
+// be called at the process's end, when they are gone.
+bool must_stay_loaded(const ElfFile& library) {
+  return library.names_symbol("__cxa_atexit") && !library.names_symbol("__cxa_finalize");
+}
+
 std::unique_ptr<Descriptor> open_folder(const std::string& path) {
   auto folder = std::make_unique<Descriptor>(::open(path.c_str(), O_PATH | O_CLOEXEC));
   if (folder->number() < 0) {
@@ -81,7 +87,8 @@ std::shared_ptr<PackLibrary> PackLibrary::open(const std::string& path) {
 PackLibrary::PackLibrary(const ElfFile& library)
     : version_(library.file().without_descriptor()),
       manifest_(read_manifest(library)),
-      build_(manifest_.build_id) {
+      build_(manifest_.build_id),
+      load_flags_(must_stay_loaded(library) ? RTLD_NOW | RTLD_NODELETE : RTLD_NOW) {
   // The sanitizer would end the process.
   if (!manifest_.sanitizer.empty() && !has_address_sanitizer()) {
     refuse(
@@ -160,7 +167,7 @@ bool PackLibrary::load_copy(const ElfFile& library) {
 
 void PackLibrary::load(const std::string& name) {
   loaded_name_ = name;
-  handle_ = dlopen(name.c_str(), RTLD_NOW);
+  handle_ = dlopen(name.c_str(), load_flags_);
   if (handle_ == nullptr) {
     fail(StatusCode::kRuntime, "cannot be loaded: {}",
          boost::replace_all_copy(read_string(dlerror()), name, version_.path()));

@@ -35,6 +35,7 @@ class PackLibrary {
   InputFile version_;
   Manifest manifest_;
   std::string build_;
+  int load_flags_;
   std::unique_ptr<Descriptor> folder_;
   std::unique_ptr<Descriptor> origin_;  // The folder that the loader takes the library to be in.
   std::string loaded_name_;

@@ -77,6 +77,21 @@ def test_sessions_that_come_and_go_leave_no_more_copies(tmp_path, flags, copies)
     assert len({line.split()[4] for line in mappings if str(tmp_path) in line}) == copies
 
 
+def use_and_drop(folder):
+    assert answer_of(open_session(folder)) == 1
+
+
+def test_a_pack_without_the_code_for_unloading_lets_the_process_end(tmp_path):
+    """As Zig links a pack that has a static object with a destructor."""
+    prelude = """
+        int __cxa_atexit(void (*destroy)(void*), void* object, void* library);
+        static void destroy(void* object) {}
+        __attribute__((constructor)) static void start(void) { __cxa_atexit(destroy, 0, 0); }
+    """
+    build_pack(tmp_path / "mine.so", 1, "-nostartfiles", prelude=prelude)
+    in_own_process(use_and_drop, tmp_path)
+
+
 def load_while_overwritten(folder):
     dice = np.random.default_rng(SEED)
     pack = Path(folder, "packs/mine.so")
