@@ -11,7 +11,6 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +20,15 @@ import numpy as np
 import onnx
 import torch
 from gpu_turns import turn_to_tune
-from torch._inductor.compile_fx import compile_fx
+from torch._inductor.async_compile import AsyncCompile
 from torch._inductor.runtime.benchmarking import benchmarker
 
 LENET = Path(__file__).resolve().parents[1] / "models/lenet5"
 DTYPES = {"fp32": torch.float32, "tf32": torch.float32, "fp16": torch.half, "bf16": torch.bfloat16}
 WARMUP_RUNS = 3
+
+# We record the CUDA graph ourselves, which spares the copies that PyTorch's own makes.
+INDUCTOR_MODES = {"default": "default", "max-autotune": "max-autotune-no-cudagraphs"}
 
 
 def load_lenet() -> torch.nn.Module:
@@ -58,12 +60,13 @@ def allow_tf32(allowed: bool) -> None:
 
 
 def tune_in_turns(locks: Path) -> None:
-    """max-autotune times kernels while it compiles."""
+    """Only the timing of a kernel takes a turn."""
     benchmark = benchmarker.benchmark_gpu
 
-    def benchmark_in_turn(*arguments: Any, **options: Any) -> Any:
+    def benchmark_in_turn(kernel: Callable[[], Any], *arguments: Any, **options: Any) -> Any:
+        kernel()  # Its first call compiles, which takes far longer than the timing.
         with turn_to_tune(locks):
-            return benchmark(*arguments, **options)
+            return benchmark(kernel, *arguments, **options)
 
     benchmarker.benchmark_gpu = benchmark_in_turn
 
@@ -71,23 +74,21 @@ def tune_in_turns(locks: Path) -> None:
 def compile_and_tune(
     model: torch.nn.Module, inputs: list[torch.Tensor], mode: str, locks: Path
 ) -> Any:
-    # The compiler leaves recurrent layers to cuDNN, and compiles what lies between them.
-    is_whole = not any(isinstance(layer, torch.nn.RNNBase) for layer in model.modules())
-    patches = torch._inductor.list_mode_options("max-autotune-no-cudagraphs")
+    # cuDNN chooses a layer's kernel at its first run, and keeps it for the compiled model.
+    with turn_to_tune(locks):
+        model(*inputs)
+        torch.cuda.synchronize()
     tune_in_turns(locks)
 
-    with ExitStack() as turn:
-        # The first run, which follows the compiling, is when cuDNN and Triton choose their kernels.
-        def compile_then_wait(graph: Any, example_inputs: Any) -> Any:
-            chosen = patches if mode == "max-autotune" else None
-            result = compile_fx(graph, example_inputs, config_patches=chosen)
-            turn.enter_context(turn_to_tune(locks))
-            return result
+    # Until its processes are up, it compiles on threads. They take the GIL from a turn's holder.
+    AsyncCompile.wait_pool_ready()
 
-        compiled = torch.compile(model, backend=compile_then_wait, fullgraph=is_whole)
-        for _ in range(WARMUP_RUNS):
-            compiled(*inputs)
-        torch.cuda.synchronize()
+    # The compiler leaves recurrent layers to cuDNN, and compiles what lies between them.
+    is_whole = not any(isinstance(layer, torch.nn.RNNBase) for layer in model.modules())
+    compiled = torch.compile(model, mode=INDUCTOR_MODES[mode], fullgraph=is_whole)
+    for _ in range(WARMUP_RUNS):
+        compiled(*inputs)
+    torch.cuda.synchronize()
     return compiled
 
 
@@ -115,7 +116,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--precision", choices=DTYPES, required=True)
-    parser.add_argument("--mode", choices=["default", "max-autotune"], required=True)
+    parser.add_argument("--mode", choices=INDUCTOR_MODES, required=True)
     parser.add_argument("--locks", type=Path, required=True, help="see gpu_turns.py")
     parser.add_argument("--seconds", type=float, required=True)
     parser.add_argument("--random-weights", action="store_true")
