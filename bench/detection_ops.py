@@ -1,6 +1,7 @@
 """Times the detection plugins beside torchvision and Transformers. See docs/detection-ops.md."""
 
 import argparse
+import ctypes
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,6 +15,14 @@ import mini_infer
 
 TOLERANCE = 1e-4
 TURNS = 5
+
+
+def keep_freed_memory() -> None:
+    """Or PyTorch's large temporaries on the CPU would cost page faults in every run."""
+    trim_threshold, most_mappings = -1, -4  # glibc's M_TRIM_THRESHOLD and M_MMAP_MAX
+    libc = ctypes.CDLL(None)
+    libc.mallopt(trim_threshold, -1)
+    libc.mallopt(most_mappings, 0)
 
 
 def time_in_turns(runs: Sequence[Callable[[], Any]], seconds: float) -> tuple[float, float]:
@@ -59,6 +68,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="of cases. By default, all")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
+    keep_freed_memory()
 
     for make_case in CASES:
         if options.names and make_case.__name__ not in options.names:
