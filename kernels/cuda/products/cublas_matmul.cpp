@@ -187,7 +187,7 @@ class CublasPlan : public MatmulPlan {
       return false;
     }
     checked.algo = known->algorithm;
-    algorithms_ = {checked};
+    algorithms_.push_back(checked);
     return true;
   }
 
